@@ -1,0 +1,1 @@
+"""Tasks, and the environment that runs their episodes."""

@@ -1,0 +1,264 @@
+"""`Env`: runs a task's episodes as pure functions."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from dm_env import StepType, specs
+from jax.typing import ArrayLike
+
+from mjxctrl.composer.resets import where_needed
+from mjxctrl.composer.task import Task
+from mjxctrl.errors import UsageError
+from mjxctrl.physics import exchange
+from mjxctrl.physics.backends import make_backend
+from mjxctrl.physics.fields import Fields
+from mjxctrl.physics.physics import Physics
+from mjxctrl.timestep import Status, TimeStep
+
+FATAL = Status.BAD_ACTION | Status.DIVERGED
+FLAT_OBSERVATION_KEY = "observations"
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class State:
+    """Everything that an environment carries from one step to the next.
+
+    Attributes:
+      physics: The simulation.
+      metrics: The task's own diagnostics.
+      steps: Control steps since the episode started.
+    """
+
+    physics: Physics
+    metrics: OrderedDict[str, jax.Array]
+    steps: jax.Array
+    _ended: jax.Array
+    _seed: jax.Array  # Key data, from which the next episode is drawn.
+
+    @property
+    def status(self) -> jax.Array:
+        """`Status` flags raised in this episode; 0 when all is well."""
+        return self.physics.status
+
+    def replace(self, **changes: Any) -> State:
+        return dataclasses.replace(self, **changes)
+
+
+class Env:
+    """A task on a backend. `reset` and `step` are pure; batch them with `jax.vmap`.
+
+    Args:
+      task: What to simulate, observe and reward.
+      control_timestep: Seconds a step, a multiple of the model's timestep, which is the default.
+      time_limit: Seconds an episode. Reaching it ends the episode with discount 1.
+      backend: "mjx", or "mujoco" for C MuJoCo behind a host callback.
+      tuned: False runs stock `mjx.step` in place of the `mjx` backend's own stages.
+      flat_observation: Joins the observations into one vector, under the key "observations".
+      contact_slots: How many simultaneous contacts the tuned `mjx` backend has room for.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        control_timestep: float | None = None,
+        time_limit: float = math.inf,
+        backend: str = "mjx",
+        tuned: bool = True,
+        flat_observation: bool = False,
+        contact_slots: int | None = None,
+    ):
+        if not time_limit > 0:
+            raise UsageError(f"time_limit must be a positive number of seconds; got {time_limit}.")
+        model = task.build().compile()
+        self.task = task
+        self.time_limit = time_limit
+        self._substeps = _count_substeps(control_timestep, model.opt.timestep)
+        self.control_timestep: float = self._substeps * model.opt.timestep
+        self._flat_observation = flat_observation
+        self._backend = make_backend(backend, model, tuned=tuned, contact_slots=contact_slots)
+        self._jitted_reset = jax.jit(self._reset)
+        self._jitted_step = jax.jit(self._step)
+        self._jitted_begin = jax.jit(self._begin)
+
+    @property
+    def backend(self) -> str:
+        return self._backend.name
+
+    @property
+    def episode_length(self) -> int | None:
+        """Steps to the time limit, or None if there is none."""
+        steps = self.time_limit / self.control_timestep
+        return math.ceil(steps * (1 - 1e-12)) if steps < np.iinfo(np.int32).max else None
+
+    def action_spec(self) -> specs.BoundedArray:
+        model = self._backend.mj_model
+        unlimited = [-mujoco.mjMAXVAL, mujoco.mjMAXVAL]
+        low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unlimited).T
+        return specs.BoundedArray((model.nu,), jnp.result_type(float), low, high)
+
+    def observation_spec(self) -> OrderedDict[str, specs.Array]:
+        shapes = jax.eval_shape(lambda: self._observe(Physics._at_rest(self._backend)))
+        return OrderedDict((key, specs.Array(x.shape, x.dtype, key)) for key, x in shapes.items())
+
+    def reset(self, key: jax.Array) -> tuple[State, TimeStep]:
+        """Starts an episode drawn from `key`, which also seeds all the episodes after it."""
+        return self._jitted_reset(key)
+
+    def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
+        """Applies `action` for one control timestep.
+
+        After a LAST step, ignores the action and returns FIRST of a new episode.
+        """
+        self._check_state(state)
+        action, expected = jnp.asarray(action), (self._backend.mj_model.nu,)
+        if action.shape != expected:
+            raise UsageError(f"The action must have shape {expected}; got shape {action.shape}.")
+        return self._jitted_step(state, action)
+
+    def to_mujoco(self, state: State) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        """Plain MuJoCo copies of this episode's model and of this moment."""
+        self._check_state(state)
+        return exchange.to_mujoco(state.physics)
+
+    def from_mujoco(
+        self, mj_model: mujoco.MjModel, mj_data: mujoco.MjData, key: jax.Array | None = None
+    ) -> tuple[State, TimeStep]:
+        """Starts an episode from the moment in `mj_data`; `key` seeds the episodes after it.
+
+        Takes the integration state, and the model fields that the task draws for each episode,
+        from any model laid out like this one.
+        """
+        physics = exchange.from_mujoco(self._backend, mj_model, mj_data, self._episode_fields)
+        return self._jitted_begin(physics, _seed(jax.random.key(0) if key is None else key))
+
+    @functools.cached_property
+    def _episode_fields(self) -> frozenset[str]:
+        """The model fields that the task writes."""
+        physics = jax.eval_shape(
+            lambda: self.task.initialize(Physics._at_rest(self._backend), jax.random.key(0))
+        )
+        return frozenset(physics._overrides)
+
+    def _check_state(self, state: State) -> None:
+        if not isinstance(state, State):
+            raise UsageError(
+                f"Expected a State, got {type(state).__name__}. "
+                f"Write `state, timestep = env.reset(key)`."
+            )
+        if jnp.ndim(state.steps):
+            raise UsageError(
+                f"This state is a batch of shape {jnp.shape(state.steps)}. Step it with "
+                f"jax.vmap(env.step), or take one with jax.tree.map(lambda x: x[i], state)."
+            )
+        if state.physics._backend != self._backend:
+            raise UsageError(
+                "This state comes from an environment with another model or backend. "
+                "Move it with `env.from_mujoco(*other_env.to_mujoco(state))`."
+            )
+
+    def _reset(self, key: jax.Array) -> tuple[State, TimeStep]:
+        return self._restart((_seed(key), {}))
+
+    @jax.default_matmul_precision("highest")
+    def _restart(self, carried: tuple[jax.Array, Fields]) -> tuple[State, TimeStep]:
+        seed, overrides = carried
+        key, next_key = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"))
+        physics = Physics._at_rest(self._backend).replace(_overrides=overrides)
+        return self._begin(self.task.initialize(physics, key), jax.random.key_data(next_key))
+
+    @jax.default_matmul_precision("highest")
+    def _begin(self, physics: Physics, seed: jax.Array) -> tuple[State, TimeStep]:
+        physics = physics.forward(actuation=False)
+        state = State(physics, self._measure(physics), jnp.int32(0), jnp.array(False), seed)
+        first = jnp.int32(StepType.FIRST)
+        return state, TimeStep(first, jnp.zeros(()), jnp.ones(()), self._observe(physics))
+
+    @jax.default_matmul_precision("highest")
+    def _step(self, state: State, action: jax.Array) -> tuple[State, TimeStep]:
+        stepped = self._conclude(state, self._advance(state.physics, action))
+        # The user's own edits to the model outlast the episode; the task's are drawn anew.
+        overrides = state.physics._overrides
+        kept = {name: overrides[name] for name in overrides if name not in self._episode_fields}
+        return where_needed(state._ended, self._restart, (state._seed, kept), stepped)
+
+    def _advance(self, before: Physics, action: jax.Array) -> Physics:
+        """The physics after a control step, or as it was if the step failed."""
+        action = action.astype(before.data.ctrl.dtype)
+        finite = jnp.isfinite(action).all()
+        after = before.replace(data=before.data.replace(ctrl=jnp.where(finite, action, 0)))
+        after = after.step(self._substeps)._flag(Status.BAD_ACTION, ~finite)
+        choose = functools.partial(jnp.where, _failed(after))
+        data, private = jax.tree.map(
+            choose, (before.data, before._private), (after.data, after._private)
+        )
+        return after.replace(data=data, _private=private)
+
+    def _conclude(self, state: State, physics: Physics) -> tuple[State, TimeStep]:
+        """Observes and rewards the step that led from `state` to `physics`."""
+        failed, steps = _failed(physics), state.steps + 1
+        reward = jnp.where(failed, 0, _scalar("reward", self.task.reward(physics), float))
+        terminal = failed | _scalar("terminated", self.task.terminated(physics), bool)
+        ended = terminal if self.episode_length is None else terminal | (steps >= self.episode_length)
+        observation = jax.tree.map(
+            lambda x: jnp.where(failed, jnp.nan_to_num(x, posinf=0, neginf=0), x),
+            self._observe(physics),
+        )
+        step_type = jnp.where(ended, jnp.int32(StepType.LAST), jnp.int32(StepType.MID))
+        timestep = TimeStep(step_type, reward, (~terminal).astype(float), observation)
+        return State(physics, self._measure(physics), steps, ended, state._seed), timestep
+
+    def _observe(self, physics: Physics) -> OrderedDict[str, jax.Array]:
+        observation = _ordered(self.task.observe(physics))
+        if self._flat_observation:
+            flat = jnp.concatenate([jnp.ravel(x) for x in observation.values()])
+            return OrderedDict({FLAT_OBSERVATION_KEY: flat})
+        return observation
+
+    def _measure(self, physics: Physics) -> OrderedDict[str, jax.Array]:
+        return _ordered(self.task.metrics(physics))
+
+
+def _failed(physics: Physics) -> jax.Array:
+    return physics.status & int(FATAL) != 0
+
+
+def _seed(key: jax.Array) -> jax.Array:
+    """Plain integers rather than a typed key, so that a state is made of ordinary arrays."""
+    return jax.random.bits(key, (2,), jnp.uint32)
+
+
+def _ordered(arrays: Mapping[str, Any]) -> OrderedDict[str, jax.Array]:
+    """JAX would sort a plain dict. The cast drops weak types, which would cause a second trace."""
+    return OrderedDict((key, jnp.asarray(x, jnp.asarray(x).dtype)) for key, x in arrays.items())
+
+
+def _scalar(method: str, value: ArrayLike, dtype: type) -> jax.Array:
+    value = jnp.asarray(value, dtype)
+    if value.size != 1:
+        raise UsageError(f"The task's {method}() must return a scalar; got shape {value.shape}.")
+    return value.reshape(())
+
+
+def _count_substeps(control_timestep: float | None, timestep: float) -> int:
+    if control_timestep is None:
+        return 1
+    ratio = control_timestep / timestep
+    if not (0.5 < ratio < math.inf and abs(ratio - round(ratio)) < 1e-8):
+        below = max(math.floor(ratio), 1) if math.isfinite(ratio) else 1
+        raise UsageError(
+            f"control_timestep must be a multiple of the physics timestep, {timestep:g} s, such as "
+            f"{below * timestep:g} or {(below + 1) * timestep:g}; got {control_timestep:g}."
+        )
+    return round(ratio)

@@ -1,0 +1,87 @@
+"""Pieces from which tasks draw their starts."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxctrl.physics.physics import Physics
+from mjxctrl.timestep import Status
+
+_JOINT = mujoco.mjtJoint
+
+Draw = Callable[[Physics, jax.Array], Physics]
+
+
+def random_joints(physics: Physics, key: jax.Array) -> Physics:
+    """Draws limited joints within their range, and turns the unlimited ones that can turn.
+
+    Unlimited slides and the positions of free bodies stay as they are.
+    """
+    model, scalar_key, quat_key = physics._backend.mj_model, *jax.random.split(key)
+    limited, is_hinge = model.jnt_limited.astype(bool), model.jnt_type == int(_JOINT.mjJNT_HINGE)
+    drawn = is_hinge | (limited & (model.jnt_type == int(_JOINT.mjJNT_SLIDE)))
+    ranges = physics.named.model.jnt_range[:]
+    low, high = jnp.where(limited[:, None], ranges, np.array([-np.pi, np.pi]))[drawn].T
+    values = jax.random.uniform(scalar_key, low.shape, minval=low, maxval=high)
+    physics = physics.named.data.qpos.at[model.jnt_qposadr[drawn]].set(values)
+
+    for joint, start in enumerate(model.jnt_qposadr):
+        if model.jnt_type[joint] == int(_JOINT.mjJNT_FREE):
+            # As in dm_control, whose start distributions depend on it: not uniform over rotations.
+            quat = jax.random.uniform(jax.random.fold_in(quat_key, joint), (4,))
+            physics = physics.named.data.qpos.at[start + 3 : start + 7].set(_unit(quat))
+        elif model.jnt_type[joint] == int(_JOINT.mjJNT_BALL):
+            limit = ranges[joint, 1] if limited[joint] else None
+            quat = _ball_rotation(jax.random.fold_in(quat_key, joint), limit)
+            physics = physics.named.data.qpos.at[start : start + 4].set(quat)
+    return physics
+
+
+def random_direction(key: jax.Array, dimensions: int) -> jax.Array:
+    """A uniformly distributed unit vector; in four dimensions, a uniform rotation."""
+    return _unit(jax.random.normal(key, (dimensions,)))
+
+
+def resample(
+    physics: Physics,
+    key: jax.Array,
+    draw: Draw,
+    accept: Callable[[Physics], jax.Array],
+    tries: int = 1000,
+) -> Physics:
+    """Applies `draw` until `accept` holds, or flags `SAMPLING_EXHAUSTED` after `tries`."""
+
+    def unfinished(carry: tuple[Physics, jax.Array, jax.Array]) -> jax.Array:
+        _, accepted, tried = carry
+        return ~accepted & (tried < tries)
+
+    def attempt(
+        carry: tuple[Physics, jax.Array, jax.Array],
+    ) -> tuple[Physics, jax.Array, jax.Array]:
+        physics, _, tried = carry
+        physics = draw(physics, jax.random.fold_in(key, tried))
+        return physics, accept(physics), tried + 1
+
+    physics = physics._overriding(jax.eval_shape(draw, physics, key)._overrides)
+    start = physics, jnp.array(False), jnp.int32(0)
+    physics, accepted, _ = jax.lax.while_loop(unfinished, attempt, start)
+    return physics._flag(Status.SAMPLING_EXHAUSTED, ~accepted)
+
+
+def contact_free(physics: Physics) -> jax.Array:
+    return physics.count_contacts() == 0
+
+
+def _ball_rotation(key: jax.Array, limit: jax.Array | None) -> jax.Array:
+    if limit is None:
+        return random_direction(key, 4)
+    axis_key, angle_key = jax.random.split(key)
+    half_angle = jax.random.uniform(angle_key, (1,), maxval=limit / 2)
+    return jnp.append(jnp.cos(half_angle), jnp.sin(half_angle) * random_direction(axis_key, 3))
+
+
+def _unit(vector: jax.Array) -> jax.Array:
+    return vector / jnp.linalg.norm(vector)

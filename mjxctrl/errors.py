@@ -1,0 +1,38 @@
+"""The errors that mjxctrl raises for bad input."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """Bad input. The message names the cause and the fix."""
+
+
+class UnknownNameError(UsageError, KeyError):
+    """A name that is not among the known ones; suggests the nearest."""
+
+    __str__ = ValueError.__str__  # KeyError's would put the message in quotes.
+
+
+class UnknownFieldError(UsageError, AttributeError):
+    """A model or data field that does not exist or is not computed."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:
+    """The error for a `name` that is no `kind`, such as a task or a joint."""
+    by_lowercase = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lowercase, n=3)
+    if nearest:
+        hint = f"Did you mean {' or '.join(repr(by_lowercase[match]) for match in nearest)}?"
+    elif by_lowercase:
+        options = [repr(option) for option in by_lowercase.values()]
+        hint = f"Choose from {', '.join(options[:12])}{', ...' if options[12:] else '.'}"
+    else:
+        hint = "There are none."
+    return UnknownNameError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
+        raise UsageError(f"{name} must be a whole number from {least} to {most}; got {value!r}.")

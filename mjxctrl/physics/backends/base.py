@@ -1,0 +1,119 @@
+"""What every engine offers, and the compiled model that it runs."""
+
+import abc
+import copy
+import functools
+import hashlib
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+from mujoco.batch import MODEL_FIELDS
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics import conversion
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
+from mjxctrl.physics.indexing import Index
+
+
+class Backend(abc.ABC):
+    """An engine for one compiled model.
+
+    Each operation is pure, and is for one environment. It takes the integration state (with the
+    backend's private fields) and the episode's model fields, and returns the fields it computed,
+    with `status` if it has flags to raise.
+
+    A backend is the static part of a `Physics` pytree. Two that would behave alike are equal, so
+    states pass between two loads of a task.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, mj_model: mujoco.MjModel, options: Hashable = None):
+        self.mj_model = mj_model
+        self.index = Index(mj_model)
+        serialised = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)
+        mujoco.mj_saveModel(mj_model, None, serialised)
+        self._identity = (type(self), options, hashlib.sha256(serialised).digest())
+        self._mjx_models: dict[Any, mjx.Model] = {}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Backend) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @abc.abstractmethod
+    def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields: ...
+
+    @abc.abstractmethod
+    def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields: ...
+
+    @abc.abstractmethod
+    def kinematics(self, inputs: Fields, overrides: Fields) -> Fields: ...
+
+    @abc.abstractmethod
+    def count_contacts(self, inputs: Fields, overrides: Fields) -> jax.Array: ...
+
+    @abc.abstractmethod
+    def describe(self) -> dict[str, str]:
+        """What computes each stage of the pipeline."""
+
+    def private_fields(self, mj_data: mujoco.MjData) -> Fields:
+        """What this backend keeps beside the fields of `mj_data`."""
+        return {}
+
+    def load_state(self, inputs: Fields, mj_data: mujoco.MjData) -> None:
+        """Writes one environment's integration state into `mj_data`."""
+        for name in INPUTS:
+            setattr(mj_data, name, np.asarray(inputs[name]))
+
+    def check_override(self, name: str) -> None:
+        """Raises unless an episode may write this model field."""
+        is_real = getattr(self.mj_model, name).dtype.kind == "f"
+        if not (is_real and (name in MODEL_FIELDS or name == "hfield_data")):
+            raise UsageError(
+                f"{name} is part of the model's structure and cannot change between episodes. "
+                f"Set it in the task's build()."
+            )
+
+    @functools.cached_property
+    def model_arrays(self) -> frozenset[str]:
+        """The names of the model's array fields."""
+        names = (name for name in dir(self.mj_model) if not name.startswith("_"))
+        return frozenset(n for n in names if isinstance(getattr(self.mj_model, n), np.ndarray))
+
+    def model_constant(self, name: str) -> jax.Array:
+        values = getattr(self.mj_model, name)
+        return jnp.asarray(values, float if values.dtype.kind == "f" else None)
+
+    @functools.cached_property
+    def reference_fields(self) -> Fields:
+        """Every carried field, for the model at rest in its reference pose."""
+        model = conversion.without_actuation(self.mj_model)
+        data = mujoco.MjData(model)
+        mujoco.mj_forward(model, data)
+        return conversion.read_fields(data, INPUTS + OUTPUTS)
+
+    def to_mjx_data(self, fields: Fields) -> mjx.Data:
+        return conversion.sparse_mjx_data(fields)
+
+    def to_mjx_model(self, overrides: Fields) -> mjx.Model:
+        precision = jnp.result_type(float)
+        if precision not in self._mjx_models:
+            with jax.ensure_compile_time_eval():
+                self._mjx_models[precision] = conversion.mjx_model(self.mj_model)
+        return conversion.with_overrides(self._mjx_models[precision], overrides)
+
+    def to_mj_model(self, overrides: Fields) -> mujoco.MjModel:
+        """A copy of the model with one episode's fields."""
+        model = copy.copy(self.mj_model)
+        conversion.prepare_for_overrides(model, overrides)
+        for name, values in overrides.items():
+            field = getattr(model, name)
+            field[...] = conversion.restore_precision(np.asarray(values), field)
+        return model

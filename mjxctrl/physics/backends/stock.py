@@ -1,0 +1,70 @@
+"""`tuned=False`: MJX as it comes, the reference and the speed baseline."""
+
+import copy
+import functools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from mujoco import mjx
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Fields
+
+_full_precision = functools.partial(jax.default_matmul_precision, "highest")
+
+
+class StockBackend(Backend):
+    name = "mjx"
+
+    def __init__(self, mj_model: mujoco.MjModel):
+        super().__init__(mj_model)
+        model = copy.copy(mj_model)
+        model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # It only reports.
+        try:
+            mjx.make_data(mjx.put_model(model, impl="jax"), impl="jax")
+        except NotImplementedError as error:
+            raise UsageError(
+                f"Stock MJX cannot simulate this model: {error} "
+                f'Use tuned=True or backend="mujoco".'
+            ) from None
+
+    def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
+        model, data = self._load(inputs, overrides)
+        with _full_precision():
+            data = jax.lax.fori_loop(0, substeps, lambda _, data: mjx.step(model, data), data)
+            for stage in (mjx.fwd_position, mjx.sensor_pos, mjx.fwd_velocity, mjx.sensor_vel):
+                data = stage(model, data)
+        return _read(data, INPUTS + OUTPUTS)
+
+    def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
+        model, data = self._load(inputs, overrides)
+        if not actuation:
+            flags = model.opt.disableflags | mjx.DisableBit.ACTUATION
+            model = model.tree_replace({"opt.disableflags": flags})
+        with _full_precision():
+            return _read(mjx.forward(model, data), OUTPUTS)
+
+    def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
+        model, data = self._load(inputs, overrides)
+        with _full_precision():
+            return _read(mjx.com_pos(model, mjx.kinematics(model, data)), POSES)
+
+    def count_contacts(self, inputs: Fields, overrides: Fields) -> jax.Array:
+        model, data = self._load(inputs, overrides)
+        with _full_precision():
+            contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact
+        return jnp.sum(contact.dist < contact.includemargin, dtype=jnp.int32)
+
+    def describe(self) -> dict[str, str]:
+        return {"all": "MJX"}
+
+    def _load(self, inputs: Fields, overrides: Fields) -> tuple[mjx.Model, mjx.Data]:
+        with jax.ensure_compile_time_eval():
+            data = mjx.make_data(self.to_mjx_model({}), impl="jax")
+        return self.to_mjx_model(overrides), data.replace(**inputs)
+
+
+def _read(data: mjx.Data, names: tuple[str, ...]) -> Fields:
+    return {name: getattr(data, name) for name in names}

@@ -1,0 +1,65 @@
+"""Lets code written for a whole batch be called on one environment, under any number of vmaps."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+TILE = 64
+"""Environments a CPU works on at once: few enough to stay in cache and to end loops early."""
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns a function of arrays with a leading environment axis into one of arrays without it.
+
+    Under `jax.vmap`, however nested, `batch_function` is called once, on all environments.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def batched(*args: Any) -> Any:
+        return batch_function(*args)
+
+    @batched.def_vmap
+    def merge_axes(outer: int, is_mapped: list[Any], *args: Any) -> tuple[Any, Any]:
+        def merge(mapped: bool, x: jax.Array) -> jax.Array:
+            x = x if mapped else jnp.broadcast_to(x, (outer, *x.shape))
+            return x.reshape(outer * x.shape[1], *x.shape[2:])
+
+        results = batched(*jax.tree.map(merge, tuple(is_mapped), args))
+        results = jax.tree.map(lambda x: x.reshape(outer, len(x) // outer, *x.shape[1:]), results)
+        return results, jax.tree.map(lambda _: True, results)
+
+    def single(*args: Any) -> Any:
+        results = batched(*jax.tree.map(lambda x: jnp.asarray(x)[None], args))
+        return jax.tree.map(lambda x: x[0], results)
+
+    return single
+
+
+def in_lanes(lane_function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `per_environment`, for a function of arrays whose environment axis is last."""
+    lane_function = jax.jit(lane_function)  # Traces a tile once, whatever the batch size.
+
+    def on_tile(args: Any) -> Any:
+        results = lane_function(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), args))
+        return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
+
+    def on_batch(*args: Any) -> Any:
+        count = len(jax.tree.leaves(args)[0])
+        if count <= TILE or not on_cpu():
+            return on_tile(args)
+        tiles = -(-count // TILE)
+
+        def split(x: jax.Array) -> jax.Array:
+            padding = jnp.broadcast_to(x[-1], (tiles * TILE - count, *x.shape[1:]))
+            return jnp.concatenate([x, padding]).reshape(tiles, TILE, *x.shape[1:])
+
+        results = jax.lax.map(on_tile, jax.tree.map(split, args))
+        return jax.tree.map(lambda x: x.reshape(tiles * TILE, *x.shape[2:])[:count], results)
+
+    return per_environment(on_batch)

@@ -1,0 +1,93 @@
+"""Moves models and data between C MuJoCo's structures and MJX's."""
+
+import copy
+from collections.abc import Collection, Iterable
+
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from mjxctrl.physics.fields import Fields
+
+_DISABLE = mujoco.mjtDisableBit
+_MJX_MODEL_FIELDS = frozenset(field.name for field in mjx.Model.fields())
+_MJX_DATA_FIELDS = frozenset(field.name for field in mjx.Data.fields())
+
+
+def read_fields(data: mujoco.MjData, names: Iterable[str]) -> Fields:
+    """Copies of these fields, in MJX's shapes and types."""
+    return {name: in_mjx_layout(name, np.array(getattr(data, name))) for name in names}
+
+
+def in_mjx_layout(name: str, values: np.ndarray) -> np.ndarray:
+    if name.endswith("mat"):
+        return values.reshape(*values.shape[:-1], 3, 3)
+    return values.astype(bool) if name == "eq_active" else values
+
+
+def restore_precision(rounded: np.ndarray, precise: np.ndarray) -> np.ndarray:
+    """`precise` where `rounded` is just its rounding, and `rounded` where that has been written."""
+    return np.where(precise.astype(rounded.dtype) == rounded, precise, rounded)
+
+
+def without_actuation(model: mujoco.MjModel) -> mujoco.MjModel:
+    model = copy.copy(model)
+    model.opt.disableflags |= _DISABLE.mjDSBL_ACTUATION
+    return model
+
+
+def prepare_for_overrides(model: mujoco.MjModel, names: Collection[str]) -> None:
+    """Turns off the shortcuts with which C MuJoCo would overlook a change to these fields."""
+    shortcuts = {
+        "body_sameframe": ("body_ipos", "body_iquat"),
+        "geom_sameframe": ("geom_pos", "geom_quat", "body_ipos", "body_iquat"),
+        "site_sameframe": ("site_pos", "site_quat", "body_ipos", "body_iquat"),
+    }
+    for flags, fields in shortcuts.items():
+        if any(field in names for field in fields):
+            getattr(model, flags)[:] = 0
+    # The midphase's bounding boxes are compiled.
+    if any(name in names for name in ("geom_pos", "geom_quat", "geom_size", "body_ipos")):
+        model.opt.disableflags |= _DISABLE.mjDSBL_MIDPHASE
+
+
+def mjx_model(model: mujoco.MjModel) -> mjx.Model:
+    """The model as an `mjx.Model`, even where MJX could not simulate it."""
+    accepted = copy.copy(model)
+    accepted.opt.enableflags = 0
+    accepted.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    accepted.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    try:
+        result = mjx.put_model(accepted, impl="jax")
+    except NotImplementedError:
+        result = _without_collisions_or_implementation(accepted)
+    return result.tree_replace(
+        {"opt.integrator": model.opt.integrator, "opt.solver": model.opt.solver}
+    )
+
+
+def _without_collisions_or_implementation(model: mujoco.MjModel) -> mjx.Model:
+    masks = {name: getattr(model, name).copy() for name in ("geom_contype", "geom_conaffinity")}
+    model.geom_contype[:] = model.geom_conaffinity[:] = 0
+    try:
+        return mjx.put_model(model, impl="jax").replace(**masks)
+    except NotImplementedError:  # The "cpp" model has all the public fields and checks nothing.
+        return mjx.put_model(model, impl="cpp").replace(**masks)
+
+
+def with_overrides(model: mjx.Model, overrides: Fields) -> mjx.Model:
+    """`model` with an episode's fields, less those that MJX lacks, such as site colours."""
+    known = {name: values for name, values in overrides.items() if name in _MJX_MODEL_FIELDS}
+    if "cam_mat0" in known:
+        known["cam_mat0"] = jnp.reshape(known["cam_mat0"], (*known["cam_mat0"].shape[:-1], 3, 3))
+    return model.replace(**known) if known else model
+
+
+def sparse_mjx_data(fields: Fields) -> mjx.Data:
+    """An `mjx.Data` with these fields, public or not, and None for the rest."""
+    private = dict.fromkeys(field.name for field in mjx.DataJAX.fields())
+    private |= {"ne": 0, "nf": 0, "nl": 0, "nefc": 0, "ncon": 0}
+    private |= {name: values for name, values in fields.items() if name in private}
+    public = {name: fields.get(name) for name in _MJX_DATA_FIELDS}
+    return mjx.Data(**public | {"_impl": mjx.DataJAX(**private)})

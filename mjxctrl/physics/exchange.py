@@ -1,0 +1,50 @@
+"""Hands one moment of one episode to plain MuJoCo, and takes one back."""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics import conversion
+from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.fields import FORCES, INPUTS
+from mjxctrl.physics.physics import Physics
+
+_LAYOUT = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "nmocap", "neq")
+
+
+def to_mujoco(physics: Physics) -> tuple[mujoco.MjModel, mujoco.MjData]:
+    backend = physics._backend
+    model = backend.to_mj_model(physics._overrides)
+    data = mujoco.MjData(model)
+    backend.load_state({name: getattr(physics.data, name) for name in INPUTS} | physics._private, data)
+    mujoco.mj_forward(model, data)
+    # These describe the last substep, which mj_forward cannot know.
+    for name in FORCES:
+        getattr(data, name)[...] = getattr(physics.data, name)
+    last_substep = np.repeat(model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, model.sensor_dim)
+    np.copyto(data.sensordata, physics.data.sensordata, where=last_substep)
+    return model, data
+
+
+def from_mujoco(
+    backend: Backend, model: mujoco.MjModel, data: mujoco.MjData, model_fields: Iterable[str]
+) -> Physics:
+    """The state in `data`, with these fields of `model`. Its computed fields are stale."""
+    model, data = getattr(model, "ptr", model), getattr(data, "ptr", data)  # dm_control's wrappers.
+    for source in (model, data.model):
+        for size in _LAYOUT:
+            if getattr(source, size) != getattr(backend.mj_model, size):
+                raise UsageError(
+                    f"This MuJoCo model has {size} = {getattr(source, size)}, and the task's has "
+                    f"{getattr(backend.mj_model, size)}. Pass a model and data of the same task."
+                )
+    physics = Physics._at_rest(backend)._absorb(
+        jax.tree.map(jnp.array, conversion.read_fields(data, INPUTS) | backend.private_fields(data))
+    )
+    return physics.replace(
+        _overrides={name: jnp.array(getattr(model, name), float) for name in model_fields}
+    )

@@ -1,0 +1,164 @@
+"""`Physics`: the simulation's state as an immutable pytree."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from mujoco import mjx
+
+from mjxctrl.errors import UnknownFieldError, UsageError, unknown
+from mjxctrl.physics import derived
+from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
+from mjxctrl.physics.named import Field, Named, Struct
+from mjxctrl.timestep import Status
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class Physics:
+    """A model and its data. Every method is pure and returns a new `Physics`.
+
+    As in MuJoCo, a write changes nothing else: call `forward` before reading what depends on it.
+
+    Attributes:
+      data: An `mjx.Data` with the integration state, poses, body velocities, actuator forces and
+        sensors. Its other fields are None.
+      status: `Status` flags.
+    """
+
+    data: mjx.Data
+    status: jax.Array
+    _overrides: Fields  # The model fields that this episode has written.
+    _private: Fields  # What the backend keeps between calls.
+    _backend: Backend = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def _at_rest(cls, backend: Backend) -> Physics:
+        """The compiled model in its reference pose."""
+        fields = jax.tree.map(jnp.asarray, backend.reference_fields)
+        private = jax.tree.map(jnp.asarray, backend.private_fields(mujoco.MjData(backend.mj_model)))
+        return cls(backend.to_mjx_data(fields), jnp.int32(0), {}, private, backend)
+
+    @property
+    def model(self) -> mjx.Model:
+        """This episode's model."""
+        return self._backend.to_mjx_model(self._overrides)
+
+    @property
+    def named(self) -> Named[Field[Physics]]:
+        """`named.model` and `named.data`, whose fields are indexed by element name."""
+        return Named(
+            Struct(self._model_field, self._backend.model_arrays),
+            Struct(self._data_field, INPUTS + OUTPUTS),
+        )
+
+    def replace(self, **changes: Any) -> Physics:
+        return dataclasses.replace(self, **changes)
+
+    def forward(self, *, actuation: bool = True) -> Physics:
+        """Recomputes everything from the current state, without advancing time."""
+        return self._absorb(self._run(self._backend.forward, actuation))
+
+    def kinematics(self) -> Physics:
+        """Recomputes the poses of bodies, joints, geoms and sites: the cheap part of `forward`."""
+        return self._absorb(self._run(self._backend.kinematics))
+
+    def count_contacts(self) -> jax.Array:
+        """The number of contact points at the current `qpos`. Needs no `forward` first."""
+        return self._run(self._backend.count_contacts)
+
+    def step(self, substeps: int = 1) -> Physics:
+        """Advances by `substeps` physics timesteps.
+
+        Poses, velocities and their sensors then describe the new state. Forces, accelerations and
+        their sensors describe the last substep.
+        """
+        if substeps < 1:
+            raise UsageError(f"substeps must be 1 or more; got {substeps}.")
+        physics = self._absorb(self._run(self._backend.step, substeps))
+        data = physics.data
+        sane = jnp.abs(jnp.concatenate([data.qpos, data.qvel, data.qacc], -1)) <= mujoco.mjMAXVAL
+        return physics._flag(Status.DIVERGED, ~sane.all(-1))
+
+    def __repr__(self) -> str:
+        return (
+            f"Physics(backend={self._backend.name!r}, time={self.data.time}, "
+            f"qpos={self.data.qpos}, qvel={self.data.qvel}, status={self.status})"
+        )
+
+    def _flag(self, flag: Status, where: jax.Array) -> Physics:
+        return self.replace(status=self.status | jnp.where(where, jnp.int32(flag), 0))
+
+    def _overriding(self, names: Iterable[str]) -> Physics:
+        """The same physics with these model fields in its pytree, ready to be a loop's carry."""
+        return self.replace(
+            _overrides=self._overrides | {name: self._model_values(name) for name in names}
+        )
+
+    @property
+    def _batch_shape(self) -> tuple[int, ...]:
+        return jnp.shape(self.status)
+
+    def _run(self, operation: Callable[..., Any], *options: Any) -> Any:
+        def run(inputs: Fields, overrides: Fields) -> Any:
+            return operation(inputs, overrides, *options)
+
+        for _ in self._batch_shape:
+            run = jax.vmap(run)
+        inputs = {name: getattr(self.data, name) for name in INPUTS}
+        return run(inputs | self._private, self._overrides)
+
+    def _absorb(self, results: Fields) -> Physics:
+        results = dict(results)
+        status = self.status | results.pop("status", 0)
+        private = {name: results.pop(name, old) for name, old in self._private.items()}
+        return self.replace(data=self.data.replace(**results), status=status, _private=private)
+
+    def _data_field(self, name: str) -> Field[Physics]:
+        if name not in INPUTS + OUTPUTS:
+            if hasattr(mujoco.MjData, name):
+                raise UnknownFieldError(
+                    f"The {self._backend.name} backend does not compute {name}. Add a sensor to "
+                    f"the model, or read it from the MjData of `env.to_mujoco(state)`."
+                )
+            raise UnknownFieldError(str(unknown("data field", name, INPUTS + OUTPUTS)))
+        values = jnp.asarray(getattr(self.data, name))
+        if name.endswith("mat"):
+            values = values.reshape(*values.shape[:-2], 9)
+        write = functools.partial(self._write_data, name)
+        return Field(name, values, len(self._batch_shape), self._backend.index, write)
+
+    def _write_data(self, name: str, values: jax.Array) -> Physics:
+        if name not in INPUTS:
+            raise UsageError(
+                f"{name} is computed from the state, so a write would be lost. "
+                f"Write one of {', '.join(INPUTS)}."
+            )
+        return self.replace(data=self.data.replace(**{name: values}))
+
+    def _model_values(self, name: str) -> jax.Array:
+        if name in self._overrides:
+            return jnp.asarray(self._overrides[name])
+        values = self._backend.model_constant(name)
+        if not self._batch_shape:
+            return values
+        return jnp.broadcast_to(values, self._batch_shape + values.shape)
+
+    def _model_field(self, name: str) -> Field[Physics]:
+        if name not in self._backend.model_arrays:
+            raise UnknownFieldError(str(unknown("model field", name, self._backend.model_arrays)))
+        write = functools.partial(self._write_model, name)
+        index = self._backend.index
+        return Field(name, self._model_values(name), len(self._batch_shape), index, write)
+
+    def _write_model(self, name: str, values: jax.Array) -> Physics:
+        self._backend.check_override(name)
+        written = {name: values} | derived.following(self._backend.mj_model, name, values)
+        return self.replace(_overrides=self._overrides | written)

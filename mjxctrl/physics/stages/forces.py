@@ -1,0 +1,54 @@
+"""Tendons, springs, fluids and actuators. These are MJX's own stages."""
+
+import jax.numpy as jnp
+from mujoco import mjx
+
+from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, run_mjx, total
+
+
+def tendons(m: Model, d: Data) -> None:
+    if m.ntendon:
+        run_mjx(m, d, mjx.tendon, "ten_length", "ten_J")
+    else:
+        d.ten_length, d.ten_J = d.qvel[:0], jnp.zeros((0, *d.qvel.shape))
+    d.ten_velocity = total(d.ten_J * d.qvel, 1)
+
+
+def transmission(m: Model, d: Data) -> None:
+    run_mjx(m, d, _transmit, "actuator_length", "actuator_velocity")
+
+
+def implicit_inertia(m: Model, d: Data) -> Array:
+    """M less the timestep times the derivative of `qfrc_smooth` by `qvel`, for implicitfast."""
+
+    def differentiate(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        derivative = mjx.deriv_smooth_vel(model, _transmit(model, data))
+        mass = data._impl.M
+        implicit = mass if derivative is None else mass - model.opt.timestep * derivative
+        return data.tree_replace({"_impl.M": implicit})
+
+    scratch = Data(**vars(d))
+    run_mjx(m, scratch, differentiate, "M")
+    return scratch.M
+
+
+def smooth_forces(m: Model, d: Data) -> None:
+    """`qfrc_smooth`: every force but the constraints'."""
+    if m.may_be_nonzero("tendon_armature"):
+        run_mjx(m, d, mjx.tendon_armature, "M")
+        run_mjx(m, d, mjx.tendon_bias, "qfrc_bias")
+    run_mjx(m, d, mjx.passive, "qfrc_passive", "qfrc_gravcomp")
+    run_mjx(m, d, _actuate, "qfrc_actuator", "actuator_force", "act_dot", "actuator_length")
+    d.qfrc_smooth = materialize(d.qfrc_passive - d.qfrc_bias + d.qfrc_actuator + d.qfrc_applied)
+
+
+def _transmit(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    # MJX leaves these as they are where there is nothing to compute.
+    data = data.replace(actuator_length=jnp.zeros(model.nu), actuator_force=jnp.zeros(model.nu))
+    data = data.tree_replace({"_impl.actuator_moment": jnp.zeros((model.nu, model.nv))})
+    data = mjx.transmission(model, data)
+    return data.tree_replace({"_impl.actuator_velocity": data._impl.actuator_moment @ data.qvel})
+
+
+def _actuate(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    return mjx.fwd_actuation(model, _transmit(model, data))

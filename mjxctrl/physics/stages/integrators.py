@@ -1,0 +1,99 @@
+"""Advances the state by one timestep: Euler with implicit damping, implicitfast, and RK4."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from mjxctrl.physics.fields import FORCES, INPUTS, Fields
+from mjxctrl.physics.stages import forces, linalg
+from mjxctrl.physics.stages import vectors as vec
+from mjxctrl.physics.stages.lanes import Array, Data, Model, run_mjx
+
+_INTEGRATOR = mujoco.mjtIntegrator
+
+Forward = Callable[[Fields, Array], Data]
+"""The forward dynamics of an integration state. Told whether it is the step's own start."""
+
+CARRIED = (*INPUTS, *FORCES, "sensordata", "status")
+
+
+def advance(m: Model, state: Fields, forward: Forward) -> Fields:
+    """The `CARRIED` fields one timestep on."""
+    if m.opt.integrator == int(_INTEGRATOR.mjINT_RK4):
+        return _runge_kutta(m, state, forward)
+    d = forward(state, True)
+    qvel = d.qvel + m.opt.timestep * _implicit_acceleration(m, d)
+    return d.select(CARRIED) | _finish(m, d, qvel, qvel) | {"qacc_warmstart": d.qacc}
+
+
+def _implicit_acceleration(m: Model, d: Data) -> Array:
+    if m.opt.integrator == int(_INTEGRATOR.mjINT_IMPLICITFAST):
+        inertia = forces.implicit_inertia(m, d)
+    elif m.may_be_nonzero("dof_damping") and not m.disables("EULERDAMP", "DAMPER"):
+        inertia = d.M + np.eye(m.nv)[..., None] * (m.opt.timestep * m.dof_damping)
+    else:
+        return d.qacc
+    return linalg.solve(inertia, linalg.times(d.M, d.qacc))
+
+
+def _runge_kutta(m: Model, start: Fields, forward: Forward) -> Fields:
+    lead, weight = m.opt.timestep * jnp.array([0, 0.5, 0.5, 1]), jnp.array([1, 2, 2, 1]) / 6
+
+    def stage(i: Array, carry: tuple[Fields, Fields, Fields]) -> tuple[Fields, Fields, Fields]:
+        latest, rates, mean = carry
+        travel = lead[i] * rates["qvel"]
+        trial = {
+            "qpos": displace(m, start["qpos"], travel),
+            "qvel": start["qvel"] + lead[i] * rates["qacc"],
+            "act": start["act"] + lead[i] * rates["act_dot"],
+            "time": start["time"] + lead[i],
+        }
+        d = forward(latest | trial, i == 0)
+        rates = d.select(rates) | {"qvel": _rate_of_travel(m, travel, d.qvel)}
+        return d.select(CARRIED), rates, jax.tree.map(lambda x, y: x + weight[i] * y, mean, rates)
+
+    zero = jax.tree.map(
+        jnp.zeros_like, {"qvel": start["qvel"], "qacc": start["qvel"], "act_dot": start["act"]}
+    )
+    latest, _, mean = jax.lax.fori_loop(0, 4, stage, (start, zero, zero))
+    d = Data(**start | {"act_dot": mean["act_dot"], "actuator_length": start["actuator_force"] * 0})
+    qvel = start["qvel"] + m.opt.timestep * mean["qacc"]
+    results = {"qacc": mean["qacc"], "qacc_warmstart": latest["qacc"]}
+    return latest | _finish(m, d, qvel, mean["qvel"]) | results
+
+
+def _finish(m: Model, d: Data, qvel: Array, mean_qvel: Array) -> Fields:
+    if m.na:
+        run_mjx(m, d, mjx.euler, "act")  # For its exact filters and its clamping.
+    qpos = displace(m, d.qpos, m.opt.timestep * mean_qvel)
+    return {"time": d.time + m.opt.timestep, "qpos": qpos, "qvel": qvel, "act": d.act}
+
+
+def displace(m: Model, qpos: Array, travel: Array) -> Array:
+    """`qpos` moved by `travel`, (nv, L); a quaternion turns in its own frame."""
+    if not m.tree.has_quat.any():
+        return qpos + travel
+    quats, spins = m.tree.quat_indices
+    plain_q, plain_v = np.delete(np.arange(m.nq), quats), np.delete(np.arange(m.nv), spins)
+    turn = vec.quat_about(vec.unit(travel[spins]), vec.norm(travel[spins]))
+    turned = vec.quat_product(vec.unit(qpos[quats], vec.NO_ROTATION), turn)
+    moved = jnp.concatenate([qpos[plain_q] + travel[plain_v], jax.lax.collapse(turned, 0, 2)])
+    return moved[np.argsort(np.append(plain_q, quats))]
+
+
+def _rate_of_travel(m: Model, travel: Array, qvel: Array) -> Array:
+    """How fast `travel` grows at velocity `qvel`. Munthe-Kaas's term keeps rotations fourth order."""
+    if not m.tree.has_quat.any():
+        return qvel
+    spins = m.tree.quat_indices[1]
+    turned, spin = travel[spins], qvel[spins]
+    angle = vec.norm(turned)
+    safe = jnp.maximum(angle, 0.1)
+    series = 1 / 12 + angle**2 / 720 + angle**4 / 30240
+    factor = jnp.where(angle < 0.1, series, (1 - safe / 2 / jnp.tan(safe / 2)) / safe**2)
+    swing = vec.cross(turned, spin)
+    return qvel.at[spins].set(spin + swing / 2 + vec.scale(vec.cross(turned, swing), factor))

@@ -1,0 +1,117 @@
+"""Newton's method on MuJoCo's convex constraint problem, run until it has converged."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mjxctrl.physics.stages import linalg
+from mjxctrl.physics.stages.constraints.rows import Rows, respond
+from mjxctrl.physics.stages.lanes import Array, any_of, materialize, total
+
+_MAX_ITERATIONS = 100
+_MAX_SEARCH_STEPS = 30
+_SEARCH_TOLERANCE = 0.01  # Of the slope at the start of the line, as in C.
+
+
+class _Iterate(NamedTuple):
+    qacc: Array
+    residuals: list[Array]
+    done: Array
+    count: Array
+
+
+def solve(mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]) -> tuple[Array, list[Array]]:
+    """The acceleration at which the smooth `force` and the groups' forces balance, and the latter."""
+    if not groups:
+        return linalg.solve(mass, force), []
+
+    def improve(at: _Iterate) -> _Iterate:
+        smooth_pull = materialize(force - linalg.times(mass, at.qacc))
+        pull, hessian = smooth_pull, mass
+        for rows, residual in zip(groups, at.residuals, strict=True):
+            pull, hessian = rows.add_to_newton_system(residual, pull, hessian)
+        step = materialize(linalg.solve(hessian, pull))
+        changes = materialize([rows.project(step) for rows in groups])
+
+        exact = _is_exact(groups, at.residuals, changes)
+        line = _Line(
+            groups, at.residuals, changes,
+            -total(step * smooth_pull), total(step * linalg.times(mass, step)),
+        )  # fmt: skip
+        size = _search(line, descent=total(step * pull), skip=exact | at.done)
+        size = materialize(jnp.where(at.done, 0, size))
+        residuals = [x + size * change for x, change in zip(at.residuals, changes, strict=True)]
+        stalled = ~any_of(jnp.abs(size * step) > _epsilon(step) * jnp.abs(at.qacc))
+        return _Iterate(at.qacc + size * step, residuals, at.done | exact | stalled, at.count + 1)
+
+    start = _Iterate(
+        warmstart,
+        [rows.project(warmstart) - rows.aref for rows in groups],
+        jnp.zeros(warmstart.shape[-1], bool),
+        jnp.int32(0),
+    )
+    end = jax.lax.while_loop(lambda at: ~at.done.all() & (at.count < _MAX_ITERATIONS), improve, start)
+    return end.qacc, [rows.force(x) for rows, x in zip(groups, end.residuals, strict=True)]
+
+
+def _is_exact(groups: Sequence[Rows], residuals: list[Array], changes: list[Array]) -> Array:
+    """Whether the whole step leads to the forces that it assumed, and so to the minimum.
+
+    For pyramidal cones that is when no row switches on or off. A tolerance on the gradient or the
+    cost, as C has, would be out of float32's reach. NaN counts as exact, and so ends the loop.
+    """
+    wrong = False
+    for rows, residual, change in zip(groups, residuals, changes, strict=True):
+        (force, growth), reached = respond(rows, residual, change), rows.force(residual + change)
+        error, scale = jnp.abs(force + growth - reached), jnp.abs(force) + jnp.abs(reached)
+        if scale.ndim == 3:  # A contact's axes are judged together.
+            error, scale = total(error, 1), total(scale, 1)
+        wrong |= any_of(materialize(error > 100 * _epsilon(scale) * scale))
+    return materialize(~wrong)
+
+
+class _Line(NamedTuple):
+    """The cost along a step. The smooth part is a parabola with this slope and curvature."""
+
+    groups: Sequence[Rows]
+    residuals: list[Array]
+    changes: list[Array]
+    slope: Array
+    curvature: Array
+
+    def derivatives(self, size: Array) -> tuple[Array, Array]:
+        first, second = self.slope + size * self.curvature, self.curvature
+        for rows, residual, change in zip(self.groups, self.residuals, self.changes, strict=True):
+            force, growth = respond(rows, residual + size * change, change)
+            first, second = first - _inner(force, change), second - _inner(growth, change)
+        return materialize((first, second))
+
+
+def _search(line: _Line, descent: Array, skip: Array) -> Array:
+    """The step size that minimises the cost: Newton's method in one dimension, within a bracket."""
+    line = line._replace(slope=materialize(line.slope), curvature=materialize(line.curvature))
+    skip, flat = materialize((skip | ~(descent > 0), _SEARCH_TOLERANCE * descent))
+
+    def refine(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        size, low, high, done, count = carry
+        first, second = line.derivatives(size)
+        done |= ~(jnp.abs(first) > flat)
+        low, high = jnp.where(first < 0, size, low), jnp.where(first < 0, high, size)
+        guess = size - first / second
+        guess = jnp.where((low < guess) & (guess < high), guess, (low + jnp.minimum(high, 3 * size)) / 2)
+        return jnp.where(done, size, guess), low, high, done, count + 1
+
+    ones = jnp.ones_like(descent)
+    start = ones, jnp.zeros_like(ones), jnp.inf * ones, skip, jnp.int32(0)
+    return jax.lax.while_loop(lambda c: ~c[3].all() & (c[4] < _MAX_SEARCH_STEPS), refine, start)[0]
+
+
+def _inner(a: Array, b: Array) -> Array:
+    products = a * b
+    return total(materialize(total(products, 1) if products.ndim == 3 else products))
+
+
+def _epsilon(x: Array) -> float:
+    return float(jnp.finfo(x.dtype).eps)

@@ -1,0 +1,121 @@
+"""Vectors (..., 3, L), quaternions (..., 4, L), matrices (..., 3, 3, L) and scalars (..., L).
+
+A spatial vector (..., 6, L) has its rotational part first, as in MuJoCo.
+"""
+
+from collections.abc import Iterable
+
+import jax.numpy as jnp
+import numpy as np
+
+from mjxctrl.physics.stages.lanes import Array, concatenate, stack
+
+TINY = 1e-15
+X, Y, Z = np.eye(3)[..., None]
+
+
+def parts(v: Array) -> list[Array]:
+    return [v[..., i, :] for i in range(v.shape[-2])]
+
+
+def vector(components: Iterable[Array]) -> Array:
+    return stack(components, -2)
+
+
+def scale(v: Array, s: Array) -> Array:
+    return v * s[..., None, :]
+
+
+def choose(condition: Array, a: Array, b: Array) -> Array:
+    """Vector `a` where the scalar `condition` holds, else `b`."""
+    return jnp.where(condition[..., None, :], a, b)
+
+
+def dot(a: Array, b: Array) -> Array:
+    first, *rest = (x * y for x, y in zip(parts(a), parts(b), strict=True))
+    return sum(rest, first)
+
+
+def cross(a: Array, b: Array) -> Array:
+    u, v = parts(a), parts(b)
+    return vector(u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3))
+
+
+def norm(v: Array) -> Array:
+    return jnp.sqrt(dot(v, v))
+
+
+def unit(v: Array, fallback: Array = X) -> Array:
+    """The direction of `v`, or `fallback` where it has none."""
+    length = norm(v)
+    return choose(length < TINY, fallback, scale(v, 1 / jnp.maximum(length, TINY)))
+
+
+def column(matrix: Array, i: int) -> Array:
+    return matrix[..., i, :]
+
+
+def apply(matrix: Array, v: Array) -> Array:
+    """From the frame whose axes are the matrix's columns."""
+    x, y, z = (scale(column(matrix, i), part) for i, part in enumerate(parts(v)))
+    return x + y + z
+
+
+def unapply(matrix: Array, v: Array) -> Array:
+    """Into the frame whose axes are the matrix's columns."""
+    x, y, z = (scale(matrix[..., i, :, :], part) for i, part in enumerate(parts(v)))
+    return x + y + z
+
+
+NO_ROTATION = np.eye(4)[0][:, None]
+
+
+def quat_product(p: Array, q: Array) -> Array:
+    (a, b, c, d), (w, x, y, z) = parts(p), parts(q)
+    return vector(
+        [
+            a * w - b * x - c * y - d * z,
+            a * x + b * w + c * z - d * y,
+            a * y - b * z + c * w + d * x,
+            a * z + b * y - c * x + d * w,
+        ]
+    )
+
+
+def quat_about(axis: Array, angle: Array) -> Array:
+    return vector([jnp.cos(angle / 2), *parts(scale(axis, jnp.sin(angle / 2)))])
+
+
+def rotate(quat: Array, v: Array) -> Array:
+    axis = quat[..., 1:, :]
+    swing = 2 * cross(axis, v)
+    return v + scale(swing, quat[..., 0, :]) + cross(axis, swing)
+
+
+def quat_to_matrix(quat: Array) -> Array:
+    w, x, y, z = parts(quat)
+    entries = [
+        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
+        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
+        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
+    ]
+    return stack(map(vector, entries), -3)
+
+
+def spatial(angular: Array, linear: Array) -> Array:
+    return concatenate([angular, linear], -2)
+
+
+def halves(v: Array) -> tuple[Array, Array]:
+    return v[..., :3, :], v[..., 3:, :]
+
+
+def wrench_at(offset: Array, force: Array, torque: Array) -> Array:
+    """The spatial force of a `force` and `torque` applied at `offset` from the origin."""
+    return spatial(torque + cross(offset, force), force)
+
+
+def linear_at(offset: Array, motion: Array) -> Array:
+    """The linear part of a spatial motion, at `offset` from its origin."""
+    angular, linear = halves(motion)
+    return linear + cross(angular, offset)

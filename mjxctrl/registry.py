@@ -1,0 +1,72 @@
+"""From ids such as "walker/walk" to environments."""
+
+import dataclasses
+import importlib
+from typing import Any
+
+from mjxctrl.composer.env import Env
+from mjxctrl.composer.task import Task
+from mjxctrl.errors import unknown
+from mjxctrl.tasks.domain import Domain
+
+_SUITE = ("acrobot", "cartpole", "cheetah", "hopper", "humanoid", "pendulum", "reacher", "walker")
+_TAGS = ("suite", "benchmarking", "extra", "locomotion", "soccer", "manipulation", "features", "vision")
+
+
+def names(tag: str | None = None) -> tuple[str, ...]:
+    """The ids of all tasks, or of those with a tag such as "benchmarking"."""
+    if tag is not None and tag not in _TAGS:
+        raise unknown("tag", tag, _TAGS)
+    ids = [f"{domain}/{task}" for domain in _SUITE for task in _domain(domain).tasks]
+    return tuple(name for name in ids if tag is None or tag in tags(name))
+
+
+def tags(name: str) -> tuple[str, ...]:
+    domain, task = _find(name)
+    return "suite", "extra" if task in domain.extra else "benchmarking"
+
+
+def load(
+    name: str,
+    *,
+    backend: str = "mjx",
+    tuned: bool = True,
+    time_limit: float | None = None,
+    control_timestep: float | None = None,
+    flat_observation: bool = False,
+    contact_slots: int | None = None,
+    **task_arguments: Any,
+) -> Env:
+    """The environment of a built-in task, such as "walker/walk".
+
+    The options are `Env`'s, and None is the task's own setting. Any other argument goes to the
+    task: `load("cartpole/swingup", num_poles=4)`.
+    """
+    domain, task = _find(name)
+    return Env(
+        _configure(name, domain.tasks[task], task_arguments),
+        backend=backend,
+        tuned=tuned,
+        time_limit=domain.time_limit if time_limit is None else time_limit,
+        control_timestep=domain.control_timestep if control_timestep is None else control_timestep,
+        flat_observation=flat_observation,
+        contact_slots=domain.contact_slots if contact_slots is None else contact_slots,
+    )
+
+
+def _domain(name: str) -> Domain:
+    return importlib.import_module(f"mjxctrl.tasks.suite.{name.lower()}").DOMAIN
+
+
+def _find(name: str) -> tuple[Domain, str]:
+    domain, _, task = str(name).partition("/")
+    if domain not in _SUITE or task not in _domain(domain).tasks:
+        raise unknown("task", name, names())
+    return _domain(domain), task
+
+
+def _configure(name: str, task: Any, arguments: dict[str, Any]) -> Task:
+    accepted = [field.name for field in dataclasses.fields(task)]
+    for argument in arguments.keys() - accepted:
+        raise unknown(f"argument of {name}", argument, [*accepted, *load.__kwdefaults__])
+    return dataclasses.replace(task, **arguments)

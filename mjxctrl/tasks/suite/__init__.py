@@ -1,0 +1,1 @@
+"""The Control Suite, one file a domain. Each defines `DOMAIN`. Angles in models are in degrees."""
