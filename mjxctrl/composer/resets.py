@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.physics.batching import on_cpu, per_environment
+from mjxctrl.physics.batching import TILE, on_cpu, per_environment
 
 Result = TypeVar("Result")
 
-_CPU_GROUP = 16  # One vector register of float32.
 _ACCELERATOR_GROUP = 1024  # Fewer would take no less time.
 
 
@@ -25,7 +24,7 @@ def where_needed(
 
     def on_batch(needed: jax.Array, argument: Any, otherwise: Result) -> Result:
         count = len(needed)
-        size = min(count, _CPU_GROUP if on_cpu() else _ACCELERATOR_GROUP)
+        size = min(count, TILE if on_cpu() else _ACCELERATOR_GROUP)
 
         def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
             waiting, results = carry

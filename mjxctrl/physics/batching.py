@@ -7,7 +7,11 @@ import jax
 import jax.numpy as jnp
 
 TILE = 64
-"""Environments a CPU works on at once: few enough to stay in cache and to end loops early."""
+"""Environments a CPU works on at once: few enough to stay in cache and to end loops early.
+
+XLA's code for 16 is five times slower an environment, so all but the smallest batches are padded.
+"""
+_SMALLEST_PADDED = 8
 
 
 def on_cpu() -> bool:
@@ -51,7 +55,7 @@ def in_lanes(lane_function: Callable[..., Any]) -> Callable[..., Any]:
 
     def on_batch(*args: Any) -> Any:
         count = len(jax.tree.leaves(args)[0])
-        if count <= TILE or not on_cpu():
+        if count < _SMALLEST_PADDED or not on_cpu():
             return on_tile(args)
         tiles = -(-count // TILE)
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -134,12 +135,17 @@ class NativeBackend(Backend):
     def _make_batch(self, count: int, overridden: tuple[str, ...], actuation: bool) -> Batch:
         model = copy.copy(self.mj_model) if actuation else conversion.without_actuation(self.mj_model)
         conversion.prepare_for_overrides(model, overridden)
-        batch = Batch(model, count, nthread=1 if count == 1 else 0)
+        batch = Batch(model, count, nthread=min(count, _usable_cores()))
         if "hfield_data" in overridden:  # Batch shares assets, unless each simulation has a model.
             batch.set_models([copy.copy(model) for _ in range(count)])
         for name in (*OUTPUTS, "ncon"):
             batch.bind(name)
         return batch
+
+
+def _usable_cores() -> int:
+    """Batch's own default counts the cores that this process may not use too."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _position_stage(batch: Batch) -> None:

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from mujoco import mjx
 
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, run_mjx, total
+from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
 
 
 def tendons(m: Model, d: Data) -> None:
@@ -11,7 +11,7 @@ def tendons(m: Model, d: Data) -> None:
         run_mjx(m, d, mjx.tendon, "ten_length", "ten_J")
     else:
         d.ten_length, d.ten_J = d.qvel[:0], jnp.zeros((0, *d.qvel.shape))
-    d.ten_velocity = total(d.ten_J * d.qvel, 1)
+    d.ten_velocity = contract(d.ten_J, d.qvel, -2)
 
 
 def transmission(m: Model, d: Data) -> None:

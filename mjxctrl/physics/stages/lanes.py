@@ -76,11 +76,18 @@ def total(x: Array, axis: int = 0) -> Array:
     return functools.reduce(operator.add, _slices(x, axis))
 
 
+def contract(a: Array, b: Array, axis: int = 0) -> Array:
+    """`(a * b).sum(axis)`, without ever storing the products."""
+    products = map(operator.mul, _slices(a, axis), _slices(b, axis))
+    return functools.reduce(operator.add, products)
+
+
 def any_of(x: Array, axis: int = 0) -> Array:
     return functools.reduce(operator.or_, _slices(x, axis))
 
 
 def _slices(x: Array, axis: int) -> list[Array]:
+    x = jnp.asarray(x)
     return [jax.lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]
 
 

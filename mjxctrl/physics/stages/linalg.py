@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.physics.stages.lanes import Array, materialize, total
+from mjxctrl.physics.stages.lanes import Array, contract, materialize
 
 
 def times(symmetric: Array, x: Array) -> Array:
     """(n, n, L) times (n, L)."""
-    return materialize(total(symmetric * x[:, None]))
+    return materialize(contract(symmetric, x))
 
 
 def solve(matrix: Array, rhs: Array) -> Array:

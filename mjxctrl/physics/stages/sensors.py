@@ -85,7 +85,7 @@ def _load_from_parent(m: Model, d: Data, sites: np.ndarray) -> tuple[Array, Arra
         end = (body + inside.sum(1))[:, None, None]  # Bodies are numbered depth first.
         first, second = ((body[:, None, None] <= x) & (x < end) for x in d.contact_rows.bodies)
         sign = jnp.asarray(second, float) - jnp.asarray(first, float)
-        wrenches = vec.wrench_at(contacts.pos - where[:, None], push, twist)
+        wrenches = vec.wrench_at(contacts.pos - where[:, None], push[None], twist[None])
         load -= total(materialize(vec.scale(wrenches, sign)), 1)
     return vec.halves(load)
 

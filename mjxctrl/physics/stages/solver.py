@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages.constraints.rows import Rows, respond
-from mjxctrl.physics.stages.lanes import Array, any_of, materialize, total
+from mjxctrl.physics.stages.lanes import Array, any_of, contract, materialize, total
 
 _MAX_ITERATIONS = 100
 _MAX_SEARCH_STEPS = 30
@@ -38,13 +38,16 @@ def solve(mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]) -
         exact = _is_exact(groups, at.residuals, changes)
         line = _Line(
             groups, at.residuals, changes,
-            -total(step * smooth_pull), total(step * linalg.times(mass, step)),
+            -contract(step, smooth_pull), contract(step, linalg.times(mass, step)),
         )  # fmt: skip
-        size = _search(line, descent=total(step * pull), skip=exact | at.done)
+        size = _search(line, descent=contract(step, pull), skip=exact | at.done)
         size = materialize(jnp.where(at.done, 0, size))
         residuals = [x + size * change for x, change in zip(at.residuals, changes, strict=True)]
         stalled = ~any_of(jnp.abs(size * step) > _epsilon(step) * jnp.abs(at.qacc))
         return _Iterate(at.qacc + size * step, residuals, at.done | exact | stalled, at.count + 1)
+
+    def unfinished(at: _Iterate) -> Array:
+        return ~at.done.all() & (at.count < _MAX_ITERATIONS)
 
     start = _Iterate(
         warmstart,
@@ -52,7 +55,7 @@ def solve(mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]) -
         jnp.zeros(warmstart.shape[-1], bool),
         jnp.int32(0),
     )
-    end = jax.lax.while_loop(lambda at: ~at.done.all() & (at.count < _MAX_ITERATIONS), improve, start)
+    end = jax.lax.while_loop(unfinished, improve, start)
     return end.qacc, [rows.force(x) for rows, x in zip(groups, end.residuals, strict=True)]
 
 
@@ -109,8 +112,7 @@ def _search(line: _Line, descent: Array, skip: Array) -> Array:
 
 
 def _inner(a: Array, b: Array) -> Array:
-    products = a * b
-    return total(materialize(total(products, 1) if products.ndim == 3 else products))
+    return total(materialize(contract(a, b, 1))) if a.ndim == 3 else contract(a, b)
 
 
 def _epsilon(x: Array) -> float:

@@ -1,5 +1,7 @@
 """Constraint rows for the contacts in the slots."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -16,11 +18,11 @@ from mjxctrl.physics.stages.lanes import (
     Data,
     Model,
     concatenate,
+    contract,
     materialize,
     numpy_for,
     pick,
     stack,
-    total,
 )
 
 
@@ -40,9 +42,8 @@ class ContactRows:
         friction = numpy_for(friction).maximum(friction, mujoco.mjMINMU)
         friction = (friction * (np.arange(1, 6) < pairs.condim[:, None])[..., None])[:, : dims - 1]
         invweight = sum(m.body_invweight0[body, 0] for body in pair_bodies)
-        margin, friction, solref, solimp, invweight = (
-            pick(table, contacts.pair) for table in (margin, friction, solref, solimp, invweight)
-        )
+        margin, friction, invweight = (pick(x, contacts.pair) for x in (margin, friction, invweight))
+        solref, solimp = ([pick(x, contacts.pair) for x in vec.parts(y)] for y in (solref, solimp))
         damping, spring, hardness = soften(m, contacts.dist - margin, solref, solimp)
         aref = -vec.scale(self.project(d.qvel), damping) - vec.scale(np.eye(dims, 1), spring)
         stiffness = jnp.where(contacts.filled, hardness / jnp.maximum(invweight, vec.TINY), 0)
@@ -50,7 +51,7 @@ class ContactRows:
         self.friction = friction if isinstance(friction, np.ndarray) else materialize(friction)
 
     def project(self, x: Array) -> Array:
-        return materialize(total(self.jacobian * x, 2))
+        return materialize(contract(self.jacobian, x, -2))
 
     def force(self, residual: Array) -> Array:
         cone = cones.elliptic if self.is_elliptic else cones.pyramidal
@@ -63,13 +64,17 @@ class ContactRows:
         slopes = [respond(self, residual, axis + jnp.zeros_like(residual))[1] for axis in axes]
         own, slopes = materialize((self.force(residual), stack(slopes, 1)))
 
-        def add_slot(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            rows = self.jacobian[k]
-            weighted = materialize(total(slopes[k][:, :, None] * rows[:, None]))
-            curvature = total(rows[:, :, None] * weighted[:, None])
-            return sums[0] + total(rows * own[k][:, None]), sums[1] - curvature
+        def add_first(slots: int) -> tuple[Array, Array]:
+            rows = self.jacobian[:slots]
+            weighted = materialize(contract(slopes[:slots, :, :, None], rows[:, :, None], 1))
+            rows, weighted, local = (jax.lax.collapse(x, 0, 2) for x in (rows, weighted, own[:slots]))
+            return force + contract(rows, local), hessian - contract(rows[:, :, None], weighted)
 
-        return jax.lax.fori_loop(0, self.used, add_slot, (force, hessian))
+        # One sum for each size of slots in use. A loop over the slots would update the Hessian in
+        # place, which jax 0.10 does not vectorise.
+        sizes = np.unique(np.minimum(2 ** np.arange(1, 12), len(residual)))
+        branches = [functools.partial(add_first, size) for size in sizes]
+        return jax.lax.switch(jnp.sum(self.used > sizes), branches)
 
 
 def _jacobian(m: Model, d: Data, contacts: Contacts, bodies: list[Array], dims: int) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics.stages.constraints.rows import respond
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, run_mjx, total
+from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
 
 _EQUALITY_ROWS = {int(mujoco.mjtEq.mjEQ_CONNECT): 3, int(mujoco.mjtEq.mjEQ_WELD): 6}
 
@@ -31,7 +31,7 @@ class GeneralRows:
         self._high = jnp.where(kind == "friction", self.loss, jnp.inf)
 
     def project(self, x: Array) -> Array:
-        return total(self.jacobian * x, 1)
+        return contract(self.jacobian, x, -2)
 
     def force(self, residual: Array) -> Array:
         force = -self._stiffness * residual
@@ -43,8 +43,8 @@ class GeneralRows:
         own, slope = respond(self, residual, jnp.ones_like(residual))
         weighted = materialize(self.jacobian * slope[:, None])
         return (
-            force + total(self.jacobian * own[:, None]),
-            hessian - sum(row[:, None] * x for row, x in zip(self.jacobian, weighted, strict=True)),
+            force + contract(self.jacobian, own),
+            hessian - contract(self.jacobian[:, :, None], weighted),
         )
 
 

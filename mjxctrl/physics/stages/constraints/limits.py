@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
+from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.constraints.rows import respond, soften
 from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize
 
@@ -15,7 +16,8 @@ class JointLimits:
         angle = d.qpos[m.jnt_qposadr[joint]]
         below, above = angle - m.jnt_range[joint, 0], m.jnt_range[joint, 1] - angle
         pos = jnp.minimum(below, above) - m.jnt_margin[joint]
-        damping, spring, hardness = soften(m, pos, m.jnt_solref[joint], m.jnt_solimp[joint])
+        solref, solimp = vec.parts(m.jnt_solref[joint]), vec.parts(m.jnt_solimp[joint])
+        damping, spring, hardness = soften(m, pos, solref, solimp)
         reached = limited(m)[joint, None] & (pos < 0)
         side = jnp.where(below < above, 1.0, -1.0)
         self._side, self._stiffness, self.aref = materialize(

@@ -33,16 +33,16 @@ def respond(rows: Rows, residual: Array, change: Array) -> tuple[Array, Array]:
     return jax.jvp(rows.force, (residual,), (change,))
 
 
-def soften(m: Model, pos: Array, solref: Array, solimp: Array) -> tuple[Array, Array, Array]:
+def soften(m: Model, pos: Array, solref: list[Array], solimp: list[Array]) -> tuple[Array, Array, Array]:
     """For rows violated by `pos`: aref = -damping * velocity - spring, D = hardness / invweight.
 
     Returns:
       damping, spring, hardness.
     """
-    xp = numpy_for(solref, solimp)
-    low, high, width, middle, power = vec.parts(solimp)
+    xp = numpy_for(*solref, *solimp)
+    low, high, width, middle, power = solimp
     low, high, middle = (xp.clip(x, mujoco.mjMINIMP, mujoco.mjMAXIMP) for x in (low, high, middle))
-    power = xp.maximum(power, 1)
+    power = numpy_for(power).maximum(power, 1)
     if isinstance(power, np.ndarray) and (power == 2).all():
         power = 2  # A product, and not a call of pow.
     x = jnp.minimum(jnp.abs(pos) / xp.maximum(width, vec.TINY), 1)
@@ -50,7 +50,7 @@ def soften(m: Model, pos: Array, solref: Array, solimp: Array) -> tuple[Array, A
     impedance = low + (high - low) * jnp.where(x < middle, rising, 1 - falling)
     impedance = jnp.where(width <= vec.TINY, (low + high) / 2, impedance)
 
-    first, second = vec.parts(solref)  # Time constant and damping ratio, or both gains negated.
+    first, second = solref  # Time constant and damping ratio, or both gains negated.
     period = first if m.disables("REFSAFE") else xp.maximum(first, 2 * m.opt.timestep)
     standard = 1 / xp.maximum((high * period * second) ** 2, vec.TINY)
     stiffness = xp.where(first > 0, standard, -first / high**2)

@@ -1,0 +1,3 @@
+from mjxctrl.cli import main
+
+main()

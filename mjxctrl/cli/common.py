@@ -1,0 +1,35 @@
+"""Options and output that the subcommands share."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import jax
+import platformdirs
+import typer
+from rich.console import Console
+from rich.table import Table
+
+TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
+Backend = Annotated[str, typer.Option(help="mjx, or mujoco for C MuJoCo.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts and the actions.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def print_json(record: Mapping[str, Any]) -> None:
+    print(json.dumps(record, allow_nan=False))
+
+
+def print_rows(rows: Mapping[str, object]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    for label, value in rows.items():
+        table.add_row(label, str(value))
+    Console(markup=False, highlight=False).print(table)
+
+
+def cache_compilations() -> None:
+    """Turns on JAX's persistent cache, in the user's cache folder unless they chose another."""
+    if jax.config.jax_compilation_cache_dir is None:
+        folder = platformdirs.user_cache_path("mjxctrl") / "jax"
+        jax.config.update("jax_compilation_cache_dir", str(folder))

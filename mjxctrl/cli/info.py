@@ -1,0 +1,40 @@
+"""`mjxctrl info`."""
+
+from mjxctrl import registry
+from mjxctrl.cli import common
+
+
+def command(task: common.TaskId, backend: common.Backend = "mjx", as_json: common.AsJson = False) -> None:
+    """Show a task's specs and clock, and what computes each stage of its physics."""
+    env = registry.load(task, backend=backend)
+    action, model = env.action_spec(), env._backend.mj_model
+    observations = {key: spec.shape for key, spec in env.observation_spec().items()}
+    stages = env._backend.describe()
+    if as_json:
+        bounds = {"minimum": action.minimum.tolist(), "maximum": action.maximum.tolist()}
+        common.print_json(
+            {
+                "task": task,
+                "tags": registry.tags(task),
+                "backend": backend,
+                "action": {"shape": action.shape, **bounds},
+                "observation": observations,
+                "control_timestep": env.control_timestep,
+                "physics_timestep": model.opt.timestep,
+                "episode_length": env.episode_length,
+                "stages": stages,
+            }
+        )
+        return
+    length = env.episode_length
+    common.print_rows(
+        {
+            "task": f"{task} ({', '.join(registry.tags(task))})",
+            "action": f"{action.shape} in [{action.minimum.min():g}, {action.maximum.max():g}]",
+            "observation": "\n".join(f"{key} {shape}" for key, shape in observations.items()),
+            "step": f"{env.control_timestep:g} s, in physics steps of {model.opt.timestep:g} s",
+            "episode": f"{length} steps" if length else "no time limit",
+            "model": f"{model.nbody - 1} bodies, {model.nv} degrees of freedom",
+            f"{backend} stages": "\n".join(f"{stage}: {by}" for stage, by in stages.items()),
+        }
+    )
