@@ -105,7 +105,9 @@ def measure(task: str, envs: int, steps: int, turns: int) -> dict[str, float]:
     start = Start(task, envs, steps)
     runs = {"mjxctrl": jitted(start, steps)}
     try:
-        runs["stock MJX"] = jitted(start, 1 if jax.default_backend() == "cpu" else steps, tuned=False)
+        runs["stock MJX"] = jitted(
+            start, 1 if jax.default_backend() == "cpu" else steps, tuned=False
+        )
     except ValueError as refusal:
         Console(stderr=True).print(f"{task}: {refusal}", markup=False)
     runs["mujoco backend"] = jitted(start, steps, backend="mujoco")
@@ -137,7 +139,9 @@ def show(results: dict[str, dict[str, float]], title: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--envs", type=int, default=1024)
     parser.add_argument("--steps", type=int, default=10, help="control steps a turn")
@@ -149,7 +153,9 @@ def main() -> None:
         print(json.dumps(results))
     else:
         device = jax.devices()[0].device_kind
-        show(results, f"Steps a second: {options.envs} environments, {device}, jax {jax.__version__}")
+        show(
+            results, f"Steps a second: {options.envs} environments, {device}, jax {jax.__version__}"
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,16 @@ from mjxctrl.errors import unknown
 from mjxctrl.tasks.domain import Domain
 
 _SUITE = ("acrobot", "cartpole", "cheetah", "hopper", "humanoid", "pendulum", "reacher", "walker")
-_TAGS = ("suite", "benchmarking", "extra", "locomotion", "soccer", "manipulation", "features", "vision")
+_TAGS = (
+    "suite",
+    "benchmarking",
+    "extra",
+    "locomotion",
+    "soccer",
+    "manipulation",
+    "features",
+    "vision",
+)
 
 
 def names(tag: str | None = None) -> tuple[str, ...]:

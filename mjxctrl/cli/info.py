@@ -4,7 +4,9 @@ from mjxctrl import registry
 from mjxctrl.cli import common
 
 
-def command(task: common.TaskId, backend: common.Backend = "mjx", as_json: common.AsJson = False) -> None:
+def command(
+    task: common.TaskId, backend: common.Backend = "mjx", as_json: common.AsJson = False
+) -> None:
     """Show a task's specs and clock, and what computes each stage of its physics."""
     env = registry.load(task, backend=backend)
     action, model = env.action_spec(), env._backend.mj_model

@@ -105,7 +105,9 @@ class Env:
     def action_spec(self) -> specs.BoundedArray:
         model = self._backend.mj_model
         unlimited = [-mujoco.mjMAXVAL, mujoco.mjMAXVAL]
-        low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unlimited).T
+        low, high = np.where(
+            model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unlimited
+        ).T
         return specs.BoundedArray((model.nu,), jnp.result_type(float), low, high)
 
     def observation_spec(self) -> OrderedDict[str, specs.Array]:
@@ -210,7 +212,9 @@ class Env:
         failed, steps = _failed(physics), state.steps + 1
         reward = jnp.where(failed, 0, _scalar("reward", self.task.reward(physics), float))
         terminal = failed | _scalar("terminated", self.task.terminated(physics), bool)
-        ended = terminal if self.episode_length is None else terminal | (steps >= self.episode_length)
+        ended = (
+            terminal if self.episode_length is None else terminal | (steps >= self.episode_length)
+        )
         observation = jax.tree.map(
             lambda x: jnp.where(failed, jnp.nan_to_num(x, posinf=0, neginf=0), x),
             self._observe(physics),

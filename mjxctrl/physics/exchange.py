@@ -20,12 +20,16 @@ def to_mujoco(physics: Physics) -> tuple[mujoco.MjModel, mujoco.MjData]:
     backend = physics._backend
     model = backend.to_mj_model(physics._overrides)
     data = mujoco.MjData(model)
-    backend.load_state({name: getattr(physics.data, name) for name in INPUTS} | physics._private, data)
+    backend.load_state(
+        {name: getattr(physics.data, name) for name in INPUTS} | physics._private, data
+    )
     mujoco.mj_forward(model, data)
     # These describe the last substep, which mj_forward cannot know.
     for name in FORCES:
         getattr(data, name)[...] = getattr(physics.data, name)
-    last_substep = np.repeat(model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, model.sensor_dim)
+    last_substep = np.repeat(
+        model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, model.sensor_dim
+    )
     np.copyto(data.sensordata, physics.data.sensordata, where=last_substep)
     return model, data
 

@@ -129,11 +129,15 @@ class NativeBackend(Backend):
         batch.warning[...] = 0
         operation(batch)
         warned = batch.warning[:, :, 1] > 0
-        status = sum(int(flag) * warned[:, list(map(int, kinds))].any(1) for flag, kinds in _FLAGS.items())
+        status = sum(
+            int(flag) * warned[:, list(map(int, kinds))].any(1) for flag, kinds in _FLAGS.items()
+        )
         return [status if name == "status" else batch.bind(name) for name in wanted]
 
     def _make_batch(self, count: int, overridden: tuple[str, ...], actuation: bool) -> Batch:
-        model = copy.copy(self.mj_model) if actuation else conversion.without_actuation(self.mj_model)
+        model = (
+            copy.copy(self.mj_model) if actuation else conversion.without_actuation(self.mj_model)
+        )
         conversion.prepare_for_overrides(model, overridden)
         batch = Batch(model, count, nthread=min(count, _usable_cores()))
         if "hfield_data" in overridden:  # Batch shares assets, unless each simulation has a model.

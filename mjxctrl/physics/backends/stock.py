@@ -26,8 +26,7 @@ class StockBackend(Backend):
             mjx.make_data(mjx.put_model(model, impl="jax"), impl="jax")
         except NotImplementedError as error:
             raise UsageError(
-                f"Stock MJX cannot simulate this model: {error} "
-                f'Use tuned=True or backend="mujoco".'
+                f'Stock MJX cannot simulate this model: {error} Use tuned=True or backend="mujoco".'
             ) from None
 
     def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:

@@ -99,7 +99,10 @@ class TunedBackend(Backend):
 
             return integrators.advance(m, state, forward)
 
-        d = _locate(m, substep(0, state) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, state))
+        d = _locate(
+            m,
+            substep(0, state) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, state),
+        )
         sensors.sense_state(m, d)
         return d.select((*integrators.CARRIED, *POSES, *MOTION))
 
@@ -117,7 +120,9 @@ class TunedBackend(Backend):
             return scratch.sensordata
 
         if int(mujoco.mjtStage.mjSTAGE_ACC) in m.sensor_needstage:
-            d.sensordata = sensed() if sense is True else jax.lax.cond(sense, sensed, lambda: d.sensordata)
+            d.sensordata = (
+                sensed() if sense is True else jax.lax.cond(sense, sensed, lambda: d.sensordata)
+            )
         return d
 
     def _constrain(self, m: Model, d: Data) -> None:

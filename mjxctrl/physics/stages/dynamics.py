@@ -86,7 +86,9 @@ def momentum(inertia: Array, motion: Array) -> Array:
     (xx, yy, zz, xy, xz, yz, *_, mass), moment = vec.parts(inertia), inertia[..., 6:9, :]
     spin, sweep = vec.halves(motion)
     x, y, z = vec.parts(spin)
-    turning = vec.vector([xx * x + xy * y + xz * z, xy * x + yy * y + yz * z, xz * x + yz * y + zz * z])
+    turning = vec.vector(
+        [xx * x + xy * y + xz * z, xy * x + yy * y + yz * z, xz * x + yz * y + zz * z]
+    )
     return vec.spatial(
         turning + vec.cross(moment, sweep), vec.scale(sweep, mass) + vec.cross(spin, moment)
     )

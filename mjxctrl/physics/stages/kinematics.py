@@ -68,7 +68,9 @@ def _compose(parent: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]
     pos, quat = materialize((pos, quat))
     while parent.any():
         above = materialize(quat[parent])
-        pos, quat = materialize((pos[parent] + vec.rotate(above, pos), vec.quat_product(above, quat)))
+        pos, quat = materialize(
+            (pos[parent] + vec.rotate(above, pos), vec.quat_product(above, quat))
+        )
         parent = parent[parent]
     return pos, quat
 

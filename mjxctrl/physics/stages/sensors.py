@@ -32,15 +32,15 @@ def sense_forces(m: Model, d: Data) -> None:
     _sense(m, d, _STAGE.mjSTAGE_ACC, mjx.sensor_acc)
 
 
-def _sense(
-    m: Model, d: Data, stage: int, stock: Callable[[mjx.Model, mjx.Data], mjx.Data]
-) -> None:
+def _sense(m: Model, d: Data, stage: int, stock: Callable[[mjx.Model, mjx.Data], mjx.Data]) -> None:
     if m.disables("SENSOR"):
         return
     due, ours = m.sensor_needstage == int(stage), np.isin(m.sensor_type, list(OURS))
     if (due & ~ours).any():
         needstage = np.where(ours, int(_STAGE.mjSTAGE_NONE), m.sensor_needstage)
-        run_mjx(m, d, lambda x, data: stock(x.replace(sensor_needstage=needstage), data), "sensordata")
+        run_mjx(
+            m, d, lambda x, data: stock(x.replace(sensor_needstage=needstage), data), "sensordata"
+        )
     for kind in np.unique(m.sensor_type[due & ours]).tolist():
         (ids,) = np.nonzero(m.sensor_type == kind)
         values = OURS[kind](m, d, m.sensor_objid[ids])  # (sensors, dim, L)
@@ -76,7 +76,9 @@ def _load_from_parent(m: Model, d: Data, sites: np.ndarray) -> tuple[Array, Arra
     """The torque about each site, and the force, that its body's parent exerts on it."""
     body, where = m.site_bodyid[sites], d.site_xpos[sites]
     inside = m.tree.subtree[body]
-    torque, force = vec.halves(combine(inside, dynamics.body_forces(m, d, _body_accelerations(m, d))))
+    torque, force = vec.halves(
+        combine(inside, dynamics.body_forces(m, d, _body_accelerations(m, d)))
+    )
     load = vec.wrench_at(dynamics.origins(m, d, body) - where, force, torque)
     if d.contact_rows is not None:
         contacts, local = d.contact_rows.contacts, d.contact_force

@@ -11,8 +11,9 @@ from mjxctrl.physics.stages.constraints.rows import Rows, respond
 from mjxctrl.physics.stages.lanes import Array, any_of, contract, materialize, total
 
 _MAX_ITERATIONS = 100
-_MAX_SEARCH_STEPS = 30
-_SEARCH_TOLERANCE = 0.01  # Of the slope at the start of the line, as in C.
+_MAX_SEARCH_STEPS = 15
+_SEARCH_TOLERANCE = 0.1  # Of the slope at the start of the line.
+_ROUNDINGS = 30
 
 
 class _Iterate(NamedTuple):
@@ -22,7 +23,9 @@ class _Iterate(NamedTuple):
     count: Array
 
 
-def solve(mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]) -> tuple[Array, list[Array]]:
+def solve(
+    mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]
+) -> tuple[Array, list[Array]]:
     """The acceleration at which the smooth `force` and the groups' forces balance, and the latter."""
     if not groups:
         return linalg.solve(mass, force), []
@@ -68,10 +71,10 @@ def _is_exact(groups: Sequence[Rows], residuals: list[Array], changes: list[Arra
     wrong = False
     for rows, residual, change in zip(groups, residuals, changes, strict=True):
         (force, growth), reached = respond(rows, residual, change), rows.force(residual + change)
-        error, scale = jnp.abs(force + growth - reached), jnp.abs(force) + jnp.abs(reached)
+        error, scale = jnp.abs(force + growth - reached), jnp.abs(residual) + jnp.abs(change)
         if scale.ndim == 3:  # A contact's axes are judged together.
             error, scale = total(error, 1), total(scale, 1)
-        wrong |= any_of(materialize(error > 100 * _epsilon(scale) * scale))
+        wrong |= any_of(materialize(error > _ROUNDINGS * _epsilon(scale) * rows.stiffness * scale))
     return materialize(~wrong)
 
 
@@ -103,7 +106,9 @@ def _search(line: _Line, descent: Array, skip: Array) -> Array:
         done |= ~(jnp.abs(first) > flat)
         low, high = jnp.where(first < 0, size, low), jnp.where(first < 0, high, size)
         guess = size - first / second
-        guess = jnp.where((low < guess) & (guess < high), guess, (low + jnp.minimum(high, 3 * size)) / 2)
+        guess = jnp.where(
+            (low < guess) & (guess < high), guess, (low + jnp.minimum(high, 3 * size)) / 2
+        )
         return jnp.where(done, size, guess), low, high, done, count + 1
 
     ones = jnp.ones_like(descent)

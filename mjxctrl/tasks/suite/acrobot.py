@@ -30,7 +30,9 @@ class SwingUp(Task):
         parts.marker(world, "target", 0.2, pos=(0, 0, 4), material="target", group=3)
         world.add_light(name="light", pos=(0, 0, 6))
         world.add_camera(name="fixed", pos=(0, -6, 2), zaxis=(0, -1, 0))
-        world.add_camera(name="lookat", pos=(0, -2, 3), mode=parts.LOOK_AT_COM, targetbody="upper_arm")
+        world.add_camera(
+            name="lookat", pos=(0, -2, 3), mode=parts.LOOK_AT_COM, targetbody="upper_arm"
+        )
 
         upper = world.add_body(name="upper_arm", pos=(0, 0, 2))
         upper.add_joint(name="shoulder")

@@ -39,7 +39,9 @@ class Balance(Task):
             )  # fmt: skip
         world.add_light(name="light", pos=(0, 0, 6))
         world.add_camera(name="fixed", pos=(0, -max(4, 1 + 2 * poles), 1), zaxis=(0, -1, 0))
-        world.add_camera(name="lookatcart", pos=(0, -2 * poles, 2), mode=parts.LOOK_AT, targetbody="cart")
+        world.add_camera(
+            name="lookatcart", pos=(0, -2 * poles, 2), mode=parts.LOOK_AT, targetbody="cart"
+        )
 
         body = world.add_body(name="cart", pos=parts.Z)
         body.add_joint(

@@ -46,7 +46,9 @@ class Run(Task):
         spec = parts.new_model("cheetah", timestep=0.01)
         parts.frame_free_camera(spec, height=0.7)
         parts.floor(spec, (100, 0.8, 0.5), name="ground", pos=(98, 0, 0))
-        parts.set_defaults(spec.default.geom, type=parts.CAPSULE, friction=(0.4, 0.1, 0.1), material="self")
+        parts.set_defaults(
+            spec.default.geom, type=parts.CAPSULE, friction=(0.4, 0.1, 0.1), material="self"
+        )
 
         torso = spec.worldbody.add_body(name="torso", pos=(0, 0, 0.7))
         parts.planar_root(torso)
@@ -70,7 +72,9 @@ class Run(Task):
     def initialize(self, physics: Physics, key: jax.Array) -> Physics:
         legs = [*_BACK_LEG, *_FRONT_LEG]
         low, high = physics.named.model.jnt_range[legs].T
-        physics = physics.named.data.qpos.at[legs].set(jax.random.uniform(key, low.shape, float, low, high))
+        physics = physics.named.data.qpos.at[legs].set(
+            jax.random.uniform(key, low.shape, float, low, high)
+        )
         # dm_control takes its first settling step with the forces of the reference pose, in which
         # the springs are slack and the feet clear of the ground. That step is a free fall.
         timestep = physics.model.opt.timestep

@@ -19,7 +19,12 @@ def build() -> mujoco.MjSpec:
     parts.frame_free_camera(spec, height=1)
     parts.floor(spec, (100, 100, 0.2))
     parts.set_defaults(
-        spec.default.geom, condim=1, friction=0.7, solref=0.015, solimp=(0.9, 0.99, 0.003), material="self"
+        spec.default.geom,
+        condim=1,
+        friction=0.7,
+        solref=0.015,
+        solimp=(0.9, 0.99, 0.003),
+        material="self",
     )
     parts.set_defaults(spec.default.site, size=0.04, group=3)
     torso = spec.worldbody.add_body(name="torso", pos=(0, 0, 1.5))
@@ -61,7 +66,9 @@ def _add_trunk(torso: mujoco.MjsBody) -> mujoco.MjsBody:
 
     lean = (1, 0, -0.002, 0)
     waist = torso.add_body(name="lower_waist", pos=(-0.01, 0, -0.26), quat=lean)
-    waist.add_joint(name="abdomen_z", pos=(0, 0, 0.065), axis=parts.Z, range=(-45, 45), **_BIG_AND_STIFF)
+    waist.add_joint(
+        name="abdomen_z", pos=(0, 0, 0.065), axis=parts.Z, range=(-45, 45), **_BIG_AND_STIFF
+    )
     waist.add_joint(name="abdomen_y", pos=(0, 0, 0.065), axis=parts.Y, range=(-75, 30), **_BIG)
     _crossbar(waist, "lower_waist", radius=0.06, half_length=0.06)
     _skin(waist, "lower_waist", (0.061, 0.06), zaxis=parts.Y)
@@ -92,7 +99,11 @@ def _add_leg(pelvis: mujoco.MjsBody, side: str, y: int) -> None:
     foot = shin.add_body(name=f"{side}_foot", pos=(0, 0, -0.39))
     for name, z, axis, stiffness in (("y", 0.08, parts.Y, 6), ("x", 0.04, (1, 0, 0.5), 3)):
         foot.add_joint(
-            name=f"{side}_ankle_{name}", pos=(0, 0, z), axis=axis, range=(-50, 50), stiffness=stiffness
+            name=f"{side}_ankle_{name}",
+            pos=(0, 0, z),
+            axis=axis,
+            range=(-50, 50),
+            stiffness=stiffness,
         )
     outer, inner = (f"{edge}_{side}_foot" for edge in sorted(_SIDES, key=lambda x: x != side))
     parts.rod(foot, outer, 0.027, (0.14, 0.04 * y, 0), (-0.07, 0.02 * y, 0))
@@ -118,7 +129,9 @@ def _add_arm(torso: mujoco.MjsBody, side: str, y: int) -> None:
     lower = upper.add_body(name=f"{side}_lower_arm", pos=(0.18, 0.18 * y, -0.18))
     lower.add_joint(name=f"{side}_elbow", axis=(0, -1, -y), range=(-90, 50), stiffness=0)
     parts.rod(lower, f"{side}_lower_arm", 0.031, along_forearm(0.17), along_forearm(0.01))
-    _skin(lower, f"{side}_lower_arm", (0.032, 0.14), pos=along_forearm(0.09), zaxis=along_forearm(1))
+    _skin(
+        lower, f"{side}_lower_arm", (0.032, 0.14), pos=along_forearm(0.09), zaxis=along_forearm(1)
+    )
 
     hand = lower.add_body(name=f"{side}_hand", pos=along_forearm(0.18))
     parts.ball(hand, f"{side}_hand", 0.04)

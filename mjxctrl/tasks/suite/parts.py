@@ -85,7 +85,9 @@ def rod(
     return body.add_geom(name=name, size=(radius, 0, 0), fromto=(*start, *end), **options)
 
 
-def axle(body: mujoco.MjsBody, name: str, radius: float, half_length: float, **options: Any) -> None:
+def axle(
+    body: mujoco.MjsBody, name: str, radius: float, half_length: float, **options: Any
+) -> None:
     """A cylinder along y that shows where a hinge is."""
     start, end = (0, -half_length, 0), (0, half_length, 0)
     rod(body, name, radius, end, start, **{"type": CYLINDER, "material": "decoration"} | options)

@@ -24,10 +24,18 @@ class Move(Task):
         spec = parts.new_model("planar walker", timestep=0.0025)
         parts.frame_free_camera(spec, height=1)
         parts.set_defaults(
-            spec.default.geom, type=parts.CAPSULE, conaffinity=0, friction=(0.7, 0.1, 0.1), material="self"
+            spec.default.geom,
+            type=parts.CAPSULE,
+            conaffinity=0,
+            friction=(0.7, 0.1, 0.1),
+            material="self",
         )
         parts.set_defaults(
-            spec.default.joint, axis=(0, -1, 0), damping=0.1, armature=0.01, solimp_limit=(0, 0.99, 0.01)
+            spec.default.joint,
+            axis=(0, -1, 0),
+            damping=0.1,
+            armature=0.01,
+            solimp_limit=(0, 0.99, 0.01),
         )
         parts.floor(spec, (250, 0.8, 0.2), pos=(248, 0, 0), conaffinity=1)
 
@@ -36,7 +44,9 @@ class Move(Task):
         torso.add_geom(name="torso", size=(0.07, 0.3, 0))
         torso.add_light(name="light", pos=(0, 0, 2), mode=parts.TRACK_COM)
         torso.add_camera(name="side", pos=(0, -2, 0.7), euler=(60, 0, 0), mode=parts.TRACK_COM)
-        torso.add_camera(name="back", pos=(-2, 0, 0.5), xyaxes=(0, -1, 0, 1, 0, 3), mode=parts.TRACK_COM)
+        torso.add_camera(
+            name="back", pos=(-2, 0, 0.5), xyaxes=(0, -1, 0, 1, 0, 3), mode=parts.TRACK_COM
+        )
         _add_leg(spec, torso, "right", y=-0.05)
         _add_leg(spec, torso, "left", y=0.05)
         parts.sensor(spec, "subtreelinvel", "torso_subtreelinvel", body="torso")

@@ -20,7 +20,9 @@ def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> 
         return vec.dot(gap, a) - jnp.abs(vec.dot(b, a)) * half[second] - radius[second] - _SLACK
     guess = capsules.nearest_on_line(a, b, gap)
     on_a, on_b = capsules.clamp_to_segments(guess, a, half[first], b, half[second], gap)
-    between = [g + y * on_b - x * on_a for g, x, y in zip(*map(vec.parts, (gap, a, b)), strict=True)]
+    between = [
+        g + y * on_b - x * on_a for g, x, y in zip(*map(vec.parts, (gap, a, b)), strict=True)
+    ]
     return jnp.sqrt(sum(x * x for x in between)) - radius[first] - radius[second] - _SLACK
 
 

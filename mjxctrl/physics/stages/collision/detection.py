@@ -16,7 +16,9 @@ from mjxctrl.physics.stages.collision.pairs import find_pairs, parameters
 from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, materialize, pick
 
 _GEOM = mujoco.mjtGeom
-_PLANE, _SPHERE, _CAPSULE = map(int, (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE))
+_PLANE, _SPHERE, _CAPSULE = map(
+    int, (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE)
+)
 
 _PAIRS_A_PASS = 4
 
@@ -94,12 +96,16 @@ class Detector:
             geoms = [_geoms(m, d, pick(ids[:, None], chosen)) for ids in (first, second)]
             pair, reach = pick(pairs[:, None], chosen), pick(margin[pairs], chosen)
             rows = [
-                vec.vector([pair * 1.0, dist, *vec.parts(pos), *vec.parts(normal), *vec.parts(hint)])
+                vec.vector(
+                    [pair * 1.0, dist, *vec.parts(pos), *vec.parts(normal), *vec.parts(hint)]
+                )
                 for dist, pos, normal, hint in method.collider(*geoms)
             ]
             candidates = materialize(jnp.stack(rows, 1))  # (pairs, points, 11, L)
             touching = (candidates[:, :, 1] < reach[:, None]) & valid[:, None]
-            return _append(packed, jax.lax.collapse(candidates, 0, 2), jax.lax.collapse(touching, 0, 2))
+            return _append(
+                packed, jax.lax.collapse(candidates, 0, 2), jax.lax.collapse(touching, 0, 2)
+            )
 
         if len(pairs) <= method.always_up_to:
             return add(np.arange(len(pairs))[:, None], np.ones((len(pairs), 1), bool), packed)

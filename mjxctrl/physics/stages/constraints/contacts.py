@@ -42,12 +42,14 @@ class ContactRows:
         friction = numpy_for(friction).maximum(friction, mujoco.mjMINMU)
         friction = (friction * (np.arange(1, 6) < pairs.condim[:, None])[..., None])[:, : dims - 1]
         invweight = sum(m.body_invweight0[body, 0] for body in pair_bodies)
-        margin, friction, invweight = (pick(x, contacts.pair) for x in (margin, friction, invweight))
+        margin, friction, invweight = (
+            pick(x, contacts.pair) for x in (margin, friction, invweight)
+        )
         solref, solimp = ([pick(x, contacts.pair) for x in vec.parts(y)] for y in (solref, solimp))
         damping, spring, hardness = soften(m, contacts.dist - margin, solref, solimp)
         aref = -vec.scale(self.project(d.qvel), damping) - vec.scale(np.eye(dims, 1), spring)
         stiffness = jnp.where(contacts.filled, hardness / jnp.maximum(invweight, vec.TINY), 0)
-        self.aref, self._stiffness = materialize((aref, stiffness))
+        self.aref, self.stiffness = materialize((aref, stiffness))
         self.friction = friction if isinstance(friction, np.ndarray) else materialize(friction)
 
     def project(self, x: Array) -> Array:
@@ -55,7 +57,7 @@ class ContactRows:
 
     def force(self, residual: Array) -> Array:
         cone = cones.elliptic if self.is_elliptic else cones.pyramidal
-        return cone(residual, self._stiffness, self.friction, self._impratio)
+        return cone(residual, self.stiffness, self.friction, self._impratio)
 
     def add_to_newton_system(
         self, residual: Array, force: Array, hessian: Array
@@ -67,7 +69,9 @@ class ContactRows:
         def add_first(slots: int) -> tuple[Array, Array]:
             rows = self.jacobian[:slots]
             weighted = materialize(contract(slopes[:slots, :, :, None], rows[:, :, None], 1))
-            rows, weighted, local = (jax.lax.collapse(x, 0, 2) for x in (rows, weighted, own[:slots]))
+            rows, weighted, local = (
+                jax.lax.collapse(x, 0, 2) for x in (rows, weighted, own[:slots])
+            )
             return force + contract(rows, local), hessian - contract(rows[:, :, None], weighted)
 
         # One sum for each size of slots in use. A loop over the slots would update the Hessian in
@@ -81,8 +85,12 @@ def _jacobian(m: Model, d: Data, contacts: Contacts, bodies: list[Array], dims: 
     """Each row is the power of a unit force along a contact axis against each dof's motion."""
     centre = d.subtree_com[0]
     turn, _ = vec.halves(d.cdof)
-    motion = materialize(vec.spatial(turn, vec.linear_at(centre - origins(m, d, m.dof_bodyid), d.cdof)))
-    forces = vec.spatial(vec.cross((contacts.pos - centre)[:, None], contacts.frame), contacts.frame)
+    motion = materialize(
+        vec.spatial(turn, vec.linear_at(centre - origins(m, d, m.dof_bodyid), d.cdof))
+    )
+    forces = vec.spatial(
+        vec.cross((contacts.pos - centre)[:, None], contacts.frame), contacts.frame
+    )
     torques = vec.spatial(contacts.frame, jnp.zeros_like(contacts.frame))[:, : dims - 3]
     wrenches = materialize(concatenate([forces, torques], 1))
 

@@ -22,7 +22,7 @@ class GeneralRows:
 
         rows = Data(**vars(d))
         run_mjx(m, rows, assemble, "efc_J", "efc_D", "efc_aref", "efc_frictionloss")
-        self.jacobian, self._stiffness, self.aref, self.loss = materialize(
+        self.jacobian, self.stiffness, self.aref, self.loss = materialize(
             (rows.efc_J, rows.efc_D, rows.efc_aref, rows.efc_frictionloss)
         )
         kind = np.repeat(["equality", "friction", "limit"], counts(m))[:, None]
@@ -34,8 +34,10 @@ class GeneralRows:
         return contract(self.jacobian, x, -2)
 
     def force(self, residual: Array) -> Array:
-        force = -self._stiffness * residual
-        return jnp.where(force <= self._low, self._low, jnp.where(force >= self._high, self._high, force))
+        force = -self.stiffness * residual
+        return jnp.where(
+            force <= self._low, self._low, jnp.where(force >= self._high, self._high, force)
+        )
 
     def add_to_newton_system(
         self, residual: Array, force: Array, hessian: Array

@@ -20,15 +20,19 @@ class JointLimits:
         damping, spring, hardness = soften(m, pos, solref, solimp)
         reached = limited(m)[joint, None] & (pos < 0)
         side = jnp.where(below < above, 1.0, -1.0)
-        self._side, self._stiffness, self.aref = materialize(
-            (side, jnp.where(reached, hardness / m.dof_invweight0, 0), -damping * side * d.qvel - spring)
+        self._side, self.stiffness, self.aref = materialize(
+            (
+                side,
+                jnp.where(reached, hardness / m.dof_invweight0, 0),
+                -damping * side * d.qvel - spring,
+            )
         )
 
     def project(self, x: Array) -> Array:
         return self._side * x
 
     def force(self, residual: Array) -> Array:
-        return jnp.where(residual < 0, -self._stiffness * residual, 0)
+        return jnp.where(residual < 0, -self.stiffness * residual, 0)
 
     def add_to_newton_system(
         self, residual: Array, force: Array, hessian: Array

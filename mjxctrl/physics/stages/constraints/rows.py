@@ -14,7 +14,8 @@ from mjxctrl.physics.stages.lanes import Array, Model, numpy_for
 class Rows(Protocol):
     """Rows with a Jacobian J, whose force is a function of the residual J qacc - aref."""
 
-    aref: Array
+    aref: Array  # (rows, L), or (slots, axes, L) for contacts.
+    stiffness: Array  # Force a unit of residual, in magnitude: (rows, L) or (slots, L).
 
     def project(self, x: Array) -> Array:
         """J x."""
@@ -33,7 +34,9 @@ def respond(rows: Rows, residual: Array, change: Array) -> tuple[Array, Array]:
     return jax.jvp(rows.force, (residual,), (change,))
 
 
-def soften(m: Model, pos: Array, solref: list[Array], solimp: list[Array]) -> tuple[Array, Array, Array]:
+def soften(
+    m: Model, pos: Array, solref: list[Array], solimp: list[Array]
+) -> tuple[Array, Array, Array]:
     """For rows violated by `pos`: aref = -damping * velocity - spring, D = hardness / invweight.
 
     Returns:
@@ -46,7 +49,10 @@ def soften(m: Model, pos: Array, solref: list[Array], solimp: list[Array]) -> tu
     if isinstance(power, np.ndarray) and (power == 2).all():
         power = 2  # A product, and not a call of pow.
     x = jnp.minimum(jnp.abs(pos) / xp.maximum(width, vec.TINY), 1)
-    rising, falling = middle * (x / middle) ** power, (1 - middle) * ((1 - x) / (1 - middle)) ** power
+    rising, falling = (
+        middle * (x / middle) ** power,
+        (1 - middle) * ((1 - x) / (1 - middle)) ** power,
+    )
     impedance = low + (high - low) * jnp.where(x < middle, rising, 1 - falling)
     impedance = jnp.where(width <= vec.TINY, (low + high) / 2, impedance)
 

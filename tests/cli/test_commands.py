@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+import mjxctrl
+from mjxctrl.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return (stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+def test_list(run):
+    assert json.loads(run("list --json")[1]) == {"tasks": list(mjxctrl.names())}
+    assert [x.split()[0] for x in run("list extra")[1].splitlines()] == list(mjxctrl.names("extra"))
+
+
+def test_info(run):
+    info = json.loads(run("info walker/walk --json")[1])
+    assert info["observation"] == {"orientations": [14], "height": [], "velocity": [9]}
+    assert (info["action"]["shape"], info["episode_length"]) == ([6], 1000)
+    assert "collisions: mjxctrl" in run("info walker/walk")[1]
+
+
+def test_rollout_depends_on_the_seed_and_hardly_on_the_backend(run):
+    def mean_return(options):
+        status, out, _ = run(f"rollout cartpole/balance --envs 8 --json {options}")
+        result = json.loads(out)
+        assert status == 0
+        assert min(result["steps_per_second"], result["compile_seconds"]) > 0
+        return result["mean_return"]
+
+    on_c = mean_return("--backend mujoco")
+    assert mean_return("--backend mujoco --seed 1") != on_c
+    assert mean_return("--backend mjx") == pytest.approx(on_c, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("rollout walker/wlak", "Did you mean 'walker/walk'"),
+        ("info walker/walk --backend mjz", "Did you mean 'mjx'"),
+        ("list benchmark", "Did you mean 'benchmarking'"),
+        ("rollout walker/walk --envs 0", "--envs"),
+        ("rollout walker/walk --envs 99999999999", "--envs"),
+        ("rollout", "Missing argument"),
+        ("rolout", "rollout"),
+    ],
+)
+def test_bad_input_is_one_line(run, line, message):
+    status, out, err = run(line)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err

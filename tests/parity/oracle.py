@@ -1,0 +1,78 @@
+"""dm_control as the source of truth, and our error against it."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from dm_control import suite
+
+import mjxctrl
+from tests.support import BATCH, batched, flatten, relative_error, stack, take
+
+
+def load(name, seed=0):
+    return suite.load(*name.split("/"), task_kwargs={"random": seed})
+
+
+def random_action(env, rng):
+    spec = env.action_spec()
+    action = rng.uniform(np.maximum(spec.minimum, -1), np.minimum(spec.maximum, 1))
+    return action.astype(np.float32)  # The same number in either precision.
+
+
+def outcome(timestep):
+    """dm_control's observation and reward as one vector."""
+    return np.hstack([*map(np.ravel, timestep.observation.values()), timestep.reward or 0])
+
+
+def outcomes(timesteps):
+    """The same for a batch of ours."""
+    return np.column_stack([flatten(timesteps.observation), timesteps.reward])
+
+
+class Transitions(NamedTuple):
+    states: mjxctrl.State  # On the mujoco backend, in float64.
+    actions: np.ndarray
+    outcomes: np.ndarray
+    contacts: np.ndarray
+
+
+@functools.lru_cache(2)
+def transitions(name, count=2 * BATCH):
+    """Steps from the middle of dm_control's own episodes."""
+    theirs, ours, rng = load(name), mjxctrl.load(name, backend="mujoco"), np.random.default_rng(0)
+    samples = []
+    for i in range(count):
+        if i % 16 == 0:
+            theirs.reset()
+        for _ in range(rng.integers(1, 30)):
+            theirs.step(random_action(theirs, rng))
+        with jax.enable_x64():
+            state, _ = ours.from_mujoco(theirs.physics.model.ptr, theirs.physics.data.ptr)
+        action, contacts = random_action(theirs, rng), theirs.physics.data.ncon
+        samples.append((state, action, outcome(theirs.step(action)), contacts))
+    return Transitions(*stack(samples))
+
+
+def step_errors(name, backend):
+    """Our error in each of `transitions(name)`, at JAX's current precision."""
+    states, actions, expected, _ = transitions(name)
+    env = batched(name, backend).env
+    if backend != "mujoco":
+        states = states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))
+    if jax.config.jax_enable_x64:
+        # The physics is compiled by itself, once for all the tasks of a model.
+        physics = states.physics.replace(
+            data=states.physics.data.replace(ctrl=actions.astype(float))
+        )
+        _, timesteps = jax.jit(jax.vmap(env._conclude))(states, _advance(physics, env._substeps))
+        return relative_error(outcomes(timesteps), expected)
+    chunks = np.arange(len(actions)).reshape(-1, BATCH)
+    results = [batched(name, backend).step(take(states, i), actions[i])[1] for i in chunks]
+    return relative_error(np.vstack([outcomes(x) for x in results]), expected)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _advance(physics, substeps):
+    return physics.step(substeps)

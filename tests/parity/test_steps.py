@@ -1,0 +1,56 @@
+import jax
+import numpy as np
+import pytest
+
+import mjxctrl
+from tests.parity import oracle
+from tests.support import every_task, relative_error
+
+TASKS = every_task("mujoco") + every_task("mjx")
+
+
+@pytest.mark.parametrize(("name", "backend"), TASKS)
+def test_one_step_in_float64(name, backend, float64):
+    assert np.quantile(oracle.step_errors(name, backend), 0.95) < 1e-6
+
+
+@pytest.mark.parametrize(("name", "backend"), TASKS)
+def test_one_step_in_float32(name, backend):
+    errors = oracle.step_errors(name, backend)
+    assert np.median(errors) < 1e-4
+    assert np.quantile(errors, 0.95) < 1e-2
+
+
+@pytest.mark.parametrize("name", ["cheetah/run", "hopper/hop", "humanoid/run", "walker/walk"])
+def test_the_compared_states_have_contacts(name):
+    assert (oracle.transitions(name).contacts > 0).mean() > 0.5
+
+
+@pytest.mark.parametrize("name", mjxctrl.names())
+def test_a_whole_episode_on_the_mujoco_backend(name, float64):
+    ours, theirs, rng = (
+        mjxctrl.load(name, backend="mujoco"),
+        oracle.load(name),
+        np.random.default_rng(1),
+    )
+    theirs.reset()
+    state, _ = ours.from_mujoco(theirs.physics.model.ptr, theirs.physics.data.ptr)
+    actions = np.array([oracle.random_action(theirs, rng) for _ in range(1000)])
+    expected = [theirs.step(action) for action in actions]
+    _, timesteps = jax.lax.scan(ours.step, state, actions)
+    assert (
+        relative_error(oracle.outcomes(timesteps), list(map(oracle.outcome, expected))).max() < 1e-9
+    )
+    np.testing.assert_array_equal(timesteps.step_type, [x.step_type for x in expected])
+    np.testing.assert_array_equal(timesteps.discount, [x.discount for x in expected])
+
+
+def test_float32_does_not_drift_on_the_mujoco_backend():
+    ours, theirs = mjxctrl.load("walker/walk", backend="mujoco"), oracle.load("walker/walk")
+    theirs.reset()
+    state, _ = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
+    actions = np.random.default_rng(0).uniform(-1, 1, (1000, 6)).astype(np.float32)
+    for action in actions:
+        theirs.step(action)
+    state, _ = jax.lax.scan(ours.step, state, actions)
+    np.testing.assert_array_equal(ours.to_mujoco(state)[1].qpos, theirs.physics.data.qpos)

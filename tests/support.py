@@ -1,0 +1,94 @@
+"""Helpers that several test modules share."""
+
+import dataclasses
+import functools
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+
+import mjxctrl
+
+BATCH = 64
+
+QUICK_ON_MJX = ("cartpole/swingup", "reacher/hard", "hopper/hop", "humanoid/run")
+"""The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
+
+
+def every_task(backend):
+    """Parameters (name, backend), marked for the sweep where compiling would take too long."""
+    return [
+        pytest.param(
+            name,
+            backend,
+            marks=pytest.mark.sweep if backend == "mjx" and name not in QUICK_ON_MJX else (),
+        )
+        for name in mjxctrl.names()
+    ]
+
+
+class Batched:
+    """An environment's jitted batch functions, with a count of how often `step` was traced."""
+
+    def __init__(self, env):
+        self.env, self.traces = env, 0
+        self._reset = jax.jit(jax.vmap(env.reset))
+        self.step = jax.jit(self._step)
+
+    def reset(self, seed, count=BATCH):
+        return self._reset(jax.random.split(jax.random.key(seed), count))
+
+    def actions(self, rng, count=BATCH):
+        spec = self.env.action_spec()
+        low, high = np.maximum(spec.minimum, -1), np.minimum(spec.maximum, 1)
+        return rng.uniform(low, high, (count, *spec.shape)).astype(spec.dtype)
+
+    def _step(self, states, actions):
+        self.traces += 1
+        return jax.vmap(self.env.step)(states, actions)
+
+
+@functools.lru_cache(4)
+def batched(name, backend):
+    return Batched(mjxctrl.load(name, backend=backend))
+
+
+@dataclasses.dataclass(frozen=True)
+class XmlTask(mjxctrl.Task):
+    """Any model as a task."""
+
+    xml: str
+
+    def build(self):
+        return mujoco.MjSpec.from_string(self.xml)
+
+    def observe(self, physics):
+        return {"qpos": physics.data.qpos}
+
+    def reward(self, physics):
+        return physics.data.qpos[0]
+
+
+def relative_error(actual, expected):
+    """For each entry of the first axis, the largest |a - b| / (1 + |b|)."""
+    actual, expected = np.asarray(actual, float), np.asarray(expected, float)
+    error = np.abs(actual - expected) / (1 + np.abs(expected))
+    return error.reshape(len(error), -1).max(1, initial=0)
+
+
+def flatten(observation):
+    """A batch of observations as one row each."""
+    return np.hstack([np.reshape(x, (len(x), -1)) for x in observation.values()])
+
+
+def stack(trees):
+    return jax.tree.map(lambda *xs: np.stack(xs), *trees)
+
+
+def take(tree, index):
+    return jax.tree.map(lambda x: np.asarray(x)[index], tree)
+
+
+def assert_same(a, b):
+    jax.tree.map(np.testing.assert_array_equal, a, b)
