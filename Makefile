@@ -9,7 +9,7 @@ demo: $(VENV)/.product
 	$(BIN)/mjxctrl rollout walker/walk --envs 1024
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -18,7 +18,7 @@ lint: $(VENV)/.tools
 	$(BIN)/lint-imports
 
 sweep: $(VENV)/.tools
-	$(BIN)/pytest -n 2 --dist worksteal -m sweep
+	$(BIN)/pytest -n 2 --dist loadgroup -m sweep
 
 benchmark: $(VENV)/.tools
 	$(BIN)/python benchmarks/speed.py

@@ -77,5 +77,5 @@ def _find(name: str) -> tuple[Domain, str]:
 def _configure(name: str, task: Any, arguments: dict[str, Any]) -> Task:
     accepted = [field.name for field in dataclasses.fields(task)]
     for argument in arguments.keys() - accepted:
-        raise unknown(f"argument of {name}", argument, [*accepted, *load.__kwdefaults__])
+        raise unknown(f"argument of {name}", argument, [*accepted, *(load.__kwdefaults__ or ())])
     return dataclasses.replace(task, **arguments)

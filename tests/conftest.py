@@ -4,6 +4,8 @@ from pathlib import Path
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".cache/jax"))
 
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # Compiles sooner.
+
 import hypothesis
 import jax
 import pytest
@@ -16,6 +18,18 @@ hypothesis.settings.load_profile("quick")
 def float64():
     with jax.enable_x64():
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Runs a task's tests in a row and a domain's in one process, so that they compile once."""
+
+    def task(item):
+        return (getattr(item, "callspec", None) and item.callspec.params.get("name")) or ""
+
+    items.sort(key=task)
+    for item in filter(task, items):
+        item.add_marker(pytest.mark.xdist_group(task(item).split("/")[0]))
 
 
 def pytest_runtest_teardown():

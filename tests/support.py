@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.env import _seed
+from mjxctrl.physics.physics import Physics
 
 BATCH = 64
 
@@ -31,13 +33,23 @@ def every_task(backend):
 class Batched:
     """An environment's jitted batch functions, with a count of how often `step` was traced."""
 
-    def __init__(self, env):
+    def __init__(self, env, reset_by_stepping=False):
         self.env, self.traces = env, 0
+        # `step` holds all of `reset`, so starting from an ended state saves compiling it twice.
+        self._reset_by_stepping, self._ended = reset_by_stepping, jax.jit(jax.vmap(self._end))
         self._reset = jax.jit(jax.vmap(env.reset))
         self.step = jax.jit(self._step)
 
     def reset(self, seed, count=BATCH):
-        return self._reset(jax.random.split(jax.random.key(seed), count))
+        keys = jax.random.split(jax.random.key(seed), count)
+        if not self._reset_by_stepping:
+            return self._reset(keys)
+        return self.step(self._ended(keys), self.actions(np.random.default_rng(0), count))
+
+    def _end(self, key):
+        state = jax.tree.map(jax.numpy.zeros_like, jax.eval_shape(self.env.reset, key)[0])
+        physics = Physics._at_rest(self.env._backend)._overriding(self.env._episode_fields)
+        return state.replace(physics=physics, _ended=np.True_, _seed=_seed(key))
 
     def actions(self, rng, count=BATCH):
         spec = self.env.action_spec()
@@ -51,7 +63,9 @@ class Batched:
 
 @functools.lru_cache(4)
 def batched(name, backend):
-    return Batched(mjxctrl.load(name, backend=backend))
+    return Batched(
+        mjxctrl.load(name, backend=backend), backend == "mjx" and name not in QUICK_ON_MJX
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 
 from mjxctrl.rewards import tolerance
 
-SIGMOIDS = ["gaussian", "hyperbolic", "long_tail", "reciprocal", "cosine", "linear", "quadratic", "tanh_squared"]
+SIGMOIDS = [
+    "gaussian",
+    "hyperbolic",
+    "long_tail",
+    "reciprocal",
+    "cosine",
+    "linear",
+    "quadratic",
+    "tanh_squared",
+]
 
 
 @pytest.mark.parametrize("sigmoid", SIGMOIDS)

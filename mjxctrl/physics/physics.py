@@ -42,7 +42,7 @@ class Physics:
     @classmethod
     def _at_rest(cls, backend: Backend) -> Physics:
         """The compiled model in its reference pose."""
-        fields = jax.tree.map(jnp.asarray, backend.reference_fields)
+        fields = jax.tree.map(lambda x: jnp.asarray(x.copy()), backend.reference_fields)
         private = jax.tree.map(jnp.asarray, backend.private_fields(mujoco.MjData(backend.mj_model)))
         return cls(backend.to_mjx_data(fields), jnp.int32(0), {}, private, backend)
 

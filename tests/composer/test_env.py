@@ -159,7 +159,7 @@ def test_misuse_is_explained():
     for action in (0.0, np.zeros(1), np.zeros((1, 6))):
         with pytest.raises(ValueError, match=r"must have shape \(6,\)"):
             env.step(state, action)
-    with pytest.raises(ValueError, match="state, timestep = env.reset"):
+    with pytest.raises(ValueError, match=r"state, timestep = env\.reset"):
         env.step((state, timestep), np.zeros(6))
     with pytest.raises(ValueError, match=r"jax.vmap\(env.step\)"):
         env.step(jax.tree.map(lambda x: x[None], state), np.zeros((1, 6)))

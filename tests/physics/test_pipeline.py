@@ -25,12 +25,16 @@ def creature(option="", floor="", extra=""):
         <body name="trunk" pos="0 0 0.15"><freejoint/>
           <geom type="capsule" size="0.08 0.2" condim="4"/><site name="chest" size="0.2"/>
           <body name="limb" pos="0.2 0 0">
-            <joint name="socket" type="ball" pos="-0.05 0 0" range="0 40" damping="0.2" stiffness="1"/>
-            <geom size="0.07" condim="6" priority="1" friction="0.5 0.02 0.01" solref="-2000 -60"/>
+            <joint name="socket" type="ball" pos="-0.05 0 0" range="0 40"
+              damping="0.2" stiffness="1"/>
+            <geom size="0.07" condim="6" priority="1" friction="0.5 0.02 0.01"
+              solref="-2000 -60"/>
             <body name="tip" pos="0.2 0 0" gravcomp="0.5">
-              <joint name="reach" type="slide" axis="1 1 0" range="-0.1 0.1" margin="0.03" armature="0.1"/>
+              <joint name="reach" type="slide" axis="1 1 0" range="-0.1 0.1"
+                margin="0.03" armature="0.1"/>
               <joint name="twist" pos="0 0.1 0" ref="20" range="-60 60" frictionloss="0.05"/>
-              <geom type="capsule" size="0.05 0.1" condim="1" margin="0.01" solimp="0.8 0.9 0.02 0.3 3"/>
+              <geom type="capsule" size="0.05 0.1" condim="1" margin="0.01"
+                solimp="0.8 0.9 0.02 0.3 3"/>
               <site name="pad" type="box" size="0.06 0.06 0.1" pos="0 0 0.05"/>
             </body>
           </body>
@@ -45,7 +49,8 @@ def creature(option="", floor="", extra=""):
       </actuator>
       <sensor>
         <touch site="pad"/><touch site="chest" cutoff="50"/><accelerometer site="pad"/>
-        <force site="pad"/><torque site="pad"/><subtreelinvel body="limb"/><subtreeangmom body="trunk"/>
+        <force site="pad"/><torque site="pad"/>
+        <subtreelinvel body="limb"/><subtreeangmom body="trunk"/>
         <gyro site="bob"/><framepos objtype="site" objname="pad"/><tendonvel tendon="link"/>
       </sensor>{extra}
     </mujoco>"""
@@ -116,7 +121,8 @@ def test_stock_mjx_is_the_same_physics(float64):
 
 def test_a_full_contact_buffer_raises_a_flag():
     xml = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>
-      <body pos="0 0 0.09"><joint type="slide"/><geom type="capsule" size="0.1 0.3" zaxis="1 0 0"/></body>
+      <body pos="0 0 0.09"><joint type="slide"/>
+        <geom type="capsule" size="0.1 0.3" zaxis="1 0 0"/></body>
     </worldbody></mujoco>"""
     env = mjxctrl.Env(XmlTask(xml), contact_slots=1)
     state, timestep = env.step(env.reset(jax.random.key(0))[0], np.zeros(0))

@@ -116,7 +116,7 @@ class NativeBackend(Backend):
         state: np.ndarray,
         given: Fields,
         wanted: tuple[str, ...],
-    ) -> list[np.ndarray]:
+    ) -> list[Any]:
         for name, values in _unpack(state, self._like(INPUTS)).items():
             batch.bind(name)[...] = values
         for name in given.keys() - INPUTS:

@@ -7,10 +7,10 @@ from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materiali
 
 
 def tendons(m: Model, d: Data) -> None:
+    d.ten_J = jnp.zeros((m.ntendon, *d.qvel.shape))
+    d.ten_length = d.ten_J[:, 0]
     if m.ntendon:
         run_mjx(m, d, mjx.tendon, "ten_length", "ten_J")
-    else:
-        d.ten_length, d.ten_J = d.qvel[:0], jnp.zeros((0, *d.qvel.shape))
     d.ten_velocity = contract(d.ten_J, d.qvel, -2)
 
 

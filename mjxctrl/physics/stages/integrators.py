@@ -80,13 +80,13 @@ def displace(m: Model, qpos: Array, travel: Array) -> Array:
     quats, spins = m.tree.quat_indices
     plain_q, plain_v = np.delete(np.arange(m.nq), quats), np.delete(np.arange(m.nv), spins)
     turn = vec.quat_about(vec.unit(travel[spins]), vec.norm(travel[spins]))
-    turned = vec.quat_product(vec.unit(qpos[quats], vec.NO_ROTATION), turn)
+    turned = vec.quat_product(vec.unit(qpos[quats]), turn)
     moved = jnp.concatenate([qpos[plain_q] + travel[plain_v], jax.lax.collapse(turned, 0, 2)])
     return moved[np.argsort(np.append(plain_q, quats))]
 
 
 def _rate_of_travel(m: Model, travel: Array, qvel: Array) -> Array:
-    """How fast `travel` grows at velocity `qvel`. Munthe-Kaas's term keeps rotations fourth order."""
+    """How fast `travel` grows at `qvel`. Munthe-Kaas's term keeps rotations fourth order."""
     if not m.tree.has_quat.any():
         return qvel
     spins = m.tree.quat_indices[1]

@@ -40,7 +40,7 @@ def _body_offsets(m: Model, d: Data) -> tuple[Array, Array]:
     if not m.nmocap:
         return m.body_pos, m.body_quat
     is_mocap = (m.body_mocapid >= 0)[:, None]
-    mocap_quat = vec.unit(d.mocap_quat, vec.NO_ROTATION)
+    mocap_quat = vec.unit(d.mocap_quat)
     return (
         vec.choose(is_mocap, d.mocap_pos[m.body_mocapid], m.body_pos),
         vec.choose(is_mocap, mocap_quat[m.body_mocapid], m.body_quat),
@@ -52,7 +52,7 @@ def _joint_motions(m: Model, d: Data) -> tuple[Array, Array]:
     tree, travel = m.tree, (d.qpos - m.qpos0)[m.jnt_qposadr]
     quat = vec.quat_about(m.jnt_axis, travel * tree.is_hinge[:, None])
     if tree.has_quat.any():
-        stored = vec.unit(d.qpos[tree.quat_indices[0]], vec.NO_ROTATION)
+        stored = vec.unit(d.qpos[tree.quat_indices[0]])
         quat = vec.choose(tree.has_quat[:, None], stored[np.cumsum(tree.has_quat) - 1], quat)
     quat = materialize(quat)
     pos = m.jnt_pos - vec.rotate(quat, m.jnt_pos)

@@ -1,4 +1,4 @@
-"""Sensors. Ours are those that need the packed contacts or a pass over the tree; the rest, MJX's."""
+"""Sensors. Those that need the contacts or a pass over the tree are ours, and the rest MJX's."""
 
 from collections.abc import Callable
 

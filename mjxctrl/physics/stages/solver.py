@@ -26,7 +26,7 @@ class _Iterate(NamedTuple):
 def solve(
     mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]
 ) -> tuple[Array, list[Array]]:
-    """The acceleration at which the smooth `force` and the groups' forces balance, and the latter."""
+    """The acceleration that balances the smooth `force` with the groups' forces, and those."""
     if not groups:
         return linalg.solve(mass, force), []
 

@@ -11,7 +11,8 @@ import numpy as np
 from mjxctrl.physics.stages.lanes import Array, concatenate, stack
 
 TINY = 1e-15
-X, Y, Z = np.eye(3)[..., None]
+# In float32 because JAX remembers how it converted a float64 array, even after x64 is switched.
+X, Y, Z = np.eye(3, dtype=np.float32)[..., None]
 
 
 def parts(v: Array) -> list[Array]:
@@ -45,9 +46,9 @@ def norm(v: Array) -> Array:
     return jnp.sqrt(dot(v, v))
 
 
-def unit(v: Array, fallback: Array = X) -> Array:
-    """The direction of `v`, or `fallback` where it has none."""
-    length = norm(v)
+def unit(v: Array, fallback: Array = None) -> Array:
+    """The direction of `v`. Where it has none, `fallback`, by default the first axis."""
+    length, fallback = norm(v), np.eye(v.shape[-2], 1) if fallback is None else fallback
     return choose(length < TINY, fallback, scale(v, 1 / jnp.maximum(length, TINY)))
 
 
@@ -65,9 +66,6 @@ def unapply(matrix: Array, v: Array) -> Array:
     """Into the frame whose axes are the matrix's columns."""
     x, y, z = (scale(matrix[..., i, :, :], part) for i, part in enumerate(parts(v)))
     return x + y + z
-
-
-NO_ROTATION = np.eye(4)[0][:, None]
 
 
 def quat_product(p: Array, q: Array) -> Array:

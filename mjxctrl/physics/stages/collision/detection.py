@@ -121,8 +121,8 @@ class Detector:
 
 
 def _geoms(m: Model, d: Data, ids: Array) -> Geom:
-    pose = materialize((pick(d.geom_xpos, ids), pick(d.geom_xmat, ids)))
-    return Geom(pick(m.geom_type[:, None], ids), *pose, pick(m.geom_size, ids))
+    pos, mat = materialize((pick(d.geom_xpos, ids), pick(d.geom_xmat, ids)))
+    return Geom(pick(m.geom_type[:, None], ids), pos, mat, pick(m.geom_size, ids))
 
 
 def _append(packed: tuple[Array, Array], rows: Array, keep: Array) -> tuple[Array, Array]:

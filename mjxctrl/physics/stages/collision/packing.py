@@ -22,7 +22,7 @@ def count(words: Array) -> Array:
 
 
 def nth_set(words: Array, n: Array) -> Array:
-    """The index of each lane's n-th set flag, from 0, for n of shape (k, L); junk if it has none."""
+    """The index of each lane's n-th set flag, from 0, for n of shape (k, L). Junk if none."""
     word, start, skip, before = words[0], jnp.int32(0), n, _ones(words[0])
     for i in range(1, len(words)):
         reached = n >= before

@@ -27,7 +27,7 @@ from mjxctrl.physics.stages.lanes import (
 
 
 class ContactRows:
-    """For each of K slots, a row for each axis of its frame: 3, or up to 6 with the turning ones."""
+    """For each of K slots, a row for each axis of its frame: 3, or up to 6 with turning."""
 
     def __init__(self, m: Model, d: Data, pairs: Pairs, contacts: Contacts):
         self.contacts, dims = contacts, max(3, pairs.condim.max())
