@@ -1,15 +1,13 @@
 """dm_control's tasks as pure JAX functions."""
 
-import contextlib
-import io
+from mjxctrl import _engines  # noqa: F401
 
-with contextlib.redirect_stdout(io.StringIO()):
-    import mujoco.mjx  # noqa: F401  It prints two lines if Warp is not installed.
-
-from mjxctrl import rewards
+# isort: split
+from mjxctrl import adapters, gymnasium_ids, rewards, wrappers
 from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.rollout import rollout
 from mjxctrl.composer.task import Task
+from mjxctrl.errors import PhysicsError
 from mjxctrl.physics.physics import Physics
 from mjxctrl.registry import load, names
 from mjxctrl.timestep import Status, TimeStep
@@ -17,12 +15,17 @@ from mjxctrl.timestep import Status, TimeStep
 __all__ = [
     "Env",
     "Physics",
+    "PhysicsError",
     "State",
     "Status",
     "Task",
     "TimeStep",
+    "adapters",
     "load",
     "names",
     "rewards",
     "rollout",
+    "wrappers",
 ]
+
+gymnasium_ids.register()

@@ -1,4 +1,4 @@
-"""The errors that mjxctrl raises for bad input."""
+"""The errors that mjxctrl raises."""
 
 import difflib
 import numbers
@@ -17,6 +17,14 @@ class UnknownNameError(UsageError, KeyError):
 
 class UnknownFieldError(UsageError, AttributeError):
     """A model or data field that does not exist or is not computed."""
+
+
+class RenderingError(UsageError, RuntimeError):
+    """There is no OpenGL, or no display, to draw with."""
+
+
+class PhysicsError(RuntimeError):
+    """A stateful simulation was given a non-finite action, or diverged."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:

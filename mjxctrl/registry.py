@@ -35,6 +35,12 @@ def tags(name: str) -> tuple[str, ...]:
     return "suite", "extra" if task in domain.extra else "benchmarking"
 
 
+def task(name: str) -> Task:
+    """The task with its default arguments."""
+    domain, task = _find(name)
+    return domain.tasks[task]
+
+
 def load(
     name: str,
     *,

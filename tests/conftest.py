@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-os.environ.setdefault("MUJOCO_GL", "disable")
+os.environ.setdefault("MUJOCO_GL", "osmesa")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".cache/jax"))
 
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # Compiles sooner.

@@ -78,6 +78,16 @@ def test_the_readmes_make_targets_exist(arguments):
     subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
 
 
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
+def test_the_examples_run(example, tmp_path):
+    assert python(example, cwd=tmp_path).stdout
+
+
+def test_the_adapter_benchmark_runs():
+    options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --json".split()
+    assert min(json.loads(python("benchmarks/adapters.py", *options).stdout).values()) > 0
+
+
 def test_the_benchmark_runs():
     options = ["pendulum/swingup", "--envs", "2", "--steps", "2", "--turns", "1", "--json"]
     rates = json.loads(python("benchmarks/speed.py", *options).stdout)["pendulum/swingup"]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mjxctrl.cli import info, listing, rollout
+from mjxctrl.cli import info, listing, rollout, view
 from mjxctrl.errors import UsageError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 app.command("list")(listing.command)
 app.command("info")(info.command)
 app.command("rollout")(rollout.command)
+app.command("view")(view.command)
 
 
 def main(arguments: list[str] | None = None) -> None:

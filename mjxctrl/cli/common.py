@@ -13,7 +13,12 @@ from rich.table import Table
 TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
 Backend = Annotated[str, typer.Option(help="mjx, or mujoco for C MuJoCo.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts and the actions.")]
+Camera = Annotated[str | None, typer.Option(help="A camera's name or index; -1 is the free one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def parse_camera(camera: str | None) -> int | str | None:
+    return int(camera) if camera and camera.removeprefix("-").isdecimal() else camera
 
 
 def print_json(record: Mapping[str, Any]) -> None:

@@ -1,7 +1,9 @@
 """`mjxctrl rollout`."""
 
+import contextlib
 import functools
 import time
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import jax
@@ -13,6 +15,7 @@ from rich.progress import track
 
 from mjxctrl import registry
 from mjxctrl.cli import common
+from mjxctrl.cli.video import Film
 from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.rollout import random_action
 from mjxctrl.timestep import Status
@@ -37,6 +40,10 @@ def command(
     envs: Annotated[int, typer.Option(min=1, max=_MOST_ENVS, help="Environments at once.")] = 1024,
     seed: common.Seed = 0,
     backend: common.Backend = "mjx",
+    video_path: Annotated[
+        Path | None, typer.Option("--video", help="Film the first environment: an .mp4 or a .gif.")
+    ] = None,
+    camera: common.Camera = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Run one episode of uniform random actions in many environments."""
@@ -44,6 +51,11 @@ def command(
     env, console = registry.load(task, backend=backend), Console(stderr=True)
     length = env.episode_length or _STEPS_WITHOUT_LIMIT
     keys = jax.random.split(jax.random.key(seed), envs)
+
+    stride, film = _STEPS_A_CALL, None
+    if video_path:
+        film = Film(env, video_path, common.parse_camera(camera))
+        stride = film.steps_a_frame
 
     started = time.perf_counter()
     with console.status(f"Compiling {task}"):
@@ -53,10 +65,15 @@ def command(
     compile_seconds = time.perf_counter() - started
 
     episodes = jax.block_until_ready(begin(keys))
-    started = time.perf_counter()
-    for done in track(range(0, length, _STEPS_A_CALL), "Stepping", console=console, transient=True):
-        episodes = jax.block_until_ready(compiled(episodes, min(_STEPS_A_CALL, length - done)))
-    rate = envs * length / (time.perf_counter() - started)
+    seconds = 0.0
+    with film or contextlib.nullcontext():
+        for done in track(range(0, length, stride), "Stepping", console=console, transient=True):
+            if film:
+                film.add(jax.tree.map(lambda x: np.array(x[0]), episodes.state))
+            started = time.perf_counter()
+            episodes = jax.block_until_ready(compiled(episodes, min(stride, length - done)))
+            seconds += time.perf_counter() - started
+    rate = envs * length / seconds
 
     returns, status = np.asarray(episodes.total_reward, float), np.asarray(episodes.status)
     flags = {str(f.name): int(n) for f in Status if (n := np.count_nonzero(status & int(f)))}

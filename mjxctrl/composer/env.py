@@ -23,6 +23,7 @@ from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.rendering import Renderer, show_reward
 from mjxctrl.timestep import Status, TimeStep
 
 FATAL = Status.BAD_ACTION | Status.DIVERGED
@@ -45,6 +46,7 @@ class State:
     steps: jax.Array
     _ended: jax.Array
     _seed: jax.Array  # Key data, from which the next episode is drawn.
+    _memories: tuple[Any, ...] = ()  # One for each wrapper, innermost first.
 
     @property
     def status(self) -> jax.Array:
@@ -88,9 +90,8 @@ class Env:
         self.control_timestep: float = self._substeps * model.opt.timestep
         self._flat_observation = flat_observation
         self._backend = make_backend(backend, model, tuned=tuned, contact_slots=contact_slots)
-        self._jitted_reset = jax.jit(self._reset)
-        self._jitted_step = jax.jit(self._step)
-        self._jitted_begin = jax.jit(self._begin)
+        self._renderer = Renderer()
+        self._compile()
 
     @property
     def backend(self) -> str:
@@ -124,10 +125,37 @@ class Env:
         After a LAST step, ignores the action and returns FIRST of a new episode.
         """
         self._check_state(state)
-        action, expected = jnp.asarray(action), (self._backend.mj_model.nu,)
-        if action.shape != expected:
-            raise UsageError(f"The action must have shape {expected}; got shape {action.shape}.")
+        action = jnp.asarray(action)
+        self._check_action(action)
         return self._jitted_step(state, action)
+
+    def render(
+        self,
+        state: State,
+        camera: int | str | None = None,
+        height: int = 240,
+        width: int = 320,
+        *,
+        depth: bool = False,
+        segmentation: bool = False,
+        visualize_reward: bool = False,
+    ) -> np.ndarray:
+        """An image from C MuJoCo's renderer: RGB, (height, width, 3) uint8. Not for use under jit.
+
+        Args:
+          state: One environment's state.
+          camera: A name or index; -1 is the free camera. The default is the model's first.
+          height: In pixels.
+          width: In pixels.
+          depth: Gives metres from the camera instead, (height, width) float32.
+          segmentation: Gives each pixel's object id and `mjtObj` type instead, (height, width, 2)
+            int32, and -1 for the sky.
+          visualize_reward: Lets the colours follow the reward.
+        """
+        model, data = self.to_mujoco(state)
+        if visualize_reward:
+            show_reward(model, float(self._jitted_reward(state.physics)))
+        return self._renderer.render(model, data, camera, height, width, depth, segmentation)
 
     def to_mujoco(self, state: State) -> tuple[mujoco.MjModel, mujoco.MjData]:
         """Plain MuJoCo copies of this episode's model and of this moment."""
@@ -152,6 +180,16 @@ class Env:
             lambda: self.task.initialize(Physics._at_rest(self._backend), jax.random.key(0))
         )
         return frozenset(physics._overrides)
+
+    def _compile(self) -> None:
+        self._jitted_reset = jax.jit(self._reset)
+        self._jitted_step = jax.jit(self._step)
+        self._jitted_begin = jax.jit(self._begin)
+        self._jitted_reward = jax.jit(lambda physics: jnp.squeeze(self.task.reward(physics)))
+
+    def _check_action(self, action: jax.Array | np.ndarray) -> None:
+        if action.shape != (expected := (self._backend.mj_model.nu,)):
+            raise UsageError(f"The action must have shape {expected}; got shape {action.shape}.")
 
     def _check_state(self, state: State) -> None:
         if not isinstance(state, State):

@@ -17,13 +17,17 @@ _MJX_DATA_FIELDS = frozenset(field.name for field in mjx.Data.fields())
 
 def read_fields(data: mujoco.MjData, names: Iterable[str]) -> Fields:
     """Copies of these fields, in MJX's shapes and types."""
-    return {name: in_mjx_layout(name, np.array(getattr(data, name))) for name in names}
+    return {name: as_matrices(name, np.array(getattr(data, name))) for name in names}
 
 
-def in_mjx_layout(name: str, values: np.ndarray) -> np.ndarray:
-    if name.endswith("mat"):
-        return values.reshape(*values.shape[:-1], 3, 3)
-    return values.astype(bool) if name == "eq_active" else values
+def as_matrices(name: str, values: np.ndarray) -> np.ndarray:
+    """MJX's rotation matrices are 3 by 3, where C's are rows of 9."""
+    return values.reshape(*values.shape[:-1], 3, 3) if name.endswith("mat") else values
+
+
+def array_fields(struct: mujoco.MjModel | mujoco.MjData) -> frozenset[str]:
+    names = (name for name in dir(struct) if not name.startswith("_"))
+    return frozenset(name for name in names if isinstance(getattr(struct, name), np.ndarray))
 
 
 def restore_precision(rounded: np.ndarray, precise: np.ndarray) -> np.ndarray:

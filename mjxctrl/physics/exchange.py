@@ -1,5 +1,6 @@
 """Hands one moment of one episode to plain MuJoCo, and takes one back."""
 
+import copy
 from collections.abc import Iterable
 
 import jax
@@ -17,9 +18,21 @@ _LAYOUT = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "nmocap", 
 
 
 def to_mujoco(physics: Physics) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    backend = physics._backend
-    model = backend.to_mj_model(physics._overrides)
+    model = copy.copy(physics._backend.mj_model)
+    conversion.prepare_for_overrides(model, physics._overrides)
     data = mujoco.MjData(model)
+    load(physics, model, data, physics._overrides)
+    return model, data
+
+
+def load(
+    physics: Physics, model: mujoco.MjModel, data: mujoco.MjData, model_fields: Iterable[str]
+) -> None:
+    """Puts the moment in `physics` into `data`, and these of its fields into `model`."""
+    backend, physics = physics._backend, jax.device_get(physics)
+    for name in model_fields:
+        compiled = getattr(backend.mj_model, name)
+        getattr(model, name)[...] = conversion.restore_precision(physics._overrides[name], compiled)
     backend.load_state(
         {name: getattr(physics.data, name) for name in INPUTS} | physics._private, data
     )
@@ -27,11 +40,10 @@ def to_mujoco(physics: Physics) -> tuple[mujoco.MjModel, mujoco.MjData]:
     # These describe the last substep, which mj_forward cannot know.
     for name in FORCES:
         getattr(data, name)[...] = getattr(physics.data, name)
-    last_substep = np.repeat(
-        model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, model.sensor_dim
+    senses_force = model.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC)
+    np.copyto(
+        data.sensordata, physics.data.sensordata, where=np.repeat(senses_force, model.sensor_dim)
     )
-    np.copyto(data.sensordata, physics.data.sensordata, where=last_substep)
-    return model, data
 
 
 def from_mujoco(

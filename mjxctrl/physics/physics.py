@@ -159,6 +159,10 @@ class Physics:
         return Field(name, self._model_values(name), len(self._batch_shape), index, write)
 
     def _write_model(self, name: str, values: jax.Array) -> Physics:
-        self._backend.check_override(name)
+        if name not in self._backend.overridable:
+            raise UsageError(
+                f"{name} is part of the model's structure and cannot change between episodes. "
+                f"Set it in the task's build()."
+            )
         written = {name: values} | derived.following(self._backend.mj_model, name, values)
         return self.replace(_overrides=self._overrides | written)

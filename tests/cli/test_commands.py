@@ -1,8 +1,11 @@
+import functools
 import json
 
+import imageio.v2 as imageio
 import pytest
 
 import mjxctrl
+from mjxctrl import registry
 from mjxctrl.cli import main
 
 
@@ -50,6 +53,10 @@ def test_rollout_depends_on_the_seed_and_hardly_on_the_backend(run):
         ("rollout walker/walk --envs 0", "--envs"),
         ("rollout walker/walk --envs 99999999999", "--envs"),
         ("rollout", "Missing argument"),
+        ("rollout walker/walk --video out.txt", ".mp4 or .gif"),
+        ("rollout walker/walk --video no/such/folder.mp4", "folder that exists"),
+        ("rollout walker/walk --video out.mp4 --camera sid", "Did you mean 'side'"),
+        ("view walker/walk --policy no.such:thing", "module:function"),
         ("rolout", "rollout"),
     ],
 )
@@ -57,3 +64,14 @@ def test_bad_input_is_one_line(run, line, message):
     status, out, err = run(line)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+@pytest.mark.parametrize("file", ["out.mp4", "out.GIF"])
+def test_video(run, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "load", functools.partial(registry.load, time_limit=0.4))
+    status, *_ = run(
+        f"rollout pendulum/swingup --envs 2 --backend mujoco --video {tmp_path / file}"
+    )
+    frames = imageio.mimread(tmp_path / file)
+    assert (status, len(frames), frames[0].shape[:2]) == (0, 10, (240, 320))
+    assert (frames[0] != frames[-1]).any()

@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -10,37 +8,8 @@ import mjxctrl
 from mjxctrl import Status
 from mjxctrl.composer.initializers import random_joints, resample
 from mjxctrl.composer.resets import where_needed
-from tests.support import XmlTask, assert_same, take
-
-SLIDER = """
-<mujoco><option timestep="0.01" gravity="0 0 0"/><worldbody>
-  <site name="goal" pos="0 0 1"/>
-  <body name="cart"><joint name="rail" type="slide" range="-9 9"/><geom size="0.1" mass="1"/></body>
-</worldbody><actuator><motor joint="rail"/></actuator></mujoco>
-"""
-KEY, PUSH = jax.random.key(0), np.ones(1, np.float32)
-both_backends = pytest.mark.parametrize("backend", ["mujoco", "mjx"])
-
-
-@dataclasses.dataclass(frozen=True)
-class Slide(XmlTask):
-    xml: str = SLIDER
-
-    def initialize(self, physics, key):
-        return physics.named.model.site_pos.at["goal", "x"].set(jax.random.uniform(key))
-
-    def observe(self, physics):
-        return {"z": physics.data.qpos, "goal": physics.named.data.site_xpos["goal", "x"]}
-
-    def terminated(self, physics):
-        return physics.data.qvel[0] > 0.25
-
-    def metrics(self, physics):
-        return {"speed": physics.data.qvel[0]}
-
-
-def slider(backend="mujoco", task=None, **options):
-    return mjxctrl.Env(task or Slide(), control_timestep=0.1, backend=backend, **options)
+from tests.slider import KEY, PUSH, SLIDER, Slide, both_backends, slider
+from tests.support import assert_same, take
 
 
 @both_backends

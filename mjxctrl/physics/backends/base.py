@@ -1,7 +1,6 @@
 """What every engine offers, and the compiled model that it runs."""
 
 import abc
-import copy
 import functools
 import hashlib
 from collections.abc import Hashable
@@ -14,7 +13,6 @@ import numpy as np
 from mujoco import mjx
 from mujoco.batch import MODEL_FIELDS
 
-from mjxctrl.errors import UsageError
 from mjxctrl.physics import conversion
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
 from mjxctrl.physics.indexing import Index
@@ -72,20 +70,16 @@ class Backend(abc.ABC):
         for name in INPUTS:
             setattr(mj_data, name, np.asarray(inputs[name]))
 
-    def check_override(self, name: str) -> None:
-        """Raises unless an episode may write this model field."""
-        is_real = getattr(self.mj_model, name).dtype.kind == "f"
-        if not (is_real and (name in MODEL_FIELDS or name == "hfield_data")):
-            raise UsageError(
-                f"{name} is part of the model's structure and cannot change between episodes. "
-                f"Set it in the task's build()."
-            )
-
     @functools.cached_property
     def model_arrays(self) -> frozenset[str]:
         """The names of the model's array fields."""
-        names = (name for name in dir(self.mj_model) if not name.startswith("_"))
-        return frozenset(n for n in names if isinstance(getattr(self.mj_model, n), np.ndarray))
+        return conversion.array_fields(self.mj_model)
+
+    @functools.cached_property
+    def overridable(self) -> frozenset[str]:
+        """The model fields that an episode may write: real numbers, and of assets only terrain."""
+        per_simulation = self.model_arrays & (MODEL_FIELDS | {"hfield_data"})
+        return frozenset(x for x in per_simulation if getattr(self.mj_model, x).dtype.kind == "f")
 
     def model_constant(self, name: str) -> jax.Array:
         values = getattr(self.mj_model, name)
@@ -108,12 +102,3 @@ class Backend(abc.ABC):
             with jax.ensure_compile_time_eval():
                 self._mjx_models[precision] = conversion.mjx_model(self.mj_model)
         return conversion.with_overrides(self._mjx_models[precision], overrides)
-
-    def to_mj_model(self, overrides: Fields) -> mujoco.MjModel:
-        """A copy of the model with one episode's fields."""
-        model = copy.copy(self.mj_model)
-        conversion.prepare_for_overrides(model, overrides)
-        for name, values in overrides.items():
-            field = getattr(model, name)
-            field[...] = conversion.restore_precision(np.asarray(values), field)
-        return model

@@ -1,0 +1,229 @@
+"""Gymnasium's vector interface, over one jitted batch."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from mjxctrl.adapters import spaces
+from mjxctrl.adapters.stateful import describe, seed_data
+from mjxctrl.adapters.viewer import Window
+from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.resets import where_needed
+from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.physics import exchange
+from mjxctrl.physics.rendering import camera_id
+from mjxctrl.timestep import TimeStep
+
+
+class _Seen(NamedTuple):
+    observation: Any
+    metrics: dict[str, Any]
+
+
+class _Step(NamedTuple):
+    reward: Any
+    terminated: Any
+    truncated: Any
+    status: Any
+    reached: _Seen  # Where the step led; `_now` differs from it after a same-step restart.
+
+
+class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
+    def __init__(
+        self,
+        env: Env,
+        num_envs: int,
+        autoreset_mode: AutoresetMode,
+        flat_observation: bool,
+        jax_arrays: bool,
+        render_mode: str | None,
+        picture: dict[str, Any],
+    ):
+        self.num_envs, self.render_mode, self.autoreset_mode = num_envs, render_mode, autoreset_mode
+        self.metadata = spaces.metadata(env, render_mode) | {"autoreset_mode": autoreset_mode}
+        self.single_action_space = spaces.action_space(env)
+        self.single_observation_space = spaces.observation_space(env, flat_observation)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self._env, self._flat, self._jax_arrays, self._picture = (
+            env,
+            flat_observation,
+            jax_arrays,
+            picture,
+        )
+        self._start_all = jax.jit(jax.vmap(self._start))
+        self._restart_some = jax.jit(jax.vmap(self._restart_if))
+        self._step_all = jax.jit(jax.vmap(self._step), donate_argnums=0)
+        self._states: Any = None
+        self._window: Window | None = None
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        seeds, mask = self._seeds(seed), (options or {}).get("reset_mask")
+        if mask is None:
+            self._states, self._now = self._start_all(seeds)
+        else:
+            self._require_episodes()
+            if np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool:
+                raise UsageError(f"reset_mask must be booleans of shape ({self.num_envs},).")
+            self._states, self._now = self._restart_some(mask, seeds, (self._states, self._now))
+        return self._hand_out(self._states.status + 0, mask)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        self._require_episodes()
+        if np.shape(actions) != self.action_space.shape:
+            raise UsageError(
+                f"The actions must have shape {self.action_space.shape}; got {np.shape(actions)}."
+            )
+        if self.autoreset_mode == AutoresetMode.DISABLED and np.any(self._states._ended):
+            raise gymnasium.error.ResetNeeded(
+                "Some episodes have ended. Call "
+                'reset(options={"reset_mask": terminated | truncated}).'
+            )
+        self._states, self._now, step = self._step_all(self._states, jnp.asarray(actions, float))
+        observation, info = self._hand_out(step.status)
+        reward, terminated, truncated = self._export(step[:3])
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            info |= self._finals(step.reached, terminated | truncated)
+        return observation, reward, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...] | None:
+        """An image of every environment; a window shows the first."""
+        self._require_episodes()
+        states = jax.device_get(self._states)
+        each = (jax.tree.map(lambda x, i=i: x[i], states) for i in range(self.num_envs))
+        if self.render_mode == "rgb_array":
+            return tuple(self._env.render(state, **self._picture) for state in each)
+        if self.render_mode == "human":
+            physics = next(each).physics
+            self._window = self._window or Window(
+                *exchange.to_mujoco(physics), self._picture["camera"]
+            )
+            exchange.load(physics, self._window.model, self._window.data, physics._overrides)
+            self._window.show(self._env.control_timestep)
+        return None
+
+    def close_extras(self, **_: Any) -> None:
+        if self._window:
+            self._window.close()
+
+    def _see(self, state: State, timestep: TimeStep) -> _Seen:
+        return _Seen(spaces.convert(jnp, timestep.observation, self._flat), state.metrics)
+
+    def _start(self, seed: jax.Array) -> tuple[State, _Seen]:
+        state, timestep = self._env._restart((seed, {}))
+        return state, self._see(state, timestep)
+
+    def _restart_if(
+        self, needed: jax.Array, seed: jax.Array, otherwise: tuple[State, _Seen]
+    ) -> tuple[State, _Seen]:
+        return where_needed(needed, self._start, seed, otherwise)
+
+    def _step(self, state: State, action: jax.Array) -> tuple[State, _Seen, _Step]:
+        state, timestep = self._env.step(state, action)
+        now, terminated = self._see(state, timestep), timestep.discount == 0
+        step = _Step(timestep.reward, terminated, timestep.last() & ~terminated, state.status, now)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            state, now = self._restart_if(timestep.last(), state._seed, (state, now))
+        return state, now, step
+
+    def _seeds(self, seed: int | Sequence[int | None] | None) -> np.ndarray:
+        """An environment that is given no seed goes on with its own sequence of episodes."""
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seed = range(seed, seed + self.num_envs)
+        given = [None] * self.num_envs if seed is None else list(seed)
+        if len(given) != self.num_envs:
+            raise UsageError(f"Give one seed, or a list of {self.num_envs}; got {len(given)}.")
+        if self._states is None:
+            return np.stack([seed_data(x) for x in given])
+        own = np.asarray(self._states._seed)
+        return np.stack([own[i] if x is None else seed_data(x) for i, x in enumerate(given)])
+
+    def _require_episodes(self) -> None:
+        if self._states is None:
+            raise gymnasium.error.ResetNeeded(
+                "No episodes are running. Call reset() without a mask."
+            )
+
+    def _export(self, arrays: Any) -> Any:
+        return arrays if self._jax_arrays else jax.tree.map(np.array, arrays)
+
+    def _hand_out(self, status: jax.Array, mask: Any = None) -> tuple[Any, dict[str, Any]]:
+        if self.render_mode == "human":
+            self.render()
+        (observation, metrics), status = self._export((self._now, status))
+        info = _with_masks(metrics, np.ones(self.num_envs, bool) if mask is None else mask)
+        if self._jax_arrays or status.any():  # A test of a JAX array would wait for the device.
+            info |= _with_masks({"status": status}, status != 0)
+        if not self._jax_arrays and status.any():
+            flags = describe(np.bitwise_or.reduce(status))
+            warnings.warn(
+                f'Some environments raised {flags}: see info["status"].',
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return observation, info
+
+    def _finals(self, reached: _Seen, ended: Any) -> dict[str, Any]:
+        if not (self._jax_arrays or ended.any()):
+            return {}
+        final_obs, metrics = self._export(reached)
+        if not self._jax_arrays:
+            whole, final_obs = final_obs, np.full(self.num_envs, None)
+            for i in np.flatnonzero(ended):
+                final_obs[i] = jax.tree.map(lambda x, i=i: x[i, ...], whole)
+        return _with_masks(
+            {"final_obs": final_obs, "final_info": _with_masks(metrics, ended)}, ended
+        )
+
+
+def _with_masks(values: dict[str, Any], mask: Any) -> dict[str, Any]:
+    """Gymnasium pairs each entry "x" of a vector's info with "_x", which says who has it."""
+    return dict(values) | {f"_{key}": mask for key in values}
+
+
+def to_gymnasium_vector(
+    env: Env,
+    num_envs: int,
+    *,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    flat_observation: bool = True,
+    jax_arrays: bool = False,
+    render_mode: str | None = None,
+    camera: int | str | None = None,
+    height: int = 240,
+    width: int = 320,
+) -> GymnasiumVectorEnv:
+    """A `gymnasium.vector.VectorEnv` that steps all its environments in one jitted call.
+
+    A non-finite action or a divergence terminates that environment alone, with a warning and its
+    flags in `info["status"]`. The other options are those of `to_gymnasium`.
+
+    Args:
+      env: Any environment.
+      num_envs: The size of the batch.
+      autoreset_mode: Any of Gymnasium's three.
+      jax_arrays: Hands out JAX arrays, and never waits for the device. `info` then always has
+        "status", and in same-step mode "final_obs" is a whole batch, valid where "_final_obs" is.
+    """
+    check_count("num_envs", num_envs, 1, 2**20)
+    modes = {mode.value: mode for mode in AutoresetMode}
+    mode = modes.get(getattr(autoreset_mode, "value", autoreset_mode))
+    if mode is None:
+        raise unknown("autoreset_mode", autoreset_mode, modes)
+    picture = {"camera": camera_id(env._backend.mj_model, camera), "height": height, "width": width}
+    return GymnasiumVectorEnv(
+        env, num_envs, mode, flat_observation, jax_arrays, render_mode, picture
+    )

@@ -1,0 +1,179 @@
+"""One environment that keeps its own state, in a `MutablePhysics` that the user may edit."""
+
+import abc
+import copy
+import warnings
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco.batch import MODEL_FIELDS
+from numpy.typing import ArrayLike
+
+from mjxctrl.composer.env import FATAL, Env, State
+from mjxctrl.errors import PhysicsError, UsageError
+from mjxctrl.physics import conversion, exchange
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
+from mjxctrl.physics.mutable import MutablePhysics
+from mjxctrl.physics.physics import Physics
+from mjxctrl.timestep import Status, TimeStep
+
+
+class Outcome(NamedTuple):
+    """Of a reset or a step, in NumPy."""
+
+    timestep: TimeStep
+    metrics: OrderedDict[str, np.ndarray]
+
+
+def seed_data(seed: int | None) -> np.ndarray:
+    """What a state's episodes are drawn from. Without a seed, fresh entropy."""
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise UsageError(f"A seed must be a whole number, 0 or more, or None; got {seed!r}.")
+    return np.random.SeedSequence(seed).generate_state(2)
+
+
+def describe(status: int) -> str:
+    return ", ".join(str(flag.name) for flag in Status(int(status)))
+
+
+class Stateful(abc.ABC):
+    """A failed step raises `PhysicsError` and ends the episode. Other flags are warnings."""
+
+    def __init__(self, env: Env, float64: bool):
+        self.env, self._backend = env, env._backend
+        self._float64 = float64 or jax.config.jax_enable_x64
+        with jax.enable_x64(self._float64):
+            self._episode_fields = env._episode_fields
+        model = copy.copy(self._backend.mj_model)
+        conversion.prepare_for_overrides(model, self._episode_fields)
+        self.physics, self._unedited = MutablePhysics(model), copy.copy(model)
+        self.seed = seed_data(None)
+        self.needs_reset = True
+        self._restart = jax.jit(env._restart)
+
+    def reset(self) -> Outcome:
+        edits = {x: getattr(self.physics.model, x) for x in self._edited() - self._episode_fields}
+        with jax.enable_x64(self._float64):
+            state, timestep = self._restart((self.seed, edits))
+            self.seed, self.needs_reset = np.asarray(state._seed), False
+            _report(state.status)
+            exchange.load(
+                state.physics, self.physics.model, self.physics.data, self._episode_fields
+            )
+            return jax.tree.map(np.array, self._start(state, timestep))
+
+    def step(self, action: ArrayLike) -> Outcome:
+        action = np.asarray(action, float)
+        self.env._check_action(action)
+        self.needs_reset = True
+        if not np.isfinite(action).all():
+            raise PhysicsError(f"The action is not finite: {action}. Reset before going on.")
+        with jax.enable_x64(self._float64):
+            outcome = jax.tree.map(np.array, self._advance(action))
+        self.needs_reset = bool(outcome.timestep.last())
+        return outcome
+
+    @abc.abstractmethod
+    def _start(self, state: State, timestep: TimeStep) -> Outcome: ...
+
+    @abc.abstractmethod
+    def _advance(self, action: np.ndarray) -> Outcome: ...
+
+    def _edited(self) -> set[str]:
+        return self._differing(self._backend.overridable)
+
+    def _differing(self, names: Iterable[str]) -> set[str]:
+        now, then = self.physics.model, self._unedited
+        return {x for x in names if not np.array_equal(getattr(now, x), getattr(then, x))}
+
+
+class _InPlace(Stateful):
+    """Steps the MjData itself, and calls JAX only to observe and reward: no host callback."""
+
+    def __init__(self, env: Env, float64: bool):
+        super().__init__(env, float64)
+        data, model = self.physics.data, self.physics.model
+        views = {x: getattr(data, x) for x in INPUTS + OUTPUTS if x != "time"}
+        views = {x: conversion.as_matrices(x, values) for x, values in views.items()}
+        views |= {x: getattr(model, x) for x in self._backend.overridable}
+        with jax.enable_x64(self._float64):
+            self._views = _those_read(lambda views: self._conclude(views, 0.0, 0), views)
+        self._jitted_conclude = jax.jit(self._conclude)
+        self._steps = 0
+
+    def _start(self, state: State, timestep: TimeStep) -> Outcome:
+        self.physics.after_reset()
+        self._steps = 0
+        seen, metrics = self._jitted_conclude(self._views, self.physics.data.time, 0)
+        return Outcome(timestep._replace(observation=seen.observation), metrics)
+
+    def _advance(self, action: np.ndarray) -> Outcome:
+        self.physics.set_control(action)
+        self.physics.step(self.env._substeps)
+        self._steps += 1
+        return self._jitted_conclude(self._views, self.physics.data.time, self._steps - 1)
+
+    def _conclude(self, views: Fields, time: float, steps: int) -> Outcome:
+        overrides = {x: views[x] for x in views if x in self._backend.overridable}
+        data = {x: views[x] for x in views if x not in overrides} | {"time": time}
+        physics = Physics._at_rest(self._backend)._absorb(data).replace(_overrides=overrides)
+        before = State(physics, OrderedDict(), jnp.int32(steps), jnp.array(False), jnp.uint32(0))
+        with jax.default_matmul_precision("highest"):
+            state, timestep = self.env._conclude(before, physics)
+        return Outcome(timestep, state.metrics)
+
+
+class _Mirrored(Stateful):
+    """Steps the `Env`, and copies each state to the MjData and the user's edits back."""
+
+    def _start(self, state: State, timestep: TimeStep) -> Outcome:
+        self._state = state
+        return Outcome(timestep, state.metrics)
+
+    def _advance(self, action: np.ndarray) -> Outcome:
+        model, data = self.physics.model, self.physics.data
+        self._refuse_structural_edits(model)
+        physics = exchange.from_mujoco(
+            self._backend, model, data, self._edited() | self._episode_fields
+        )
+        before = self._state.replace(physics=physics.replace(status=self._state.status))
+        self._state, timestep = self.env.step(before, action)
+        _report(self._state.status & ~before.status)
+        exchange.load(self._state.physics, model, data, self._episode_fields)
+        return Outcome(timestep, self._state.metrics)
+
+    def _refuse_structural_edits(self, model: mujoco.MjModel) -> None:
+        changed = self._differing(
+            self._backend.model_arrays & MODEL_FIELDS - self._backend.overridable
+        )
+        if changed or model.opt != self._unedited.opt:
+            raise UsageError(
+                f"An edit to model.{min(changed, default='opt')} cannot reach this environment. "
+                f'Make it in the task\'s build(), or use backend="mujoco" without wrappers.'
+            )
+
+
+def make_stateful(env: Env, *, float64: bool = False) -> Stateful:
+    is_plain = type(env) is Env and env.backend == "mujoco"
+    return (_InPlace if is_plain else _Mirrored)(env, float64)
+
+
+def _those_read(function: Any, arrays: Fields) -> Fields:
+    """The arrays that `function` reads. Each one passed to a jitted call costs microseconds."""
+    jaxpr = jax.make_jaxpr(function)(arrays).jaxpr
+    used = {id(x) for equation in jaxpr.eqns for x in equation.invars} | set(map(id, jaxpr.outvars))
+    named = zip(sorted(arrays), jaxpr.invars, strict=True)
+    return {name: arrays[name] for name, variable in named if id(variable) in used}
+
+
+def _report(status: ArrayLike) -> None:
+    flags = int(np.asarray(status))
+    if flags & FATAL:
+        raise PhysicsError(f"The simulation failed: {describe(flags)}. Reset before going on.")
+    if flags:
+        warnings.warn(f"The simulation raised {describe(flags)}.", RuntimeWarning, stacklevel=4)

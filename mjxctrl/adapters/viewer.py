@@ -1,0 +1,106 @@
+"""An environment in MuJoCo's own viewer."""
+
+import queue
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mjxctrl.adapters.stateful import make_stateful, seed_data
+from mjxctrl.composer.env import Env
+from mjxctrl.errors import PhysicsError, RenderingError
+from mjxctrl.physics.rendering import camera_id, show_reward
+
+_PAUSE, _STEP, _RESET = 32, 262, 259  # GLFW's codes for space, right arrow and backspace.
+_HELP = "Space\nRight\nBackspace\nCtrl+drag", "pause\nstep\nreset\npush a double-clicked body"
+
+
+class Window:
+    """The passive viewer on a model and data, paced to real time."""
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, camera: int):
+        import glfw  # These load the window system's libraries, so not on import.
+        from mujoco import viewer
+
+        with warnings.catch_warnings(action="ignore"):
+            if not glfw.init():  # The viewer would wait for ever.
+                raise RenderingError(
+                    "Cannot open a window: there is no display. Set DISPLAY, or make a video with "
+                    "`mjxctrl rollout TASK --video out.mp4`."
+                )
+        self.model, self.data = model, data
+        self.keys: queue.SimpleQueue[int] = queue.SimpleQueue()
+        before = set(threading.enumerate())
+        self.handle = viewer.launch_passive(
+            model, data, key_callback=self.keys.put, show_left_ui=False, show_right_ui=False
+        )
+        self._threads = set(threading.enumerate()) - before
+        if camera >= 0:
+            self.handle.cam.type, self.handle.cam.fixedcamid = (
+                mujoco.mjtCamera.mjCAMERA_FIXED,
+                camera,
+            )
+        self._terrain, self._shown_at = model.hfield_data.copy(), time.perf_counter()
+
+    def show(self, seconds: float) -> None:
+        """Draws the data, takes in the mouse's forces, and waits out the rest of `seconds`."""
+        self.handle.sync()
+        if not np.array_equal(self._terrain, self.model.hfield_data):
+            self._terrain = self.model.hfield_data.copy()
+            for heightfield in range(self.model.nhfield):
+                self.handle.update_hfield(heightfield)
+        time.sleep(max(self._shown_at + seconds - time.perf_counter(), 0))
+        self._shown_at = time.perf_counter()
+
+    def close(self) -> None:
+        self.handle.close()
+        for thread in self._threads:  # Python's exit would pull OpenGL from under them.
+            thread.join()
+
+
+def view(
+    env: Env,
+    policy: Callable[[Mapping[str, Any]], ArrayLike] | None = None,
+    *,
+    seed: int | None = None,
+    camera: int | str | None = None,
+) -> None:
+    """Runs episodes in a window until it is closed. Without a policy, the actions are zero.
+
+    Space pauses, the right arrow takes one step, and backspace starts a new episode. Double-click
+    a body and drag with Ctrl held to push it. Escape frees the camera.
+    """
+    stateful = make_stateful(env)
+    stateful.seed = seed_data(seed)
+    model, data = stateful.physics.model, stateful.physics.data
+    timestep, total, paused = stateful.reset().timestep, 0.0, False
+    window = Window(model, data, camera_id(model, camera))
+    try:
+        while window.handle.is_running():
+            keys = [window.keys.get() for _ in range(window.keys.qsize())]
+            paused ^= keys.count(_PAUSE) % 2 == 1
+            state = f"{data.time:.3f} s\n{float(timestep.reward):.3f}\n{total:.1f}"
+            corner = mujoco.mjtGridPos.mjGRID_BOTTOMLEFT
+            labels = f"Time{' (paused)' if paused else ''}\nReward\nReturn"
+            window.handle.set_texts([(None, None, labels, state), (None, corner, *_HELP)])
+            before = data.time
+            window.show(env.control_timestep)
+            advancing = not paused or _STEP in keys
+            # The viewer's own reset takes effect in `show`, and puts the clock back.
+            if _RESET in keys or data.time < before or (advancing and stateful.needs_reset):
+                timestep, total = stateful.reset().timestep, 0.0
+            elif advancing:
+                action = policy(timestep.observation) if policy else np.zeros(model.nu)
+                try:
+                    timestep = stateful.step(action).timestep
+                except PhysicsError as failure:
+                    warnings.warn(str(failure), RuntimeWarning, stacklevel=2)
+                total += float(timestep.reward)
+            show_reward(model, float(timestep.reward))
+    finally:
+        window.close()

@@ -1,0 +1,172 @@
+"""A simulation changed in place, in NumPy, as dm_control's `Physics` is."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
+
+from mjxctrl.errors import PhysicsError, UnknownFieldError, UsageError, unknown
+from mjxctrl.physics import conversion
+from mjxctrl.physics.indexing import Index
+from mjxctrl.physics.named import Named, Struct
+from mjxctrl.physics.rendering import Renderer
+
+
+class View(NDArrayOperatorsMixin):
+    """One field, read and written by name."""
+
+    def __init__(self, name: str, values: np.ndarray, index: Index):
+        self._name, self._values, self._index = name, values, index
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._values[self._index.resolve(self._name, key)]
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        self._values[self._index.resolve(self._name, key)] = value
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._values, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return self._index.table(self._name, self._values)
+
+
+class MutablePhysics:
+    """A `mujoco.MjModel` and its `mujoco.MjData`, with names.
+
+    Attributes:
+      named: `named.model` and `named.data`, such as `named.data.qpos["knee"] = 0.5`.
+    """
+
+    def __init__(self, model: mujoco.MjModel):
+        self.model, self.data = model, mujoco.MjData(model)
+        index = Index(model)
+        self.named = Named(_views("model", model, index), _views("data", self.data, index))
+        self._renderer = Renderer()
+        self._warnings = self.data.warning.number
+        self.after_reset()
+
+    @classmethod
+    def from_xml_string(
+        cls, xml_string: str | bytes, assets: Mapping[str, bytes] | None = None
+    ) -> MutablePhysics:
+        return cls(mujoco.MjModel.from_xml_string(xml_string, assets))
+
+    @classmethod
+    def from_xml_path(cls, file_path: str | os.PathLike[str]) -> MutablePhysics:
+        return cls(mujoco.MjModel.from_xml_path(os.fspath(file_path)))
+
+    def copy(self) -> MutablePhysics:
+        twin = type(self)(copy.copy(self.model))
+        mujoco.mj_copyData(twin.data, twin.model, self.data)
+        return twin
+
+    def reset(self) -> None:
+        """Back to the model's reference pose, at rest."""
+        mujoco.mj_resetData(self.model, self.data)
+        self.after_reset()
+
+    def after_reset(self) -> None:
+        """`forward`, with the actuators off."""
+        flags = self.model.opt.disableflags
+        self.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
+        try:
+            self.forward()
+        finally:
+            self.model.opt.disableflags = flags
+
+    @contextlib.contextmanager
+    def reset_context(self) -> Iterator[MutablePhysics]:
+        """Resets, lets the block write a state, and then brings everything up to date with it."""
+        self.reset()
+        yield self
+        self.after_reset()
+
+    def forward(self) -> None:
+        """Recomputes everything from the current state."""
+        self._warnings[:] = 0
+        mujoco.mj_forward(self.model, self.data)
+        self._raise_warnings()
+
+    def step(self, nstep: int = 1) -> None:
+        """Advances `nstep` timesteps, leaving poses and velocities up to date."""
+        self._warnings[:] = 0
+        mujoco.mj_step(self.model, self.data, nstep)
+        mujoco.mj_step1(self.model, self.data)
+        self._raise_warnings()
+
+    def set_control(self, control: ArrayLike) -> None:
+        self.data.ctrl[:] = control
+
+    def time(self) -> float:
+        return self.data.time
+
+    def timestep(self) -> float:
+        return self.model.opt.timestep
+
+    def position(self) -> np.ndarray:
+        return self.data.qpos.copy()
+
+    def velocity(self) -> np.ndarray:
+        return self.data.qvel.copy()
+
+    def activation(self) -> np.ndarray:
+        return self.data.act.copy()
+
+    def control(self) -> np.ndarray:
+        return self.data.ctrl.copy()
+
+    def get_state(self) -> np.ndarray:
+        """`qpos`, `qvel` and `act`, joined."""
+        return np.concatenate([self.data.qpos, self.data.qvel, self.data.act])
+
+    state = get_state
+
+    def set_state(self, physics_state: ArrayLike) -> None:
+        """The inverse of `get_state`. `forward` or `reset_context` updates the rest."""
+        data, values = self.data, np.asarray(physics_state)
+        if values.shape != (expected := self.get_state().shape):
+            raise UsageError(f"The state must have shape {expected}; got shape {values.shape}.")
+        data.qpos, data.qvel, data.act = np.split(values, np.cumsum([self.model.nq, self.model.nv]))
+
+    def render(
+        self,
+        height: int = 240,
+        width: int = 320,
+        camera_id: int | str = -1,
+        depth: bool = False,
+        segmentation: bool = False,
+        scene_option: mujoco.MjvOption | None = None,
+    ) -> np.ndarray:
+        """An image, as from `Env.render`. Camera -1 is the free camera."""
+        return self._renderer.render(
+            self.model, self.data, camera_id, height, width, depth, segmentation, scene_option
+        )
+
+    def _raise_warnings(self) -> None:
+        if self._warnings.any():
+            kinds = np.flatnonzero(self._warnings).tolist()
+            causes = [mujoco.mju_warningText(i, self.data.warning.lastinfo[i]) for i in kinds]
+            raise PhysicsError(f"{' '.join(causes)} Reset before going on.")
+
+
+def _views(kind: str, struct: Any, index: Index) -> Struct[View]:
+    names = conversion.array_fields(struct)
+
+    def view(name: str) -> View:
+        if name not in names:
+            raise UnknownFieldError(str(unknown(f"{kind} field", name, names)))
+        return View(name, getattr(struct, name), index)
+
+    return Struct(view, names)

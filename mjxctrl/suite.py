@@ -1,0 +1,72 @@
+"""Stands in for `dm_control.suite`: `from mjxctrl import suite`."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mjxctrl import registry
+from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
+from mjxctrl.errors import PhysicsError, UsageError, check_count, unknown
+from mjxctrl.physics.mutable import MutablePhysics as Physics
+
+__all__ = [
+    "ALL_TASKS",
+    "BENCHMARKING",
+    "EXTRA",
+    "TASKS_BY_DOMAIN",
+    "Physics",
+    "PhysicsError",
+    "load",
+]
+
+_ENVIRONMENT_KWARGS = ("flat_observation", "control_timestep", "n_sub_steps")
+
+
+def _tagged(tag: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(name.split("/")) for name in registry.names(tag))
+
+
+ALL_TASKS = _tagged("suite")
+BENCHMARKING = _tagged("benchmarking")
+EXTRA = tuple(sorted(_tagged("extra")))
+TASKS_BY_DOMAIN = {
+    domain: tuple(task for _, task in tasks)
+    for domain, tasks in itertools.groupby(ALL_TASKS, lambda pair: pair[0])
+}
+
+
+def load(
+    domain_name: str,
+    task_name: str,
+    task_kwargs: Mapping[str, Any] | None = None,
+    environment_kwargs: Mapping[str, Any] | None = None,
+    visualize_reward: bool = False,
+    *,
+    backend: str = "mujoco",
+) -> DmEnvironment:
+    """A stateful NumPy environment, as from `dm_control.suite.load`.
+
+    Args:
+      domain_name: Such as "walker".
+      task_name: Such as "walk".
+      task_kwargs: `random` (a seed or a `RandomState`), `time_limit`, and the task's own.
+      environment_kwargs: `flat_observation`, and `control_timestep` or `n_sub_steps`.
+      visualize_reward: Lets the colours follow the reward.
+      backend: "mujoco" is the fastest for one environment.
+    """
+    name, options = f"{domain_name}/{task_name}", dict(task_kwargs or {})
+    seed = options.pop("random", None)
+    if isinstance(seed, np.random.RandomState):
+        seed = int(seed.randint(2**32, dtype=np.uint32))
+    for key in (environment_kwargs or {}).keys() - set(_ENVIRONMENT_KWARGS):
+        raise unknown("entry of environment_kwargs", key, _ENVIRONMENT_KWARGS)
+    options |= environment_kwargs or {}
+    if (substeps := options.pop("n_sub_steps", None)) is not None:
+        if options.get("control_timestep") is not None:
+            raise UsageError("Give control_timestep or n_sub_steps, not both.")
+        check_count("n_sub_steps", substeps, 1, 10**6)
+        options["control_timestep"] = substeps * registry.task(name).build().option.timestep
+    env = registry.load(name, backend=backend, **options)
+    return to_dm_env(env, seed=seed, visualize_reward=visualize_reward)
