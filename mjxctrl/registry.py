@@ -9,7 +9,11 @@ from mjxctrl.composer.task import Task
 from mjxctrl.errors import unknown
 from mjxctrl.tasks.domain import Domain
 
-_SUITE = ("acrobot", "cartpole", "cheetah", "hopper", "humanoid", "pendulum", "reacher", "walker")
+_SUITE = (
+    "acrobot", "ball_in_cup", "cartpole", "cheetah", "dog", "finger", "fish", "hopper", "humanoid",
+    "humanoid_CMU", "lqr", "manipulator", "pendulum", "point_mass", "quadruped", "reacher",
+    "stacker", "swimmer", "walker",
+)  # fmt: skip
 _TAGS = (
     "suite",
     "benchmarking",

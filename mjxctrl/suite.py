@@ -8,6 +8,7 @@ import numpy as np
 
 from mjxctrl import registry
 from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
+from mjxctrl.adapters.stateful import seed_data
 from mjxctrl.errors import PhysicsError, UsageError, check_count, unknown
 from mjxctrl.physics.mutable import MutablePhysics as Physics
 
@@ -68,5 +69,7 @@ def load(
             raise UsageError("Give control_timestep or n_sub_steps, not both.")
         check_count("n_sub_steps", substeps, 1, 10**6)
         options["control_timestep"] = substeps * registry.task(name).build().option.timestep
+    if hasattr(registry.task(name), "seed"):  # The model itself is random.
+        options["seed"] = int(seed_data(None)[0]) if seed is None else seed
     env = registry.load(name, backend=backend, **options)
     return to_dm_env(env, seed=seed, visualize_reward=visualize_reward)

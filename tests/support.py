@@ -93,7 +93,7 @@ def relative_error(actual, expected):
 
 def flatten(observation):
     """A batch of observations as one row each."""
-    return np.hstack([np.reshape(x, (len(x), -1)) for x in observation.values()])
+    return np.hstack([np.reshape(x, (len(x), np.size(x) // len(x))) for x in observation.values()])
 
 
 def stack(trees):

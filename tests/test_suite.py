@@ -21,10 +21,8 @@ class TestWrappedAsDmEnv(test_utils.EnvironmentTestMixin, unittest.TestCase):
 
 
 def test_the_lists_are_dm_controls():
-    for name in ("ALL_TASKS", "BENCHMARKING", "EXTRA"):
-        expected = [task for task in getattr(dm_suite, name) if task[0] in suite.TASKS_BY_DOMAIN]
-        assert list(getattr(suite, name)) == expected
-    assert suite.TASKS_BY_DOMAIN.items() <= dm_suite.TASKS_BY_DOMAIN.items()
+    for name in ("ALL_TASKS", "BENCHMARKING", "EXTRA", "TASKS_BY_DOMAIN"):
+        assert getattr(suite, name) == getattr(dm_suite, name)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mjxctrl.cli import info, listing, rollout, view
+from mjxctrl.cli import info, listing, mocap, rollout, view
 from mjxctrl.errors import UsageError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app.command("list")(listing.command)
 app.command("info")(info.command)
 app.command("rollout")(rollout.command)
 app.command("view")(view.command)
+app.command("mocap")(mocap.command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -54,7 +54,7 @@ def command(
 
     stride, film = _STEPS_A_CALL, None
     if video_path:
-        film = Film(env, video_path, common.parse_camera(camera))
+        film = Film(env, video_path, common.parse_camera(camera), visualize_reward=True)
         stride = film.steps_a_frame
 
     started = time.perf_counter()

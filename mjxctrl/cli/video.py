@@ -16,12 +16,13 @@ _FRAMES_A_SECOND = 25
 class Film:
     """A video in real time, of every `steps_a_frame`-th state. All that can fail is tried first."""
 
-    def __init__(self, env: Env, path: Path, camera: int | str | None):
+    def __init__(self, env: Env, path: Path, camera: int | str | None, visualize_reward: bool):
         if path.suffix.lower() not in (".mp4", ".gif"):
             raise UsageError(f"A video's name must end in .mp4 or .gif; got {str(path)!r}.")
         if not path.parent.is_dir() or path.is_dir():
             raise UsageError(f"Cannot write {str(path)!r}. Name a file in a folder that exists.")
         self._env, self._path, self._camera = env, path, camera_id(env._backend.mj_model, camera)
+        self._visualize_reward = visualize_reward
         opengl.new_context().free()
         self.steps_a_frame = max(round(1 / _FRAMES_A_SECOND / env.control_timestep), 1)
 
@@ -34,7 +35,9 @@ class Film:
         return self
 
     def add(self, state: State) -> None:
-        self._writer.append_data(self._env.render(state, self._camera, visualize_reward=True))
+        self._writer.append_data(
+            self._env.render(state, self._camera, visualize_reward=self._visualize_reward)
+        )
 
     def __exit__(self, *_: object) -> None:
         self._writer.close()

@@ -45,6 +45,18 @@ def random_direction(key: jax.Array, dimensions: int) -> jax.Array:
     return _unit(jax.random.normal(key, (dimensions,)))
 
 
+def random_heading(key: jax.Array) -> jax.Array:
+    """The quaternion of a uniform turn about the vertical."""
+    half_angle = jax.random.uniform(key, maxval=np.pi)
+    return jnp.array([jnp.cos(half_angle), 0, 0, jnp.sin(half_angle)])
+
+
+def uniform(key: jax.Array, *ranges: tuple[float, float]) -> jax.Array:
+    """One number from each (low, high)."""
+    low, high = np.transpose(ranges)
+    return jax.random.uniform(key, low.shape, minval=low, maxval=high)
+
+
 def resample(
     physics: Physics,
     key: jax.Array,
@@ -72,7 +84,7 @@ def resample(
 
 
 def contact_free(physics: Physics) -> jax.Array:
-    return physics.count_contacts() == 0
+    return physics.count_contacts(at_most=1) == 0
 
 
 def _ball_rotation(key: jax.Array, limit: jax.Array | None) -> jax.Array:

@@ -70,9 +70,9 @@ class Physics:
         """Recomputes the poses of bodies, joints, geoms and sites: the cheap part of `forward`."""
         return self._absorb(self._run(self._backend.kinematics))
 
-    def count_contacts(self) -> jax.Array:
-        """The number of contact points at the current `qpos`. Needs no `forward` first."""
-        return self._run(self._backend.count_contacts)
+    def count_contacts(self, at_most: int = 2**30) -> jax.Array:
+        """The contact points at the current `qpos`, with no `forward` first. A bound saves time."""
+        return jnp.minimum(self._run(self._backend.count_contacts, at_most), at_most)
 
     def step(self, substeps: int = 1) -> Physics:
         """Advances by `substeps` physics timesteps.

@@ -8,6 +8,7 @@ import numpy as np
 from dm_control import suite
 
 import mjxctrl
+from tests.parity import staging
 from tests.support import BATCH, batched, flatten, relative_error, stack, take
 
 
@@ -35,24 +36,33 @@ class Transitions(NamedTuple):
     states: mjxctrl.State  # On the mujoco backend, in float64.
     actions: np.ndarray
     outcomes: np.ndarray
-    contacts: np.ndarray
+    touching: list[set[str]]  # For each state, such as {"floor foot"}.
 
 
 @functools.lru_cache(2)
 def transitions(name, count=2 * BATCH):
     """Steps from the middle of dm_control's own episodes."""
     theirs, ours, rng = load(name), mjxctrl.load(name, backend="mujoco"), np.random.default_rng(0)
-    samples = []
+    samples, touched = [], []
     for i in range(count):
         if i % 16 == 0:
             theirs.reset()
-        for _ in range(rng.integers(1, 30)):
+            is_staged = staging.stage(name, i // 16, theirs.physics, rng)
+        for _ in range(rng.integers(1, 4 if is_staged else 30)):
             theirs.step(random_action(theirs, rng))
         with jax.enable_x64():
             state, _ = ours.from_mujoco(theirs.physics.model.ptr, theirs.physics.data.ptr)
-        action, contacts = random_action(theirs, rng), theirs.physics.data.ncon
-        samples.append((state, action, outcome(theirs.step(action)), contacts))
-    return Transitions(*stack(samples))
+        action, contacts = random_action(theirs, rng), touching(theirs.physics)
+        samples.append((jax.device_get(state), action, outcome(theirs.step(action))))
+        touched.append(contacts)
+    return Transitions(*stack(samples), touched)
+
+
+def touching(physics):
+    return {
+        " ".join(physics.model.id2name(i, "geom") for i in pair)
+        for pair in physics.data.contact.geom
+    }
 
 
 def step_errors(name, backend):

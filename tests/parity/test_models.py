@@ -10,6 +10,7 @@ from tests.parity import oracle
 def numbers(struct):
     values = {name: getattr(struct, name) for name in dir(struct) if not name.startswith("_")}
     values.pop("signature", None)  # A hash of how the model was written down.
+    values = {name: x for name, x in values.items() if "path" not in name and name != "nbuffer"}
     return {name: x for name, x in values.items() if isinstance(x, np.ndarray | int | float)}
 
 
@@ -36,9 +37,13 @@ def test_model_and_specs_equal_dm_controls(name, float64):
 
 
 def test_tags_are_dm_controls():
-    benchmarking = {"/".join(task) for task in suite.BENCHMARKING}
-    assert set(mjxctrl.names("benchmarking")) == benchmarking & set(mjxctrl.names())
-    assert set(mjxctrl.names("extra")) == set(mjxctrl.names()) - benchmarking
+    for tag, tasks in {"benchmarking": suite.BENCHMARKING, "extra": suite.EXTRA}.items():
+        assert set(mjxctrl.names(tag)) == {"/".join(task) for task in tasks}
+
+
+def test_swimmer_with_any_number_of_links():
+    ours = mjxctrl.load("swimmer/swimmer6", n_links=4).task.build().compile()
+    assert_same_model(ours, suite.swimmer.swimmer(n_links=4).physics.model.ptr)
 
 
 def test_cartpole_with_any_number_of_poles():

@@ -8,6 +8,11 @@ from tests.parity import oracle
 from tests.support import batched, every_task, flatten
 
 
+def thin(values):
+    """A terrain is sampled here and there."""
+    return values[..., :: 1 + values.shape[-1] // 500]
+
+
 @pytest.mark.parametrize(("name", "backend"), every_task("mujoco") + every_task("mjx"))
 def test_start_distribution_is_dm_controls(name, backend):
     """Kolmogorov-Smirnov on each number of the state, the drawn model and the observation."""
@@ -19,13 +24,13 @@ def test_start_distribution_is_dm_controls(name, backend):
         assert not states.status.any()
         data, model = states.physics.data, states.physics.named.model
         drawn = [data.qpos, data.qvel, data.act, *(getattr(model, x).values for x in fields)]
-        return np.hstack([flatten(dict(enumerate(drawn))), flatten(timesteps.observation)])
+        return np.hstack([*(thin(flatten({0: x})) for x in drawn), flatten(timesteps.observation)])
 
     def their_start():
         observation = theirs.reset().observation
         data, model = theirs.physics.data, theirs.physics.model
         drawn = [data.qpos, data.qvel, data.act, *(getattr(model, x) for x in fields)]
-        return np.hstack([np.ravel(x) for x in (*drawn, *observation.values())])
+        return np.hstack([thin(np.ravel(x)) for x in (*drawn, *observation.values())])
 
     a = np.vstack([our_starts(seed) for seed in range(8)])
     b = np.array([their_start() for _ in range(512)])

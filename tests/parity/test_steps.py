@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -21,9 +23,31 @@ def test_one_step_in_float32(name, backend):
     assert np.quantile(errors, 0.95) < 1e-2
 
 
-@pytest.mark.parametrize("name", ["cheetah/run", "hopper/hop", "humanoid/run", "walker/walk"])
-def test_the_compared_states_have_contacts(name):
-    assert (oracle.transitions(name).contacts > 0).mean() > 0.5
+@pytest.mark.parametrize(
+    ("name", "pair", "share"),
+    [
+        ("cheetah/run", "ground", 0.5),
+        ("hopper/hop", "floor", 0.5),
+        ("walker/walk", "floor", 0.5),
+        ("humanoid/run", "floor", 0.5),
+        ("humanoid_CMU/run", "floor", 0.5),
+        ("dog/fetch", "floor", 0.5),
+        ("ball_in_cup/catch", "ball cup_part", 0.1),
+        ("finger/spin", "fingertip cap", 0.05),
+        (
+            "manipulator/bring_peg",
+            "(thumb|finger).* (blade|guard|pommel)|pommel (thumb|finger|palm)",
+            0.1,
+        ),
+        ("manipulator/insert_peg", "slot", 0.1),
+        ("manipulator/insert_ball", "ball cup", 0.1),
+        ("stacker/stack_4", "box. box", 0.3),
+        ("quadruped/escape", "terrain toe", 0.3),
+    ],
+)
+def test_things_touch_in_the_compared_states(name, pair, share):
+    states = oracle.transitions(name).touching
+    assert np.mean([any(re.search(pair, x) for x in pairs) for pairs in states]) > share
 
 
 @pytest.mark.parametrize("name", mjxctrl.names())

@@ -55,7 +55,8 @@ class Backend(abc.ABC):
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields: ...
 
     @abc.abstractmethod
-    def count_contacts(self, inputs: Fields, overrides: Fields) -> jax.Array: ...
+    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
+        """May stop counting at `enough`."""
 
     @abc.abstractmethod
     def describe(self) -> dict[str, str]:

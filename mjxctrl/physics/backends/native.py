@@ -27,6 +27,7 @@ _FLAGS = {
     Status.CONTACT_OVERFLOW: [_WARNING.mjWARN_CONTACTFULL, _WARNING.mjWARN_CNSTRFULL],
 }
 _BATCHES_KEPT = 8
+_TERRAINS_AT_ONCE = 8  # Each needs a whole copy of the model, textures and all.
 
 
 class NativeBackend(Backend):
@@ -51,7 +52,7 @@ class NativeBackend(Backend):
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
         return self._call(_position_stage, inputs, overrides, POSES)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields) -> jax.Array:
+    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
         return self._call(_position_stage, inputs, overrides, ("ncon",))["ncon"]
 
     def describe(self) -> dict[str, str]:
@@ -87,9 +88,17 @@ class NativeBackend(Backend):
         words = sum(np.size(x) for x in returned.values()) * real.itemsize // 4
         fields = tuple(sorted(overrides))
 
-        def on_host(packed: Any, precise: Any) -> tuple[np.ndarray, np.ndarray]:
-            rounded = np.asarray(packed).view(real)
-            state = np.asarray(precise).view(float)
+        def on_host(packed: Any, precise: Any) -> tuple[np.ndarray, ...]:
+            packed, precise = np.asarray(packed), np.asarray(precise)
+            if "hfield_data" not in fields:
+                return on_group(packed, precise)
+            starts = range(0, len(packed), _TERRAINS_AT_ONCE)
+            groups = (slice(start, start + _TERRAINS_AT_ONCE) for start in starts)
+            results = [on_group(packed[group], precise[group]) for group in groups]
+            return tuple(map(np.concatenate, zip(*results, strict=True)))
+
+        def on_group(packed: np.ndarray, precise: np.ndarray) -> tuple[np.ndarray, ...]:
+            rounded, state = packed.view(real), precise.view(float)
             state = conversion.restore_precision(rounded[:, : state.shape[1]], state)
             with self._lock:
                 batch = self._batch(len(state), fields, actuation)

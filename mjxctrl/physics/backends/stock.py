@@ -10,6 +10,7 @@ from mujoco import mjx
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.backends.coverage import check_model
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Fields
 
 _full_precision = functools.partial(jax.default_matmul_precision, "highest")
@@ -19,6 +20,7 @@ class StockBackend(Backend):
     name = "mjx"
 
     def __init__(self, mj_model: mujoco.MjModel):
+        check_model(mj_model, tuned=False)
         super().__init__(mj_model)
         model = copy.copy(mj_model)
         model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # It only reports.
@@ -50,7 +52,7 @@ class StockBackend(Backend):
         with _full_precision():
             return _read(mjx.com_pos(model, mjx.kinematics(model, data)), POSES)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields) -> jax.Array:
+    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
         model, data = self._load(inputs, overrides)
         with _full_precision():
             contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact

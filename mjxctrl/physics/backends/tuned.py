@@ -12,13 +12,13 @@ from mujoco import mjx
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.backends.coverage import check_model
 from mjxctrl.physics.batching import in_lanes
 from mjxctrl.physics.fields import FORCES, MOTION, OUTPUTS, POSES, Fields
-from mjxctrl.physics.stages import dynamics, forces, integrators, sensors, solver
+from mjxctrl.physics.stages import dynamics, forces, integrators, noslip, sensors, solver
 from mjxctrl.physics.stages.collision.detection import Detector
 from mjxctrl.physics.stages.constraints import general, limits
 from mjxctrl.physics.stages.constraints.contacts import ContactRows
-from mjxctrl.physics.stages.constraints.rows import Rows
 from mjxctrl.physics.stages.kinematics import kinematics
 from mjxctrl.physics.stages.lanes import Array, Data, Model
 from mjxctrl.timestep import Status
@@ -30,6 +30,7 @@ class TunedBackend(Backend):
     def __init__(self, mj_model: mujoco.MjModel, contact_slots: int | None):
         if contact_slots is not None and contact_slots < 1:
             raise UsageError(f"contact_slots must be 1 or more; got {contact_slots}.")
+        check_model(mj_model, tuned=True)
         super().__init__(mj_model, contact_slots)
         self._detect = Detector(mj_model, contact_slots)
         self._in_lanes = functools.cache(self._wrap)
@@ -43,10 +44,10 @@ class TunedBackend(Backend):
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
         return self._in_lanes(self._kinematics)(inputs, overrides)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields) -> jax.Array:
+    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
         if not self._detect.slots:
             return jnp.int32(0)
-        return self._in_lanes(self._count_contacts)(inputs, overrides)
+        return self._in_lanes(self._count_contacts, enough=enough)(inputs, overrides)
 
     def describe(self) -> dict[str, str]:
         slots, pairs = self._detect.slots, len(self._detect.pairs.first)
@@ -84,8 +85,8 @@ class TunedBackend(Backend):
         kinematics(m, d)
         return d.select(POSES)
 
-    def _count_contacts(self, m: Model, state: Fields) -> Array:
-        return self._detect(m, Data(**state, **self._kinematics(m, state))).found
+    def _count_contacts(self, m: Model, state: Fields, enough: int) -> Array:
+        return self._detect.count(m, Data(**state, **self._kinematics(m, state)), enough)
 
     def _forward(self, m: Model, state: Fields) -> Fields:
         d = self._accelerate(m, state, sense=True)
@@ -126,20 +127,22 @@ class TunedBackend(Backend):
         return d
 
     def _constrain(self, m: Model, d: Data) -> None:
-        groups: list[Rows] = []
+        groups: dict[str, Any] = {}
         if any(general.counts(m)):
-            groups.append(general.GeneralRows(m, d))
+            groups["general"] = general.GeneralRows(m, d)
         if limits.limited(m).any():
-            groups.append(limits.JointLimits(m, d))
-        d.contact_rows = None
+            groups["limits"] = limits.JointLimits(m, d)
         if self._detect.slots:
             contacts = self._detect(m, d)
             overflow = contacts.found > self._detect.slots
             d.status |= jnp.where(overflow, jnp.int32(Status.CONTACT_OVERFLOW), 0)
-            d.contact_rows = ContactRows(m, d, self._detect.pairs, contacts)
-            groups.append(d.contact_rows)
-        d.qacc, row_forces = solver.solve(d.M, d.qfrc_smooth, d.qacc_warmstart, groups)
-        d.contact_force = row_forces[-1] if d.contact_rows else None
+            groups["contacts"] = ContactRows(m, d, self._detect.pairs, contacts)
+        d.qacc, residuals = solver.solve(d.M, d.qfrc_smooth, d.qacc_warmstart, [*groups.values()])
+        solved = dict(zip(groups, zip(groups.values(), residuals, strict=True), strict=True))
+        d.contact_rows = groups.get("contacts")
+        d.contact_force = d.contact_rows and d.contact_rows.force(residuals[-1])
+        if m.opt.noslip_iterations:
+            noslip.suppress_slip(m, d, solved.get("general"), solved.get("contacts"))
 
 
 def _locate(m: Model, state: Fields) -> Data:

@@ -22,9 +22,11 @@ def implicit_inertia(m: Model, d: Data) -> Array:
     """M less the timestep times the derivative of `qfrc_smooth` by `qvel`, for implicitfast."""
 
     def differentiate(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-        derivative = mjx.deriv_smooth_vel(model, _transmit(model, data))
-        mass = data._impl.M
-        implicit = mass if derivative is None else mass - model.opt.timestep * derivative
+        derivative, implicit = mjx.deriv_smooth_vel(model, _transmit(model, data)), data._impl.M
+        if derivative is not None:  # C keeps only the entries that M itself has.
+            implicit -= (
+                model.opt.timestep * derivative * (m.tree.dof_lineage | m.tree.dof_lineage.T)
+            )
         return data.tree_replace({"_impl.M": implicit})
 
     scratch = Data(**vars(d))

@@ -86,6 +86,23 @@ def any_of(x: Array, axis: int = 0) -> Array:
     return functools.reduce(operator.or_, _slices(x, axis))
 
 
+def least(keys: Array, *values: Array) -> list[Array]:
+    """The least of `keys` along the first axis, and each of `values` there. The first wins a tie."""
+    best = [x[0] for x in (keys, *values)]
+    for i in range(1, len(keys)):
+        wins = keys[i] < best[0]
+        best = [
+            _where_leading(wins, x[i], old) for x, old in zip((keys, *values), best, strict=True)
+        ]
+    return best
+
+
+def _where_leading(condition: Array, a: Array, b: Array) -> Array:
+    """`where`, with one condition for all the components of a vector or matrix."""
+    extra = max(np.ndim(a) - condition.ndim, 0)
+    return jnp.where(jnp.expand_dims(condition, range(-1 - extra, -1)), a, b)
+
+
 def _slices(x: Array, axis: int) -> list[Array]:
     x = jnp.asarray(x)
     return [jax.lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 
 from mjxctrl.physics.stages.lanes import Array, contract, materialize
 
+_PANEL = 16
+
 
 def times(symmetric: Array, x: Array) -> Array:
     """(n, n, L) times (n, L)."""
@@ -13,7 +15,23 @@ def times(symmetric: Array, x: Array) -> Array:
 
 def solve(matrix: Array, rhs: Array) -> Array:
     """Solves a positive definite system (n, n, L) for a right-hand side (n, L)."""
-    return _eliminate(jnp.concatenate([matrix, rhs[:, None]], 1))[:, -1]
+    return solve_many(matrix, rhs[:, None])[:, 0]
+
+
+def solve_many(matrix: Array, rhs: Array) -> Array:
+    """The same for (n, k, L). A large system goes a panel of rows at a time, to stay in cache."""
+    table = jnp.concatenate([matrix, rhs], 1)
+    return _solve_table(table) if len(matrix) > 2 * _PANEL else _eliminate(table)[:, len(matrix) :]
+
+
+def _solve_table(table: Array) -> Array:
+    rest = len(table) - _PANEL
+    if rest <= _PANEL // 2:
+        return _eliminate(table)[:, len(table) :]
+    panel = materialize(_eliminate(table[:_PANEL])[:, _PANEL:])
+    below = table[_PANEL:, _PANEL:] - contract(table[_PANEL:, :_PANEL, None], panel, -3)
+    later = materialize(_solve_table(materialize(below)))
+    return jnp.concatenate([panel[:, rest:] - contract(panel[:, :rest, None], later, -3), later])
 
 
 def _eliminate(table: Array) -> Array:

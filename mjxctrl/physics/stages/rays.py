@@ -16,8 +16,30 @@ Span = tuple[Array, Array]
 
 def distance(kind: int, size: Array, start: Array, direction: Array) -> Array:
     """How far the ray goes to the surface, from outside or inside; infinite if it misses."""
-    enter, leave = _SPANS[kind](size, start, direction)
+    if kind == int(_GEOM.mjGEOM_PLANE):
+        return _to_plane(size, start, direction)
+    enter, leave = span(kind, size, start, direction)
     return jnp.where(leave < 0, jnp.inf, jnp.where(enter < 0, leave, enter))
+
+
+def span(kind: int, size: Array, start: Array, direction: Array) -> Span:
+    return _SPANS[kind](size, start, direction)
+
+
+def to_triangle(a: Array, b: Array, c: Array, direction: Array) -> Array:
+    """For a ray from the origin. The triangle is a hair larger, so no ray slips between two."""
+    shares = vec.barycentric(a, b, c, direction)
+    travel = sum(share * vec.dot(x, direction) for share, x in zip(shares, (a, b, c), strict=True))
+    inside = functools.reduce(jnp.minimum, shares) > -1000 * jnp.finfo(travel.dtype).eps
+    return jnp.where(inside & (travel >= 0), travel, jnp.inf)
+
+
+def _to_plane(size: Array, start: Array, direction: Array) -> Array:
+    """A plane has only a front, and ends where it is drawn."""
+    travel = -start[..., 2, :] / direction[..., 2, :]
+    within = (size <= 0) | (jnp.abs(start + vec.scale(direction, travel)) <= size)
+    hits = (direction[..., 2, :] < 0) & (travel >= 0) & within[..., 0, :] & within[..., 1, :]
+    return jnp.where(hits, travel, jnp.inf)
 
 
 def _ball(radius: Array, start: Array, direction: Array) -> Span:

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.physics.stages import dynamics, forces, rays
+from mjxctrl.physics.stages import dynamics, forces, rangefinders, rays
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.kinematics import subtree_mean
 from mjxctrl.physics.stages.lanes import Array, Data, Model, combine, materialize, run_mjx, total
@@ -133,4 +133,5 @@ OURS: dict[int, Callable[[Model, Data, np.ndarray], Array]] = {
     int(_SENSOR.mjSENS_FORCE): _force,
     int(_SENSOR.mjSENS_TORQUE): _torque,
     int(_SENSOR.mjSENS_TOUCH): _touch,
+    int(_SENSOR.mjSENS_RANGEFINDER): rangefinders.measure,
 }

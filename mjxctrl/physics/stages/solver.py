@@ -26,7 +26,7 @@ class _Iterate(NamedTuple):
 def solve(
     mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]
 ) -> tuple[Array, list[Array]]:
-    """The acceleration that balances the smooth `force` with the groups' forces, and those."""
+    """The acceleration that balances the smooth `force` with the groups', and their residuals."""
     if not groups:
         return linalg.solve(mass, force), []
 
@@ -59,7 +59,7 @@ def solve(
         jnp.int32(0),
     )
     end = jax.lax.while_loop(unfinished, improve, start)
-    return end.qacc, [rows.force(x) for rows, x in zip(groups, end.residuals, strict=True)]
+    return end.qacc, end.residuals
 
 
 def _is_exact(groups: Sequence[Rows], residuals: list[Array], changes: list[Array]) -> Array:

@@ -1,6 +1,7 @@
 """What the suite's models share: their look, and short forms for common elements."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -13,6 +14,10 @@ SLIDE = _JOINT.mjJNT_SLIDE
 TRACK, TRACK_COM = _CAMLIGHT.mjCAMLIGHT_TRACK, _CAMLIGHT.mjCAMLIGHT_TRACKCOM
 LOOK_AT, LOOK_AT_COM = _CAMLIGHT.mjCAMLIGHT_TARGETBODY, _CAMLIGHT.mjCAMLIGHT_TARGETBODYCOM
 X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
+INVISIBLE = (0, 0, 0, 0)
+GHOST: dict[str, Any] = {"contype": 0, "conaffinity": 0}  # Touches nothing.
+SOFT_LIGHT = {"diffuse": [0.6] * 3, "specular": [0.3] * 3}
+SUNLIGHT = SOFT_LIGHT | {"type": mujoco.mjtLightType.mjLIGHT_DIRECTIONAL}
 
 _SAND, _COPPER, _ROSE = (0.7, 0.5, 0.3, 1), (0.7, 0.4, 0.2, 1), (0.6, 0.3, 0.3, 1)
 _GREEN = (0, 0.5, 0.3, 1)
@@ -27,7 +32,9 @@ _MATERIALS = {
 }  # fmt: skip
 
 
-def new_model(name: str, timestep: float, *, disable: Sequence[str] = ()) -> mujoco.MjSpec:
+def new_model(
+    name: str, timestep: float, *, disable: Sequence[str] = (), sky_first: bool = True
+) -> mujoco.MjSpec:
     """An empty model with the suite's sky, lighting and materials."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.option.timestep = name, timestep
@@ -37,21 +44,37 @@ def new_model(name: str, timestep: float, *, disable: Sequence[str] = ()) -> muj
     headlight = spec.visual.headlight
     headlight.ambient, headlight.diffuse, headlight.specular = [0.4] * 3, [0.8] * 3, [0.1] * 3
     spec.visual.map.znear, spec.visual.quality.shadowsize = 0.01, 2048
+    for add in (_add_sky, _add_grid) if sky_first else (_add_grid, _add_sky):
+        add(spec)
+    for material, rgba in _MATERIALS.items():
+        spec.add_material(name=material, rgba=rgba)
+    return spec
+
+
+def _add_sky(spec: mujoco.MjSpec) -> None:
     spec.add_texture(
         name="skybox", type=mujoco.mjtTexture.mjTEXTURE_SKYBOX, width=800, height=800,
         builtin=mujoco.mjtBuiltin.mjBUILTIN_GRADIENT, rgb1=(0.4, 0.6, 0.8), rgb2=(0, 0, 0),
         mark=mujoco.mjtMark.mjMARK_RANDOM, markrgb=(1, 1, 1),
     )  # fmt: skip
-    spec.add_texture(
-        name="grid", type=mujoco.mjtTexture.mjTEXTURE_2D, width=300, height=300,
+
+
+def _add_grid(spec: mujoco.MjSpec) -> None:
+    textured(
+        spec, "grid", texuniform=True, type=mujoco.mjtTexture.mjTEXTURE_2D, width=300, height=300,
         builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER, rgb1=(0.1, 0.2, 0.3), rgb2=(0.2, 0.3, 0.4),
         mark=mujoco.mjtMark.mjMARK_EDGE, markrgb=(0.2, 0.3, 0.4),
-    )  # fmt: skip
-    grid = spec.add_material(name="grid", texuniform=True, reflectance=0.2)
-    grid.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "grid"
-    for material, rgba in _MATERIALS.items():
-        spec.add_material(name=material, rgba=rgba)
-    return spec
+    ).reflectance = 0.2  # fmt: skip
+
+
+def textured(
+    spec: mujoco.MjSpec, name: str, texuniform: bool = False, **texture: Any
+) -> mujoco.MjsMaterial:
+    """A material, with a texture of the same name."""
+    spec.add_texture(name=name, **texture)
+    material = spec.add_material(name=name, texuniform=texuniform)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    return material
 
 
 def set_defaults(element: Any, **values: Any) -> None:
@@ -69,7 +92,15 @@ def frame_free_camera(spec: mujoco.MjSpec, height: float, extent: float = 2) -> 
 
 
 def floor(spec: mujoco.MjSpec, size: Sequence[float], name: str = "floor", **options: Any) -> None:
-    spec.worldbody.add_geom(name=name, type=PLANE, size=size, material="grid", **options)
+    spec.worldbody.add_geom(name=name, type=PLANE, size=size, **{"material": "grid"} | options)
+
+
+def narrow_stage(spec: mujoco.MjSpec) -> None:
+    """A small sunlit floor, seen from the front, for what moves in the plane above it."""
+    floor(spec, (0.6, 0.2, 10), name="ground")
+    spec.worldbody.add_light(name="light", pos=(0, 0, 2), **SUNLIGHT)
+    spec.worldbody.add_camera(name="cam0", pos=(0, -1, 0.8), xyaxes=(*X, 0, 1, 2))
+    spec.worldbody.add_camera(name="cam1", pos=(0, -1, 0.4), xyaxes=(*X, *Z))
 
 
 def rod(
@@ -83,6 +114,18 @@ def rod(
     """A capsule, or another `type`, from `start` to `end`."""
     options = {"type": CAPSULE, "material": "self"} | options
     return body.add_geom(name=name, size=(radius, 0, 0), fromto=(*start, *end), **options)
+
+
+def bent_rod(
+    body: mujoco.MjsBody,
+    name: str,
+    radius: float,
+    outline: Sequence[tuple[float, float]],
+    **options: Any,
+) -> None:
+    """Numbered capsules that join (x, z) points."""
+    for i, (start, end) in enumerate(itertools.pairwise((x, 0, z) for x, z in outline)):
+        rod(body, f"{name}_{i}", radius, end, start, **options)
 
 
 def axle(
@@ -124,18 +167,50 @@ def planar_root(body: mujoco.MjsBody, slides: str = "xz") -> None:
     body.add_joint(name="rooty", axis=Y, **free)
 
 
-def motor(spec: mujoco.MjSpec, joint: str, gear: float, name: str | None = None) -> None:
-    """A motor with controls in [-1, 1], named after its joint by default."""
-    spec.add_actuator(
-        name=name or joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT,
-        gear=(gear, 0, 0, 0, 0, 0), ctrlrange=(-1, 1),
+def motor(
+    spec: mujoco.MjSpec,
+    target: str,
+    gear: float = 1,
+    *,
+    name: str | None = None,
+    on_tendon: bool = False,
+    ctrlrange: tuple[float, float] = (-1, 1),
+) -> mujoco.MjsActuator:
+    """A motor on a joint or a tendon, named after that by default."""
+    transmission = mujoco.mjtTrn.mjTRN_TENDON if on_tendon else mujoco.mjtTrn.mjTRN_JOINT
+    return spec.add_actuator(
+        name=name or target, target=target, trntype=transmission, gear=(gear, 0, 0, 0, 0, 0),
+        ctrlrange=ctrlrange,
     )  # fmt: skip
 
 
-def sensor(spec: mujoco.MjSpec, kind: str, name: str, **target: str) -> None:
+def linkage(spec: mujoco.MjSpec, name: str, weights: Mapping[str, float], **options: Any) -> None:
+    """A tendon whose length is a weighted sum of joint positions."""
+    tendon = spec.add_tendon(name=name, **options)
+    for joint, weight in weights.items():
+        tendon.wrap_joint(joint, weight)
+
+
+def coupling(spec: mujoco.MjSpec, name: str, weights: Mapping[str, float], width: float) -> None:
+    """Holds a weighted sum of joint positions at zero, firmly once it is off by `width`."""
+    linkage(spec, name, weights)
+    spec.add_equality(
+        name=name, type=mujoco.mjtEq.mjEQ_TENDON, name1=name, solref=(0.005, 0.5),
+        solimp=(0.95, 0.99, width, 0.5, 2),
+    )  # fmt: skip
+
+
+def string(spec: mujoco.MjSpec, name: str, sites: Sequence[str], **options: Any) -> None:
+    """A tendon that runs straight from site to site."""
+    tendon = spec.add_tendon(name=name, **options)
+    for site in sites:
+        tendon.wrap_site(site)
+
+
+def sensor(spec: mujoco.MjSpec, kind: str, name: str, **target: str) -> mujoco.MjsSensor:
     """For example `sensor(spec, "touch", "toe_touch", site="toe")`."""
     ((object_type, object_name),) = target.items()
-    spec.add_sensor(
+    return spec.add_sensor(
         name=name,
         type=getattr(mujoco.mjtSensor, f"mjSENS_{kind.upper()}"),
         objtype=getattr(mujoco.mjtObj, f"mjOBJ_{object_type.upper()}"),

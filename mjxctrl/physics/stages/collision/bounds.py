@@ -1,14 +1,13 @@
 """The broad phase: a cheap lower bound on the distance of each pair."""
 
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import capsules
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize
+from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
+from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, numpy_for
 
-_GEOM = mujoco.mjtGeom
 _SLACK = 1e-4  # Metres. Covers the rounding of the bound.
 
 
@@ -16,7 +15,7 @@ def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> 
     """The distance between capsules that enclose the geoms. The first may be planes instead."""
     axis, half, radius = _enclosing_capsules(m, d)
     a, b, gap = materialize((axis[first], axis[second], d.geom_xpos[second] - d.geom_xpos[first]))
-    if m.geom_type[first[0]] == int(_GEOM.mjGEOM_PLANE):
+    if m.geom_type[first[0]] == PLANE:
         return vec.dot(gap, a) - jnp.abs(vec.dot(b, a)) * half[second] - radius[second] - _SLACK
     guess = capsules.nearest_on_line(a, b, gap)
     on_a, on_b = capsules.clamp_to_segments(guess, a, half[first], b, half[second], gap)
@@ -28,7 +27,14 @@ def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> 
 
 def _enclosing_capsules(m: Model, d: Data) -> tuple[Array, Array, Array]:
     """The axis, half length and radius for each geom."""
-    is_long = np.isin(m.geom_type, [int(_GEOM.mjGEOM_CAPSULE), int(_GEOM.mjGEOM_CYLINDER)])[:, None]
-    half = m.geom_size[:, 1] * is_long
-    radius = m.geom_size[:, 0] * is_long + m.geom_rbound * ~is_long
-    return vec.column(d.geom_xmat, 2), half, radius
+    kind, geoms, xp = m.geom_type[:, None], np.arange(m.ngeom), numpy_for(m.geom_size)
+    is_rod, is_solid = (kind == CAPSULE) | (kind == CYLINDER), (kind == ELLIPSOID) | (kind == BOX)
+    longest = np.where(is_solid[:, 0], m.compiled.geom_size.argmax(1), 2)
+    length, width, depth = (m.geom_size[geoms, (longest + i) % 3] for i in range(3))
+    girth = xp.where(kind == BOX, xp.hypot(width, depth), xp.maximum(width, depth))
+    half = xp.where(kind == BOX, length, xp.maximum(length - girth, 0))
+    return (
+        d.geom_xmat[geoms, :, longest],
+        xp.where(is_rod, m.geom_size[:, 1], half * is_solid),
+        xp.where(is_rod, m.geom_size[:, 0], xp.where(is_solid, girth, m.geom_rbound)),
+    )

@@ -1,21 +1,20 @@
 """Planes, spheres and capsules. A sphere is a capsule of no length, so they share colliders."""
 
 import jax.numpy as jnp
-import mujoco
 
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.collision.geometry import Geom, Point
+from mjxctrl.physics.stages.collision.geometry import SPHERE, Geom, Point
 from mjxctrl.physics.stages.lanes import Array, materialize, numpy_for
 
 _PARALLEL = 1e-8  # The squared sine of the angle below which C takes two axes to be parallel.
 
 
 def half_length(geom: Geom) -> Array:
-    is_sphere = geom.kind == int(mujoco.mjtGeom.mjGEOM_SPHERE)
+    is_sphere = geom.kind == SPHERE
     return numpy_for(is_sphere, geom.size).where(is_sphere, 0, geom.size[:, 1])
 
 
-def plane_capsule(plane: Geom, capsule: Geom) -> list[Point]:
+def plane_capsule(plane: Geom, capsule: Geom, margin: Array) -> list[Point]:
     normal, radius, half = plane.axis, capsule.size[:, 0], half_length(capsule)
     along = vec.scale(capsule.axis, half > 0)  # C aligns the friction pyramid with a capsule.
     points = []
@@ -23,11 +22,11 @@ def plane_capsule(plane: Geom, capsule: Geom) -> list[Point]:
         centre = capsule.pos + vec.scale(capsule.axis, side * half)
         dist = vec.dot(centre - plane.pos, normal) - radius
         pos = centre - vec.scale(normal, radius + dist / 2)
-        points.append(Point(jnp.where((side > 0) | (half > 0), dist, jnp.inf), pos, normal, along))
+        points.append(Point(dist, pos, normal, along).only_if((side > 0) | (half > 0)))
     return points
 
 
-def capsule_capsule(a: Geom, b: Geom) -> list[Point]:
+def capsule_capsule(a: Geom, b: Geom, margin: Array) -> list[Point]:
     """One point, or one from each end of `a` where the two are parallel."""
     half_a, half_b, gap = half_length(a), half_length(b), materialize(b.pos - a.pos)
     sideways = materialize(vec.cross(a.axis, b.axis))
@@ -41,7 +40,7 @@ def capsule_capsule(a: Geom, b: Geom) -> list[Point]:
         normal = materialize(vec.unit(between, vec.unit(sideways)))
         dist = vec.norm(between) - a.size[:, 0] - b.size[:, 0]
         pos = a.pos + centre + vec.scale(normal, a.size[:, 0] + dist / 2)
-        points.append(Point(jnp.where(exists, dist, jnp.inf), pos, normal))
+        points.append(Point(dist, pos, normal).only_if(exists))
     return points
 
 

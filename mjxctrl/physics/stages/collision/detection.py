@@ -1,6 +1,5 @@
 """Finds the contacts and packs them into slots, so that only they reach the solver."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -8,38 +7,16 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.errors import UsageError
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.collision import bounds, capsules, packing
-from mjxctrl.physics.stages.collision.geometry import Collider, Geom
+from mjxctrl.physics.stages.collision import groups, packing
 from mjxctrl.physics.stages.collision.pairs import find_pairs, parameters
-from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, materialize, pick
+from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, materialize, pick, total
 
-_GEOM = mujoco.mjtGeom
-_PLANE, _SPHERE, _CAPSULE = map(
-    int, (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE)
-)
-
-_PAIRS_A_PASS = 4
-
-
-@dataclasses.dataclass(frozen=True)
-class _Method:
-    collider: Collider
-    points: int  # The most that one pair makes.
-    always_up_to: int = _PAIRS_A_PASS  # So few pairs cost less to test than to cull.
-
-
-def _method(first: int, second: int) -> _Method | None:
-    if first == _PLANE and second in (_SPHERE, _CAPSULE):
-        return _Method(capsules.plane_capsule, 2, always_up_to=24)
-    if first in (_SPHERE, _CAPSULE) and second in (_SPHERE, _CAPSULE):
-        return _Method(capsules.capsule_capsule, 2)
-    return None
+_CANDIDATES_A_PASS = 4
 
 
 class Contacts(NamedTuple):
-    """K slots, filled from the front. The rest hold zeros."""
+    """K slots, filled from the front."""
 
     found: Array  # (L,). More than K means that some were dropped.
     pair: Array  # (K, L): an index into the detector's pairs.
@@ -52,86 +29,98 @@ class Contacts(NamedTuple):
         return np.arange(len(self.dist))[:, None] < self.found
 
 
+class _Packed(NamedTuple):
+    found: Array
+    table: Array  # (K, 11, L): the pair, and then a `Point`.
+
+
 class Detector:
     """The collision stage of one model."""
 
     def __init__(self, model: mujoco.MjModel, slots: int | None):
         self.pairs = find_pairs(model)
-        groups: dict[_Method, list[int]] = {}
-        for pair, geoms in enumerate(zip(self.pairs.first, self.pairs.second, strict=True)):
-            method = _method(*model.geom_type[list(geoms)].tolist())
-            if method is None:
-                names = " and ".join(repr(model.geom(i).name or int(i)) for i in geoms)
-                raise UsageError(
-                    f'The mjx backend has no collider for geoms {names}. Use backend="mujoco".'
-                )
-            groups.setdefault(method, []).append(pair)
-        self._groups = {method: np.array(pairs) for method, pairs in groups.items()}
-        possible = sum(method.points * len(pairs) for method, pairs in groups.items())
+        self._groups = groups.group(model, self.pairs)
+        possible = sum(group.most_points for group in self._groups)
         self.slots = min(possible, max(16, model.nv) if slots is None else slots)
 
     def __call__(self, m: Model, d: Data) -> Contacts:
-        lanes = d.qpos.shape[-1]
-        packed = jnp.zeros(lanes, jnp.int32), jnp.zeros((self.slots, 11, lanes))
-        margin = parameters(m, self.pairs).margin
-        for method, pairs in self._groups.items():
-            packed = self._add_group(m, d, method, pairs, margin, packed)
-        found, table = packed
+        found, table = self._pack(m, d, self.slots)
+        if m.opt.noslip_iterations:
+            table = _in_order_of_pairs(found, table)
         normal, hint = table[:, 5:8], table[:, 8:]
         pair = table[:, 0].astype(jnp.int32)
         return materialize(Contacts(found, pair, table[:, 1], table[:, 2:5], _frame(normal, hint)))
 
-    def _add_group(
-        self,
-        m: Model,
-        d: Data,
-        method: _Method,
-        pairs: np.ndarray,
-        margin: Array,
-        packed: tuple[Array, Array],
-    ) -> tuple[Array, Array]:
-        first, second = self.pairs.first[pairs], self.pairs.second[pairs]
+    def count(self, m: Model, d: Data, enough: int) -> Array:
+        return self._pack(m, d, 0, enough).found
 
-        def add(chosen: Array, valid: Array, packed: tuple[Array, Array]) -> tuple[Array, Array]:
-            geoms = [_geoms(m, d, pick(ids[:, None], chosen)) for ids in (first, second)]
-            pair, reach = pick(pairs[:, None], chosen), pick(margin[pairs], chosen)
-            rows = [
-                vec.vector(
-                    [pair * 1.0, dist, *vec.parts(pos), *vec.parts(normal), *vec.parts(hint)]
-                )
-                for dist, pos, normal, hint in method.collider(*geoms)
-            ]
-            candidates = materialize(jnp.stack(rows, 1))  # (pairs, points, 11, L)
-            touching = (candidates[:, :, 1] < reach[:, None]) & valid[:, None]
-            return _append(
-                packed, jax.lax.collapse(candidates, 0, 2), jax.lax.collapse(touching, 0, 2)
+    def _pack(self, m: Model, d: Data, slots: int, enough: int = 2**30) -> _Packed:
+        lanes, margin = d.qpos.shape[-1], parameters(m, self.pairs).margin
+        packed = _Packed(jnp.zeros(lanes, jnp.int32), jnp.zeros((slots, 11, lanes)))
+        for group in self._groups:
+            packed = _add_group(
+                group, group.candidates(m, d, margin[group.pairs]), margin, packed, enough
             )
-
-        if len(pairs) <= method.always_up_to:
-            return add(np.arange(len(pairs))[:, None], np.ones((len(pairs), 1), bool), packed)
-
-        near = packing.to_words(bounds.least_distance(m, d, first, second) < margin[pairs])
-        near_count = packing.count(near)
-
-        def add_near(i: Array, packed: tuple[Array, Array]) -> tuple[Array, Array]:
-            rank = _PAIRS_A_PASS * i + jnp.arange(_PAIRS_A_PASS, dtype=jnp.int32)[:, None]
-            return add(packing.nth_set(near, rank), rank < near_count, packed)
-
-        return jax.lax.fori_loop(0, -(-near_count.max() // _PAIRS_A_PASS), add_near, packed)
+        return packed
 
 
-def _geoms(m: Model, d: Data, ids: Array) -> Geom:
-    pos, mat = materialize((pick(d.geom_xpos, ids), pick(d.geom_xmat, ids)))
-    return Geom(pick(m.geom_type[:, None], ids), pos, mat, pick(m.geom_size, ids))
+def _add_group(
+    group: groups.Group, candidates: groups.Candidates, margin: Array, packed: _Packed, enough: int
+) -> _Packed:
+    """Tests the near candidates a few at a time, so the cost follows the lane that has the most."""
+
+    def add(chosen: Array, valid: Array, packed: _Packed) -> _Packed:
+        member, points = candidates.collide(chosen)
+        pair, reach = pick(group.pairs[:, None], member), pick(margin[group.pairs], member)
+        rows = [
+            vec.vector([pair * 1.0, x.dist, *(y for v in x[1:] for y in vec.parts(v))])
+            for x in points
+        ]
+        table = materialize(jnp.stack(rows, 1))  # (candidates, points, 11, L)
+        touching = (table[:, :, 1] < reach[:, None]) & valid[:, None]
+        return _append(packed, jax.lax.collapse(table, 0, 2), jax.lax.collapse(touching, 0, 2))
+
+    if candidates.near is None:
+        return add(
+            np.arange(len(group.pairs))[:, None], np.ones((len(group.pairs), 1), bool), packed
+        )
+
+    near = packing.to_words(candidates.near)
+    near_count, width = packing.count(near), min(_CANDIDATES_A_PASS, len(candidates.near))
+
+    def unfinished(carry: tuple[Array, _Packed]) -> Array:
+        tested, packed = carry
+        return ((tested < near_count) & (packed.found < enough)).any()
+
+    def add_next(carry: tuple[Array, _Packed]) -> tuple[Array, _Packed]:
+        tested, packed = carry
+        rank = tested + jnp.arange(width, dtype=jnp.int32)[:, None]
+        return tested + width, add(packing.nth_set(near, rank), rank < near_count, packed)
+
+    return jax.lax.while_loop(unfinished, add_next, (jnp.int32(0), packed))[1]
 
 
-def _append(packed: tuple[Array, Array], rows: Array, keep: Array) -> tuple[Array, Array]:
+def _append(packed: _Packed, rows: Array, keep: Array) -> _Packed:
     """Puts the `rows` to `keep` into the next free slots."""
     (found, table), words = packed, packing.to_words(keep)
     added = packing.count(words)
+    if not len(table):
+        return _Packed(found + added, table)
     rank = jnp.arange(len(table), dtype=jnp.int32)[:, None] - found
     fresh = pick(rows, packing.nth_set(words, rank))
-    return materialize((found + added, vec.choose((rank >= 0) & (rank < added), fresh, table)))
+    return materialize(
+        _Packed(found + added, vec.choose((rank >= 0) & (rank < added), fresh, table))
+    )
+
+
+def _in_order_of_pairs(found: Array, table: Array) -> Array:
+    slot = np.arange(len(table), dtype=np.int32)[:, None]
+    key = materialize(
+        jnp.where(slot < found, table[:, 0].astype(jnp.int32), 2**30 // len(table)) * len(table)
+        + slot
+    )
+    rank = materialize(total((key[:, None] < key).astype(jnp.int32)))
+    return materialize(pick(table, materialize(total((rank[:, None] == slot) * slot[:, None]))))
 
 
 def _frame(normal: Array, hint: Array) -> Array:

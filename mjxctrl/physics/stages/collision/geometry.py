@@ -3,15 +3,26 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
+import mujoco
+
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.lanes import Array
+
+PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = (
+    int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}"))
+    for name in ("PLANE", "HFIELD", "SPHERE", "CAPSULE", "ELLIPSOID", "CYLINDER", "BOX", "MESH")
+)
 
 
 class Geom(NamedTuple):
     kind: Array  # MuJoCo's geom type.
+    kinds: frozenset[int]  # All that `kind` may be.
     pos: Array
     mat: Array
     size: Array
+    vertices: Array = None  # Of a mesh's hull.
+    patches: Array = None  # Of a mesh's faces, for planes.
 
     @property
     def axis(self) -> Array:
@@ -26,5 +37,9 @@ class Point(NamedTuple):
     normal: Array  # From the first geom to the second.
     tangent: Array = 0 * vec.X  # Orients the friction pyramid; zero leaves it to the default.
 
+    def only_if(self, exists: Array) -> "Point":
+        return self._replace(dist=jnp.where(exists, self.dist, jnp.inf))
 
-Collider = Callable[[Geom, Geom], Sequence[Point]]
+
+Collider = Callable[[Geom, Geom, Array], Sequence[Point]]
+"""Takes the two geoms and their margin, beyond which a contact need not be accurate."""

@@ -11,7 +11,14 @@ from mjxctrl.physics.stages.lanes import Array, concatenate, total
 
 
 def pyramidal(residual: Array, stiffness: Array, friction: Array, impratio: float) -> Array:
-    """Each friction axis adds two edges to the pyramid, which push but never pull."""
+    plus, minus = pyramid_edges(residual, stiffness, friction, impratio)
+    return concatenate([total(plus + minus, 1)[:, None], friction * (plus - minus)], 1)
+
+
+def pyramid_edges(
+    residual: Array, stiffness: Array, friction: Array, impratio: float
+) -> list[Array]:
+    """The forces along each friction axis's two edges of the pyramid, which never pull."""
     slide = friction[:, :1]
     per_edge = jnp.where(
         slide > 0,
@@ -19,11 +26,8 @@ def pyramidal(residual: Array, stiffness: Array, friction: Array, impratio: floa
         0.5 / friction.shape[1],  # Without friction all the edges are the normal.
     )
     normal, sideways = residual[:, :1], friction * residual[:, 1:]
-    plus, minus = (
-        jnp.where(edge < 0, -stiffness[:, None] * per_edge * edge, 0)
-        for edge in (normal + sideways, normal - sideways)
-    )
-    return concatenate([total(plus + minus, 1)[:, None], friction * (plus - minus)], 1)
+    edges = normal + sideways, normal - sideways
+    return [jnp.where(edge < 0, -stiffness[:, None] * per_edge * edge, 0) for edge in edges]
 
 
 def elliptic(residual: Array, stiffness: Array, friction: Array, impratio: float) -> Array:

@@ -59,6 +59,11 @@ class ContactRows:
         cone = cones.elliptic if self.is_elliptic else cones.pyramidal
         return cone(residual, self.stiffness, self.friction, self._impratio)
 
+    def pyramid_bounds(self, residual: Array) -> Array:
+        """The most friction on each axis that would leave the normal force as it is."""
+        plus, minus = cones.pyramid_edges(residual, self.stiffness, self.friction, self._impratio)
+        return self.friction * (plus + minus)
+
     def add_to_newton_system(
         self, residual: Array, force: Array, hessian: Array
     ) -> tuple[Array, Array]:

@@ -1,0 +1,146 @@
+"""The model features that the `mjx` backend lacks. A model that has one is refused by name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics.stages.collision.geometry import CYLINDER, HFIELD, MESH
+from mjxctrl.physics.stages.tree import Tree
+
+_SENSOR, _INTEGRATOR = mujoco.mjtSensor, mujoco.mjtIntegrator
+_HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")  # They leave the motion as it is.
+
+Gap = tuple[str, Any, str]
+"""A kind of element (or "option"), which of them have the feature, and the feature."""
+
+
+def check_model(model: mujoco.MjModel, *, tuned: bool) -> None:
+    _refuse(model, _common_gaps(model), 'backend="mujoco"')
+    if tuned:
+        _refuse(model, _tuned_gaps(model), 'backend="mujoco"')
+    else:
+        _refuse(model, _stock_gaps(model), 'tuned=True or backend="mujoco"')
+
+
+def _refuse(model: mujoco.MjModel, gaps: Iterator[Gap], remedy: str) -> None:
+    for kind, which, feature in gaps:
+        if np.any(which):
+            index = int(np.argwhere(np.atleast_1d(which))[0, 0])
+            name = mujoco.mj_id2name(model, mujoco.mju_str2Type(kind), index)
+            element = "The model" if kind == "option" else f"{kind.capitalize()} {name or index!r}"
+            raise UsageError(
+                f"{element} has {feature}, which this backend cannot simulate. Use {remedy}."
+            )
+
+
+def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
+    yield "option", m.nv == 0, "no joints"
+    yield "option", m.nplugin, "a plugin"
+    yield "flex", np.ones(m.nflex), "a deformable shape"
+    for name, flag in mujoco.mjtEnableBit.__members__.items():
+        if name.startswith("mjENBL_") and name[7:] not in _HARMLESS_FLAGS:
+            yield "option", m.opt.enableflags & int(flag), f"the {name[7:].lower()} flag"
+    for integrator in (_INTEGRATOR.mjINT_IMPLICIT, _INTEGRATOR.mjINT_DISCRETE):
+        yield (
+            "option",
+            m.opt.integrator == int(integrator),
+            f"the {integrator.name[6:].lower()} integrator",
+        )
+    yield "option", m.opt.disableactuator, "disabled actuator groups"
+
+    in_fluid = m.opt.density > 0 or m.opt.viscosity > 0
+    yield "geom", in_fluid * m.geom_fluid[:, 0], "the ellipsoid fluid model"
+    yield "geom", m.geom_surfacevel, "a surface velocity"
+    yield "geom", m.geom_adhesion, "adhesion"
+    yield "geom", (m.geom_type > MESH) * (m.geom_contype | m.geom_conaffinity), "an SDF shape"
+    yield "pair", m.pair_adhesion, "adhesion"
+    yield "joint", m.jnt_stiffnesspoly, "polynomial stiffness"
+    yield (
+        "joint",
+        np.isin(range(m.njnt), m.dof_jntid[m.dof_dampingpoly.any(1)]),
+        "polynomial damping",
+    )
+    yield "joint", m.jnt_plasticadr >= 0, "a spring that yields"
+    yield "tendon", m.tendon_stiffnesspoly, "polynomial stiffness"
+    yield "tendon", m.tendon_dampingpoly, "polynomial damping"
+    yield "tendon", m.tendon_plasticadr >= 0, "a spring that yields"
+    yield "actuator", m.actuator_actearly, "actearly"
+    yield (
+        "actuator",
+        (m.actuator_ctrlnum != 1) | (m.actuator_outnum != 1),
+        "several inputs or outputs",
+    )
+    yield (
+        "actuator",
+        np.column_stack([m.actuator_damping, m.actuator_dampingpoly]),
+        "its own damping",
+    )
+    yield "actuator", m.actuator_armature, "its own armature"
+    yield "actuator", m.actuator_history[:, 0], "a delay or history"
+    yield (
+        "sensor",
+        np.column_stack([m.sensor_history[:, 0], m.sensor_interval]),
+        "a delay, history or interval",
+    )
+
+    yield from _unknown_types("actuator", m.actuator_trntype, mjx.TrnType, mujoco.mjtTrn)
+    yield from _unknown_types("actuator", m.actuator_dyntype, mjx.DynType, mujoco.mjtDyn)
+    yield from _unknown_types("actuator", m.actuator_gaintype, mjx.GainType, mujoco.mjtGain)
+    yield from _unknown_types("actuator", m.actuator_biastype, mjx.BiasType, mujoco.mjtBias)
+    yield from _unknown_types("equality", m.eq_type, mjx.EqType, mujoco.mjtEq)
+    yield from _unknown_types("sensor", m.sensor_type, mjx.SensorType, _SENSOR)
+    is_site_distance = (m.sensor_objtype == int(mujoco.mjtObj.mjOBJ_SITE)) & (
+        m.sensor_intprm[:, 0] == 1
+    )
+    yield "sensor", _is(m, "RANGEFINDER") & ~is_site_distance, "more than one distance to report"
+
+    if m.opt.integrator == int(_INTEGRATOR.mjINT_IMPLICITFAST):
+        tree = Tree(m)
+        alone = tree.is_free & (tree.moves[:, m.jnt_dofadr].T @ m.body_dofnum == 6)
+        yield "joint", alone, "a lone free body under implicitfast, whose spin is implicit in C"
+        yield "option", in_fluid, "a fluid under implicitfast"
+        any_limit = (
+            m.actuator_forcelimited | m.jnt_actfrclimited.any() | m.tendon_actfrclimited.any()
+        )
+        feels_speed = (m.actuator_gainprm[:, 2] != 0) | (m.actuator_biasprm[:, 2] != 0)
+        yield "actuator", any_limit & feels_speed, "damping and a force limit under implicitfast"
+
+
+def _tuned_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
+    yield "option", m.opt.solmix != int(mujoco.mjtSolMix.mjSOLMIX_AVERAGE), 'solmix="series"'
+    yield "pair", m.pair_solreffriction, "solreffriction"
+    yield "tendon", m.tendon_capnum, "capstan friction"
+    for sensor_type in ("CONTACT", "TACTILE", "FRAMELINACC", "FRAMEANGACC"):
+        yield "sensor", _is(m, sensor_type), f"the type mjSENS_{sensor_type}"
+    yield (
+        "geom",
+        _is(m, "RANGEFINDER").any() & (m.geom_type >= MESH),
+        "a mesh in a rangefinder's sight",
+    )
+    touched = np.isin(range(m.nsite), m.sensor_objid[_is(m, "TOUCH")])
+    yield "site", touched & (m.site_type >= MESH), "a mesh as a touch zone"
+    if _is(m, "FORCE", "TORQUE").any():
+        pulls = "forces on bodies that a force or torque sensor would have to feel"
+        yield "equality", np.isin(m.eq_type, [mjx.EqType.CONNECT, mjx.EqType.WELD]), pulls
+        yield "tendon", m.tendon_type == int(mujoco.mjtTendon.mjTENDON_SPATIAL), pulls
+
+
+def _stock_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
+    yield "option", m.opt.noslip_iterations, "noslip iterations"
+    unseen = _is(m, "RANGEFINDER").any() & np.isin(m.geom_type, [HFIELD, CYLINDER])
+    yield "geom", unseen, "a heightfield or cylinder in a rangefinder's sight"
+
+
+def _is(m: mujoco.MjModel, *sensor_types: str) -> np.ndarray:
+    return np.isin(
+        m.sensor_type, [int(getattr(_SENSOR, f"mjSENS_{name}")) for name in sensor_types]
+    )
+
+
+def _unknown_types(kind: str, types: np.ndarray, known: Any, names: Any) -> Iterator[Gap]:
+    for value in np.setdiff1d(types, list(known)):
+        yield kind, types == value, f"the type {names(int(value)).name}"

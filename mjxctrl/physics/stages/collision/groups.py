@@ -1,0 +1,142 @@
+"""Groups the pairs by collider. A group has candidates: its pairs, or their terrain triangles."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import mujoco
+import numpy as np
+
+from mjxctrl.physics.stages.collision import (
+    bounds,
+    box_box,
+    capsule_box,
+    capsules,
+    convex,
+    heightfields,
+    planes,
+    support,
+)
+from mjxctrl.physics.stages.collision.geometry import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    ELLIPSOID,
+    HFIELD,
+    MESH,
+    PLANE,
+    SPHERE,
+    Collider,
+    Geom,
+    Point,
+)
+from mjxctrl.physics.stages.collision.pairs import Pairs
+from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, pick
+from mjxctrl.physics.stages.terrain import Terrain
+
+
+class Candidates(NamedTuple):
+    near: Array  # (candidates, L). None if they are so few that all are tested.
+    collide: Callable[[Array], tuple[Array, Sequence[Point]]]
+    """Gives the place in the group's pairs, and the points, of the chosen candidates, (n, L)."""
+
+
+class _Method(NamedTuple):
+    collider: Collider
+    points: int  # The most that one pair makes.
+    always_up_to: int = 0  # So few pairs cost less to test than to cull.
+
+
+_AGAINST_PLANE = {
+    SPHERE: _Method(capsules.plane_capsule, 2, 24),
+    CAPSULE: _Method(capsules.plane_capsule, 2, 24),
+    ELLIPSOID: _Method(planes.plane_ellipsoid, 1, 48),
+    CYLINDER: _Method(planes.plane_cylinder, 4, 4),
+    BOX: _Method(planes.plane_box, 4, 4),
+    MESH: _Method(planes.plane_mesh, 4),
+}
+
+
+def _method(first: int, second: int) -> _Method:
+    if first == PLANE:
+        return _AGAINST_PLANE[second]
+    if first in (SPHERE, CAPSULE) and second in (SPHERE, CAPSULE):
+        return _Method(capsules.capsule_capsule, 2, 4)
+    if first in (SPHERE, CAPSULE) and second == BOX:
+        return _Method(capsule_box.capsule_box, 2)
+    if first == second == BOX:
+        return _Method(box_box.box_box, 8)
+    return _Method(convex.convex_convex, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    pairs: np.ndarray  # Indices into all the pairs.
+    first: np.ndarray
+    second: np.ndarray
+    method: _Method | int  # Or the geom of the terrain.
+
+    @property
+    def most_points(self) -> int:
+        return len(self.pairs) * (
+            self.method.points if isinstance(self.method, _Method) else mujoco.mjMAXCONPAIR
+        )
+
+    def candidates(self, m: Model, d: Data, margin: Array) -> Candidates:
+        if not isinstance(method := self.method, _Method):
+            return self._triangles(m, d, Terrain(m, d, method), margin)
+
+        def collide(chosen: Array) -> tuple[Array, Sequence[Point]]:
+            a, b = (_geoms(m, d, ids, chosen) for ids in (self.first, self.second))
+            return chosen, method.collider(a, b, pick(margin, chosen))
+
+        if len(self.pairs) <= method.always_up_to:
+            return Candidates(None, collide)
+        return Candidates(bounds.least_distance(m, d, self.first, self.second) < margin, collide)
+
+    def _triangles(self, m: Model, d: Data, terrain: Terrain, margin: Array) -> Candidates:
+        # The window is sized for the compiled geoms.
+        reach = (
+            m.compiled.geom_rbound[self.second]
+            + m.compiled.geom_margin[self.second]
+            + m.compiled.geom_margin[self.first]
+        )
+        cells = heightfields.window(terrain, reach.max())
+        everyone = _geoms(m, d, self.second, np.arange(len(self.pairs))[:, None])
+        near = heightfields.may_touch(terrain, everyone, cells, margin)
+
+        def collide(chosen: Array) -> tuple[Array, Sequence[Point]]:
+            pair, triangle = materialize(divmod(chosen, near.shape[1]))
+            geoms = _geoms(m, d, self.second, pair)
+            return pair, heightfields.touch(terrain, geoms, cells, triangle, pick(margin, pair))
+
+        return Candidates(jax.lax.collapse(near, 0, 2), collide)
+
+
+def group(model: mujoco.MjModel, pairs: Pairs) -> list[Group]:
+    members: dict[_Method | int, list[int]] = {}
+    for pair, (first, second) in enumerate(zip(pairs.first.tolist(), pairs.second, strict=True)):
+        kinds = model.geom_type[first], model.geom_type[second]
+        members.setdefault(first if kinds[0] == HFIELD else _method(*kinds), []).append(pair)
+    return [
+        Group(np.array(x), pairs.first[x], pairs.second[x], method) for method, x in members.items()
+    ]
+
+
+def _geoms(m: Model, d: Data, ids: np.ndarray, chosen: Array) -> Geom:
+    kinds, index = frozenset(m.geom_type[ids].tolist()), pick(ids[:, None], chosen)
+    pos, mat = materialize((pick(d.geom_xpos, index), pick(d.geom_xmat, index)))
+    geom = Geom(
+        pick(m.geom_type[ids, None], chosen), kinds, pos, mat, pick(m.geom_size[ids], chosen)
+    )
+    if MESH not in kinds:
+        return geom
+    meshes, which = np.unique(
+        np.where(m.geom_type[ids] == MESH, m.geom_dataid[ids], -1), return_inverse=True
+    )
+    which = pick(which[:, None], chosen)
+    patches = pick(planes.mesh_patches(m.compiled, meshes), which) if kinds == {MESH} else None
+    return geom._replace(
+        vertices=pick(support.hull_vertices(m.compiled, meshes), which), patches=patches
+    )

@@ -1,0 +1,64 @@
+"""Starts in which things touch that random actions would seldom bring together."""
+
+import numpy as np
+
+
+def ball_in_the_cup(physics, rng):
+    physics.named.data.qpos[["ball_x", "ball_z"]] = rng.uniform(-0.015, 0.015), 0.335
+
+
+def finger_at_the_spinner(physics, rng):
+    physics.data.qpos[:] = np.deg2rad([-90, 0, 0]) + rng.uniform(-0.3, 0.3, 3)
+
+
+def object_in_the_hand(physics, rng):
+    data = physics.named.data
+    data.qpos[["finger", "thumb"]], data.qvel[:] = 0.35, 0
+    physics.forward()
+    angle = np.pi - np.arctan2(*data.site_xmat["grasp", ["zx", "xx"]])
+    physics.data.qpos[-3:] = *data.site_xpos["grasp", ["x", "z"]], angle
+
+
+def object_in_the_receptacle(physics, rng):
+    data, target = physics.named.data, physics.model.nbody - 1
+    angle = 2 * np.arctan2(*data.xquat[target, ["qy", "qw"]])
+    data.qpos[-3:], data.qvel[:] = (*data.xpos[target, ["x", "z"]], angle), 0
+
+
+def boxes_on_boxes(physics, rng):
+    boxes = physics.data.qpos[8:].reshape(-1, 3)
+    boxes[:] = [(rng.uniform(0.32, 0.34), 0.023 + 0.045 * i, 0) for i in range(len(boxes))]
+
+
+def on_the_slope(physics, rng):
+    physics.data.qpos[:7] = *rng.uniform(-12, 12, 2), 5, 1, 0, 0, 0
+    while not physics.data.ncon:
+        physics.data.qpos[2] -= 0.02
+        physics.forward()
+
+
+def ball_on_the_back(physics, rng):
+    physics.data.qpos[-7:-4] = physics.data.qpos[:3] + rng.uniform(
+        [-0.1, -0.1, 0.4], [0.1, 0.1, 0.45]
+    )
+    physics.data.qvel[-6:] = 0
+
+
+_BY_DOMAIN_OR_TASK = {
+    "ball_in_cup": [ball_in_the_cup],
+    "finger": [finger_at_the_spinner],
+    "manipulator": [object_in_the_hand, object_in_the_receptacle, object_in_the_hand],
+    "stacker": [boxes_on_boxes],
+    "quadruped/escape": [on_the_slope],
+    "quadruped/fetch": [ball_on_the_back],
+    "dog/fetch": [ball_on_the_back],
+}
+
+
+def stage(name, episode, physics, rng):
+    """Rearranges a freshly reset episode, and says so; every few stay as they were drawn."""
+    stagings = [*_BY_DOMAIN_OR_TASK.get(name, _BY_DOMAIN_OR_TASK.get(name.split("/")[0], [])), None]
+    if staging := stagings[episode % len(stagings)]:
+        staging(physics, rng)
+        physics.after_reset()
+    return staging is not None

@@ -1,0 +1,134 @@
+"""Each collider against C's, on random poses in which the geoms just overlap."""
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+
+from mjxctrl.physics.stages.collision.detection import Detector
+from mjxctrl.physics.stages.lanes import Data, Model
+
+POSES = 192
+SHAPES = {
+    "plane": 'type="plane" size="1 1 1"',
+    "hfield": 'type="hfield" hfield="hills"',
+    "sphere": 'size="0.1"',
+    "capsule": 'type="capsule" size="0.06 0.18"',
+    "ellipsoid": 'type="ellipsoid" size="0.2 0.13 0.09"',
+    "cylinder": 'type="cylinder" size="0.12 0.15"',
+    "box": 'type="box" size="0.1 0.16 0.13"',
+    "mesh": 'type="mesh" mesh="wedge"',
+}
+
+
+def scene(first, second):
+    model = mujoco.MjModel.from_xml_string(f"""
+    <mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>
+      <asset><hfield name="hills" nrow="9" ncol="12" size="1.6 1.2 0.15 0.5"/>
+        <mesh name="wedge" scale="0.3 0.2 0.2" vertex="0 0 0  1 0 0  0 1 0  1 1 0  0 0 1  0 1 1"/>
+      </asset>
+      <worldbody><geom {SHAPES[first]} euler="10 20 30" pos="0.1 0.2 0.3"/>
+        <body><freejoint/><geom {SHAPES[second]}/></body>
+      </worldbody>
+    </mujoco>""")
+    model.hfield_data[:] = np.random.default_rng(0).random(model.nhfielddata)
+    if (first not in ("plane", "hfield") and "mesh" in (first, second)) or "cylinder" in (
+        first,
+        second,
+    ):
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
+    return model
+
+
+def touching_poses(model, rng):
+    """Slides the second geom in until it first touches, and a little further."""
+    for i in range(POSES):
+        data = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, data)
+        frame, turn = data.geom_xmat[0].reshape(3, 3).copy(), rng.normal(size=4)
+        if i % 2:  # Nearly flush, when there are several contacts.
+            mujoco.mju_mulQuat(
+                turn,
+                model.geom_quat[0],
+                rng.choice([0, 1, 1], 4) * [1, 0, 1, 0] + [1e-3, 0, 0, 0] + 0.01 * turn,
+            )
+        data.qpos[3:] = turn / np.linalg.norm(turn)
+        is_ground = model.geom_type[0] < 2
+        away = frame[:, 2] if is_ground else rng.normal(size=3)
+        start = data.geom_xpos[0] + is_ground * frame[:, :2] @ rng.uniform(-0.8, 0.8, 2)
+
+        def place(distance, data=data, start=start, away=away):
+            data.qpos[:3] = start + distance * away / np.linalg.norm(away)
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_collision(model, data)
+            return data.ncon
+
+        distance = next(x for x in np.arange(0.8, -0.5, -0.004) if place(x))
+        place(distance - rng.uniform(0, 0.01))
+        yield data
+
+
+def mismatches(first, second, dtype):
+    """For each pose, the largest error of a depth, a position and a normal; inf if counts differ."""
+    model = scene(first, second)
+    poses = list(touching_poses(model, np.random.default_rng(0)))
+    lanes = {
+        "qpos": np.stack([x.qpos for x in poses], -1),
+        "geom_xpos": np.stack([x.geom_xpos for x in poses], -1),
+        "geom_xmat": np.stack([x.geom_xmat.reshape(-1, 3, 3) for x in poses], -1),
+    }
+    with jax.enable_x64(dtype == np.float64):
+        detect = jax.jit(lambda lanes: Detector(model, 12)(Model(model, None, {}), Data(**lanes)))
+        found = jax.tree.map(np.asarray, detect(lanes))
+    errors = np.full((POSES, 3), np.inf)
+    for i, data in enumerate(poses):
+        if found.found[i] == data.ncon:
+            ours = np.linalg.norm(
+                found.pos[: data.ncon, None, :, i] - data.contact.pos, axis=-1
+            ).argmin(0)
+            errors[i] = [
+                np.abs(found.dist[ours, i] - data.contact.dist).max(),
+                np.abs(found.pos[ours, :, i] - data.contact.pos).max(),
+                np.abs(found.frame[ours, 0, :, i] - data.contact.frame[:, :3]).max(),
+            ]
+    return errors
+
+
+def pairs(*names):
+    return [name.split("-") for name in names]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    pairs(
+        "plane-sphere", "plane-capsule", "plane-ellipsoid", "plane-cylinder", "plane-box",
+        "plane-mesh", "sphere-capsule", "capsule-capsule", "box-sphere", "box-capsule", "box-box",
+    ),
+)  # fmt: skip
+def test_closed_form_colliders_give_cs_contacts(first, second):
+    assert mismatches(first, second, np.float64).max() < 1e-7  # Meshes are stored in float32.
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    pairs(
+        "ellipsoid-capsule",
+        "ellipsoid-ellipsoid",
+        "box-ellipsoid",
+        "cylinder-sphere",
+        "cylinder-box",
+        "mesh-mesh",
+    ),
+)
+def test_the_convex_routine_gives_cs_contact(first, second, dtype):
+    """Both search, so the normals of curved geoms agree to the square root of the precision."""
+    depth, pos, normal = np.quantile(mismatches(first, second, dtype), 0.95, axis=0)
+    bound = np.sqrt(np.finfo(dtype).eps)
+    assert depth < 10 * bound**2 + 1e-9
+    assert max(pos, normal) < 10 * bound + 1e-5
+
+
+@pytest.mark.parametrize("second", ["sphere", "capsule", "ellipsoid"])
+def test_heightfield_contacts_are_cs(second):
+    assert np.quantile(mismatches("hfield", second, np.float64).max(1), 0.9) < 1e-4
