@@ -14,7 +14,7 @@ from mjxctrl.physics.physics import Physics
 
 BATCH = 64
 
-QUICK_ON_MJX = ("cartpole/swingup", "reacher/hard", "hopper/hop", "humanoid/run")
+QUICK_ON_MJX = ("cartpole/swingup", "reacher/hard", "hopper/hop", "humanoid/run", "finger/spin")
 """The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
 
 
@@ -35,26 +35,27 @@ class Batched:
 
     def __init__(self, env, reset_by_stepping=False):
         self.env, self.traces = env, 0
+        self.count = BATCH // 2 if env._backend.mj_model.nv > 32 else BATCH  # One tile.
         # `step` holds all of `reset`, so starting from an ended state saves compiling it twice.
         self._reset_by_stepping, self._ended = reset_by_stepping, jax.jit(jax.vmap(self._end))
         self._reset = jax.jit(jax.vmap(env.reset))
         self.step = jax.jit(self._step)
 
-    def reset(self, seed, count=BATCH):
-        keys = jax.random.split(jax.random.key(seed), count)
+    def reset(self, seed):
+        keys = jax.random.split(jax.random.key(seed), self.count)
         if not self._reset_by_stepping:
             return self._reset(keys)
-        return self.step(self._ended(keys), self.actions(np.random.default_rng(0), count))
+        return self.step(self._ended(keys), self.actions(np.random.default_rng(0)))
 
     def _end(self, key):
         state = jax.tree.map(jax.numpy.zeros_like, jax.eval_shape(self.env.reset, key)[0])
         physics = Physics._at_rest(self.env._backend)._overriding(self.env._episode_fields)
         return state.replace(physics=physics, _ended=np.True_, _seed=_seed(key))
 
-    def actions(self, rng, count=BATCH):
+    def actions(self, rng):
         spec = self.env.action_spec()
         low, high = np.maximum(spec.minimum, -1), np.minimum(spec.maximum, 1)
-        return rng.uniform(low, high, (count, *spec.shape)).astype(spec.dtype)
+        return rng.uniform(low, high, (self.count, *spec.shape)).astype(spec.dtype)
 
     def _step(self, states, actions):
         self.traces += 1

@@ -15,9 +15,9 @@ from mjxctrl.adapters import spaces
 from mjxctrl.adapters.stateful import describe, seed_data
 from mjxctrl.adapters.viewer import Window
 from mjxctrl.composer.env import Env, State
-from mjxctrl.composer.resets import where_needed
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics import exchange
+from mjxctrl.physics.batching import where_needed
 from mjxctrl.physics.rendering import camera_id
 from mjxctrl.timestep import TimeStep
 

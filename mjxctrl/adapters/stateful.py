@@ -109,22 +109,20 @@ class _InPlace(Stateful):
     def _start(self, state: State, timestep: TimeStep) -> Outcome:
         self.physics.after_reset()
         self._steps = 0
-        seen, metrics = self._jitted_conclude(self._views, self.physics.data.time, 0)
-        return Outcome(timestep._replace(observation=seen.observation), metrics)
+        return self._jitted_conclude(self._views, self.physics.data.time, 0)
 
     def _advance(self, action: np.ndarray) -> Outcome:
         self.physics.set_control(action)
         self.physics.step(self.env._substeps)
         self._steps += 1
-        return self._jitted_conclude(self._views, self.physics.data.time, self._steps - 1)
+        return self._jitted_conclude(self._views, self.physics.data.time, self._steps)
 
     def _conclude(self, views: Fields, time: float, steps: int) -> Outcome:
         overrides = {x: views[x] for x in views if x in self._backend.overridable}
         data = {x: views[x] for x in views if x not in overrides} | {"time": time}
         physics = Physics._at_rest(self._backend)._absorb(data).replace(_overrides=overrides)
-        before = State(physics, OrderedDict(), jnp.int32(steps), jnp.array(False), jnp.uint32(0))
         with jax.default_matmul_precision("highest"):
-            state, timestep = self.env._conclude(before, physics)
+            state, timestep = self.env._conclude(physics, jnp.int32(steps), jnp.uint32(0))
         return Outcome(timestep, state.metrics)
 
 

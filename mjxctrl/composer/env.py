@@ -16,11 +16,11 @@ import numpy as np
 from dm_env import StepType, specs
 from jax.typing import ArrayLike
 
-from mjxctrl.composer.resets import where_needed
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
+from mjxctrl.physics.batching import where_needed
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.rendering import Renderer, show_reward
@@ -211,55 +211,62 @@ class Env:
     def _reset(self, key: jax.Array) -> tuple[State, TimeStep]:
         return self._restart((_seed(key), {}))
 
-    @jax.default_matmul_precision("highest")
     def _restart(self, carried: tuple[jax.Array, Fields]) -> tuple[State, TimeStep]:
+        return self._begin(*self._draw(carried))
+
+    @jax.default_matmul_precision("highest")
+    def _draw(self, carried: tuple[jax.Array, Fields]) -> tuple[Physics, jax.Array]:
+        """A start, from a seed and the user's model edits, and the seed of the one after it."""
         seed, overrides = carried
         key, next_key = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"))
         physics = Physics._at_rest(self._backend).replace(_overrides=overrides)
-        return self._begin(self.task.initialize(physics, key), jax.random.key_data(next_key))
+        return self.task.initialize(physics, key), jax.random.key_data(next_key)
 
     @jax.default_matmul_precision("highest")
     def _begin(self, physics: Physics, seed: jax.Array) -> tuple[State, TimeStep]:
-        physics = physics.forward(actuation=False)
-        state = State(physics, self._measure(physics), jnp.int32(0), jnp.array(False), seed)
-        first = jnp.int32(StepType.FIRST)
-        return state, TimeStep(first, jnp.zeros(()), jnp.ones(()), self._observe(physics))
+        return self._conclude(physics.forward(actuation=False), jnp.int32(0), seed)
 
     @jax.default_matmul_precision("highest")
     def _step(self, state: State, action: jax.Array) -> tuple[State, TimeStep]:
-        stepped = self._conclude(state, self._advance(state.physics, action))
         # The user's own edits to the model outlast the episode; the task's are drawn anew.
-        overrides = state.physics._overrides
+        overrides, starting = state.physics._overrides, state._ended
         kept = {name: overrides[name] for name in overrides if name not in self._episode_fields}
-        return where_needed(state._ended, self._restart, (state._seed, kept), stepped)
+        physics, seed = where_needed(
+            starting, self._draw, (state._seed, kept), (state.physics, state._seed)
+        )
+        physics = self._advance(physics, action, starting)
+        return self._conclude(physics, jnp.where(starting, 0, state.steps + 1), seed)
 
-    def _advance(self, before: Physics, action: jax.Array) -> Physics:
+    def _advance(self, before: Physics, action: jax.Array, starting: jax.Array) -> Physics:
         """The physics after a control step, or as it was if the step failed."""
         action = action.astype(before.data.ctrl.dtype)
-        finite = jnp.isfinite(action).all()
-        after = before.replace(data=before.data.replace(ctrl=jnp.where(finite, action, 0)))
-        after = after.step(self._substeps)._flag(Status.BAD_ACTION, ~finite)
+        is_bad = ~jnp.isfinite(action).all() & ~starting
+        ctrl = jnp.where(is_bad | starting, before.data.ctrl, action)
+        after = before.replace(data=before.data.replace(ctrl=ctrl))
+        after = after._step_unless(starting, self._substeps)._flag(Status.BAD_ACTION, is_bad)
         choose = functools.partial(jnp.where, _failed(after))
         data, private = jax.tree.map(
             choose, (before.data, before._private), (after.data, after._private)
         )
         return after.replace(data=data, _private=private)
 
-    def _conclude(self, state: State, physics: Physics) -> tuple[State, TimeStep]:
-        """Observes and rewards the step that led from `state` to `physics`."""
-        failed, steps = _failed(physics), state.steps + 1
-        reward = jnp.where(failed, 0, _scalar("reward", self.task.reward(physics), float))
-        terminal = failed | _scalar("terminated", self.task.terminated(physics), bool)
-        ended = (
-            terminal if self.episode_length is None else terminal | (steps >= self.episode_length)
-        )
+    def _conclude(
+        self, physics: Physics, steps: jax.Array, seed: jax.Array
+    ) -> tuple[State, TimeStep]:
+        """Observes and rewards the physics, `steps` into its episode."""
+        failed, first = _failed(physics), steps == 0
+        reward = jnp.where(failed | first, 0, _scalar("reward", self.task.reward(physics), float))
+        terminal = (failed | _scalar("terminated", self.task.terminated(physics), bool)) & ~first
+        ended = terminal | (steps >= self.episode_length) if self.episode_length else terminal
         observation = jax.tree.map(
             lambda x: jnp.where(failed, jnp.nan_to_num(x, posinf=0, neginf=0), x),
             self._observe(physics),
         )
-        step_type = jnp.where(ended, jnp.int32(StepType.LAST), jnp.int32(StepType.MID))
-        timestep = TimeStep(step_type, reward, (~terminal).astype(float), observation)
-        return State(physics, self._measure(physics), steps, ended, state._seed), timestep
+        step_type = jnp.where(first, StepType.FIRST, jnp.where(ended, StepType.LAST, StepType.MID))
+        timestep = TimeStep(
+            step_type.astype(jnp.int32), reward, (~terminal).astype(float), observation
+        )
+        return State(physics, self._measure(physics), steps, ended, seed), timestep
 
     def _observe(self, physics: Physics) -> OrderedDict[str, jax.Array]:
         observation = _ordered(self.task.observe(physics))

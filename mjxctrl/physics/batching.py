@@ -1,7 +1,7 @@
 """Lets code written for a whole batch be called on one environment, under any number of vmaps."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,9 @@ TILE = 64
 XLA's code for 16 is five times slower an environment, so all but the smallest batches are padded.
 """
 _SMALLEST_PADDED = 8
+_ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
+
+Result = TypeVar("Result")
 
 
 def on_cpu() -> bool:
@@ -45,7 +48,7 @@ def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
     return single
 
 
-def in_lanes(lane_function: Callable[..., Any]) -> Callable[..., Any]:
+def in_lanes(lane_function: Callable[..., Any], tile: int) -> Callable[..., Any]:
     """As `per_environment`, for a function of arrays whose environment axis is last."""
     lane_function = jax.jit(lane_function)  # Traces a tile once, whatever the batch size.
 
@@ -57,13 +60,39 @@ def in_lanes(lane_function: Callable[..., Any]) -> Callable[..., Any]:
         count = len(jax.tree.leaves(args)[0])
         if count < _SMALLEST_PADDED or not on_cpu():
             return on_tile(args)
-        tiles = -(-count // TILE)
+        tiles = -(-count // tile)
 
         def split(x: jax.Array) -> jax.Array:
-            padding = jnp.broadcast_to(x[-1], (tiles * TILE - count, *x.shape[1:]))
-            return jnp.concatenate([x, padding]).reshape(tiles, TILE, *x.shape[1:])
+            padding = jnp.broadcast_to(x[-1], (tiles * tile - count, *x.shape[1:]))
+            return jnp.concatenate([x, padding]).reshape(tiles, tile, *x.shape[1:])
 
         results = jax.lax.map(on_tile, jax.tree.map(split, args))
-        return jax.tree.map(lambda x: x.reshape(tiles * TILE, *x.shape[2:])[:count], results)
+        return jax.tree.map(lambda x: x.reshape(tiles * tile, *x.shape[2:])[:count], results)
 
     return per_environment(on_batch)
+
+
+def where_needed(
+    needed: jax.Array, compute: Callable[[Any], Result], argument: Any, otherwise: Result
+) -> Result:
+    """`compute(argument) if needed else otherwise`.
+
+    Under vmap, `lax.cond` would compute for every environment. This gathers those that need it
+    into groups and loops over the groups, of which there are usually none.
+    """
+
+    def on_batch(needed: jax.Array, argument: Any, otherwise: Result) -> Result:
+        count = len(needed)
+        size = min(count, TILE if on_cpu() else _ACCELERATOR_GROUP)
+
+        def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
+            waiting, results = carry
+            # A group that is not full repeats its first member.
+            (group,) = jnp.nonzero(waiting, size=size, fill_value=jnp.argmax(waiting))
+            computed = jax.vmap(compute)(jax.tree.map(lambda x: x[group], argument))
+            results = jax.tree.map(lambda old, new: old.at[group].set(new), results, computed)
+            return waiting.at[group].set(False), results
+
+        return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, otherwise))[1]
+
+    return per_environment(on_batch)(needed, argument, otherwise)

@@ -15,6 +15,7 @@ from mujoco import mjx
 from mjxctrl.errors import UnknownFieldError, UsageError, unknown
 from mjxctrl.physics import derived
 from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.batching import where_needed
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
 from mjxctrl.physics.named import Field, Named, Struct
 from mjxctrl.timestep import Status
@@ -82,10 +83,22 @@ class Physics:
         """
         if substeps < 1:
             raise UsageError(f"substeps must be 1 or more; got {substeps}.")
-        physics = self._absorb(self._run(self._backend.step, substeps))
-        data = physics.data
-        sane = jnp.abs(jnp.concatenate([data.qpos, data.qvel, data.qacc], -1)) <= mujoco.mjMAXVAL
-        return physics._flag(Status.DIVERGED, ~sane.all(-1))
+        return self._absorb(self._run(self._backend.step, substeps))._flag_divergence()
+
+    def _step_unless(self, starting: jax.Array, substeps: int) -> Physics:
+        """`step`, or if an episode is `starting`, the unactuated `forward` that it starts with.
+
+        A backend that does both in one call is compiled once and not twice.
+        """
+        if not self._backend.can_hold:
+            begin = functools.partial(Physics.forward, actuation=False)
+            return where_needed(starting, begin, self, self.step(substeps))
+        results = self._run(self._backend.step, substeps, held=starting)
+        return self._absorb(results)._flag_divergence()
+
+    def _flag_divergence(self) -> Physics:
+        state = jnp.concatenate([self.data.qpos, self.data.qvel, self.data.qacc], -1)
+        return self._flag(Status.DIVERGED, ~(jnp.abs(state) <= mujoco.mjMAXVAL).all(-1))
 
     def __repr__(self) -> str:
         return (
@@ -106,14 +119,14 @@ class Physics:
     def _batch_shape(self) -> tuple[int, ...]:
         return jnp.shape(self.status)
 
-    def _run(self, operation: Callable[..., Any], *options: Any) -> Any:
+    def _run(self, operation: Callable[..., Any], *options: Any, **more: Any) -> Any:
         def run(inputs: Fields, overrides: Fields) -> Any:
             return operation(inputs, overrides, *options)
 
         for _ in self._batch_shape:
             run = jax.vmap(run)
         inputs = {name: getattr(self.data, name) for name in INPUTS}
-        return run(inputs | self._private, self._overrides)
+        return run(inputs | self._private | more, self._overrides)
 
     def _absorb(self, results: Fields) -> Physics:
         results = dict(results)

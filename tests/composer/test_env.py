@@ -7,7 +7,7 @@ import pytest
 import mjxctrl
 from mjxctrl import Status
 from mjxctrl.composer.initializers import random_joints, resample
-from mjxctrl.composer.resets import where_needed
+from mjxctrl.physics.batching import where_needed
 from tests.slider import KEY, PUSH, SLIDER, Slide, both_backends, slider
 from tests.support import assert_same, take
 

@@ -1,6 +1,7 @@
 """dm_control as the source of truth, and our error against it."""
 
 import functools
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -9,11 +10,15 @@ from dm_control import suite
 
 import mjxctrl
 from tests.parity import staging
-from tests.support import BATCH, batched, flatten, relative_error, stack, take
+from tests.support import batched, flatten, relative_error, stack, take
 
 
 def load(name, seed=0):
     return suite.load(*name.split("/"), task_kwargs={"random": seed})
+
+
+def record_path(name, backend, dtype):
+    return Path(__file__).parents[2] / ".cache/errors" / f"{name}-{backend}-{dtype}.json"
 
 
 def random_action(env, rng):
@@ -40,7 +45,7 @@ class Transitions(NamedTuple):
 
 
 @functools.lru_cache(2)
-def transitions(name, count=2 * BATCH):
+def transitions(name, count=128):
     """Steps from the middle of dm_control's own episodes."""
     theirs, ours, rng = load(name), mjxctrl.load(name, backend="mujoco"), np.random.default_rng(0)
     samples, touched = [], []
@@ -76,9 +81,11 @@ def step_errors(name, backend):
         physics = states.physics.replace(
             data=states.physics.data.replace(ctrl=actions.astype(float))
         )
-        _, timesteps = jax.jit(jax.vmap(env._conclude))(states, _advance(physics, env._substeps))
+        _, timesteps = jax.jit(jax.vmap(env._conclude))(
+            _advance(physics, env._substeps), states.steps + 1, states._seed
+        )
         return relative_error(outcomes(timesteps), expected)
-    chunks = np.arange(len(actions)).reshape(-1, BATCH)
+    chunks = np.arange(len(actions)).reshape(-1, batched(name, backend).count)
     results = [batched(name, backend).step(take(states, i), actions[i])[1] for i in chunks]
     return relative_error(np.vstack([outcomes(x) for x in results]), expected)
 

@@ -23,7 +23,7 @@ def test_random_episodes_raise_no_flag_and_return_what_dm_controls_do(name):
         theirs.reset()
         return sum(theirs.step(oracle.random_action(theirs, rng)).reward for _ in range(1000))
 
-    b = np.array([episode() for _ in range(24)])
+    b = np.array([episode() for _ in range(ours.count // 4)])
     # Sparse rewards are rare events, which the smaller sample may lack: so, the pooled spread.
     standard_error = np.append(a, b).std() * np.sqrt(1 / len(a) + 1 / len(b))
     assert abs(a.mean() - b.mean()) <= 4 * standard_error + 1e-6

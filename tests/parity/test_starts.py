@@ -32,7 +32,7 @@ def test_start_distribution_is_dm_controls(name, backend):
         drawn = [data.qpos, data.qvel, data.act, *(getattr(model, x) for x in fields)]
         return np.hstack([thin(np.ravel(x)) for x in (*drawn, *observation.values())])
 
-    a = np.vstack([our_starts(seed) for seed in range(8)])
+    a = np.vstack([our_starts(seed) for seed in range(512 // ours.count)])
     b = np.array([their_start() for _ in range(512)])
     # The jitter hides float32's rounding of values that many starts share.
     rng = np.random.default_rng(0)

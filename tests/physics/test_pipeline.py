@@ -91,6 +91,12 @@ def assert_small(errors, bound=1e-6):
     "xml",
     [
         pytest.param(creature(extra=COUPLING), id="pyramidal Euler"),
+        pytest.param(creature('noslip_iterations="3"'), id="pyramidal noslip"),
+        pytest.param(
+            creature('noslip_iterations="3" cone="elliptic"'),
+            id="elliptic noslip",
+            marks=pytest.mark.sweep,
+        ),
         pytest.param(creature('cone="elliptic" impratio="3" integrator="RK4"'), id="elliptic RK4"),
         pytest.param(
             creature('integrator="implicitfast" impratio="2" fricmix="geometric"', 'condim="1"'),
@@ -112,6 +118,36 @@ def test_forward_matches_c_with_the_model_overridden(float64):
         return physics.forward(actuation=False)
 
     assert_small(errors_against_c(creature(), operation))
+
+
+def test_connect_and_weld_match_c(float64):
+    xml = """<mujoco><option tolerance="1e-14"><flag contact="disable"/></option><worldbody>
+      <body name="a"><freejoint/><geom size="0.1"/></body>
+      <body name="b" pos="0.3 0 0"><joint type="ball"/><geom size="0.1" pos="0.1 0 0"/></body>
+      <body name="c" pos="0 0.3 0"><freejoint/><geom size="0.1"/></body></worldbody>
+      <equality><connect body1="a" body2="b" anchor="0.1 0 0.1"/><weld body1="a" body2="c"/></equality>
+    </mujoco>"""
+    assert_small(errors_against_c(xml, lambda physics: physics.forward()))
+
+
+def test_rangefinders_match_c(float64):
+    shapes = ["sphere", "capsule", "ellipsoid", "cylinder", "box"]
+    geoms = [
+        f'<geom type="{x}" size="0.3 0.4 0.2" pos="{i / 2 - 1} 0.9 0.6" euler="20 40 0"/>'
+        for i, x in enumerate(shapes)
+    ]
+    rng = np.random.default_rng(0)
+    heights, axes = " ".join(map(str, rng.random(30))), rng.normal(size=(12, 3))
+    sites = [f'<site name="{i}" zaxis="{x} {y} {z}"/>' for i, (x, y, z) in enumerate(axes)]
+    xml = f"""<mujoco><option><flag contact="disable"/></option>
+      <asset><hfield name="hills" nrow="5" ncol="6" size="1 0.8 0.3 0.1" elevation="{heights}"/></asset>
+      <worldbody>{"".join(geoms)}<geom type="hfield" hfield="hills" pos="0.9 0 0" euler="0 -20 9"/>
+        <geom type="plane" size="2 3 1" pos="0 0 -0.5"/><geom size="5" rgba="1 1 1 0"/>
+        <body pos="-0.6 0 0.7"><freejoint/><geom size="0.1"/>{"".join(sites)}</body>
+      </worldbody>
+      <sensor>{"".join(f'<rangefinder site="{i}"/>' for i in range(12))}</sensor>
+    </mujoco>"""
+    assert_small(errors_against_c(xml, lambda physics: physics.forward(), spread=0.2))
 
 
 def test_stock_mjx_is_the_same_physics(float64):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from tests.support import BATCH, assert_same, batched, every_task, flatten, take
+from tests.support import assert_same, batched, every_task, flatten, take
 
 
 @pytest.mark.parametrize(("name", "backend"), every_task("mujoco") + every_task("mjx"))
@@ -37,7 +37,7 @@ def test_contract(name, backend):
     poisoned = actions.copy()
     poisoned[3, 0] = np.nan
     failed, last = batch.step(states, poisoned)
-    others = np.arange(BATCH) != 3
+    others = np.arange(batch.count) != 3
     assert_same(take((failed, last), others), take((going_on, next_mid), others))
     assert failed.status[3] == mjxctrl.Status.BAD_ACTION
     assert (last.last()[3], last.reward[3], last.discount[3]) == (True, 0, 0)

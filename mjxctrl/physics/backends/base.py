@@ -30,6 +30,8 @@ class Backend(abc.ABC):
     """
 
     name: ClassVar[str]
+    can_hold: ClassVar[bool] = False
+    """Whether `step`, where its input `held` is true, does an unactuated `forward` instead."""
 
     def __init__(self, mj_model: mujoco.MjModel, options: Hashable = None):
         self.mj_model = mj_model

@@ -13,8 +13,8 @@ from mujoco import mjx
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.coverage import check_model
-from mjxctrl.physics.batching import in_lanes
-from mjxctrl.physics.fields import FORCES, MOTION, OUTPUTS, POSES, Fields
+from mjxctrl.physics.batching import TILE, in_lanes
+from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Fields
 from mjxctrl.physics.stages import dynamics, forces, integrators, noslip, sensors, solver
 from mjxctrl.physics.stages.collision.detection import Detector
 from mjxctrl.physics.stages.constraints import general, limits
@@ -23,9 +23,12 @@ from mjxctrl.physics.stages.kinematics import kinematics
 from mjxctrl.physics.stages.lanes import Array, Data, Model
 from mjxctrl.timestep import Status
 
+_LARGE = 32  # With more dofs than this, a whole tile's matrices would not stay in cache.
+
 
 class TunedBackend(Backend):
     name = "mjx"
+    can_hold = True
 
     def __init__(self, mj_model: mujoco.MjModel, contact_slots: int | None):
         if contact_slots is not None and contact_slots < 1:
@@ -36,10 +39,10 @@ class TunedBackend(Backend):
         self._in_lanes = functools.cache(self._wrap)
 
     def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
-        return self._in_lanes(self._step, substeps=substeps)(inputs, overrides)
+        return self._in_lanes(self._step, substeps=substeps)({"held": False} | inputs, overrides)
 
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
-        return self._in_lanes(self._forward, actuation=actuation)(inputs, overrides)
+        return self._in_lanes(self._forward)(inputs | {"held": not actuation}, overrides)
 
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
         return self._in_lanes(self._kinematics)(inputs, overrides)
@@ -61,19 +64,18 @@ class TunedBackend(Backend):
         }
 
     def _wrap(
-        self, operation: Callable[..., Any], actuation: bool = True, **options: Any
+        self, operation: Callable[..., Any], **options: Any
     ) -> Callable[[Fields, Fields], Any]:
         @jax.default_matmul_precision("highest")
         def run(inputs: Fields, overrides: Fields) -> Any:
             stock = self.to_mjx_model({})
             # Damping is implicit in our own integrator.
             flags = stock.opt.disableflags | mjx.DisableBit.EULERDAMP
-            flags |= 0 if actuation else mjx.DisableBit.ACTUATION
             options_for_stages = {"opt.disableflags": flags, "opt.jacobian": mjx.JacobianType.DENSE}
             m = Model(self.mj_model, stock.tree_replace(options_for_stages), overrides)
             return operation(m, inputs | self._blank_results(len(inputs["time"])), **options)
 
-        return in_lanes(run)
+        return in_lanes(run, TILE // 2 if self.mj_model.nv > _LARGE else TILE)
 
     def _blank_results(self, lanes: int) -> Fields:
         shapes = {name: self.reference_fields[name].shape for name in (*FORCES, "sensordata")}
@@ -105,7 +107,7 @@ class TunedBackend(Backend):
             substep(0, state) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, state),
         )
         sensors.sense_state(m, d)
-        return d.select((*integrators.CARRIED, *POSES, *MOTION))
+        return d.select((*INPUTS, *OUTPUTS, "status"))
 
     def _accelerate(self, m: Model, state: Fields, sense: Array) -> Data:
         """The forward dynamics, and if `sense` holds, the force sensors."""

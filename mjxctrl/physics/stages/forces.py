@@ -35,12 +35,15 @@ def implicit_inertia(m: Model, d: Data) -> Array:
 
 
 def smooth_forces(m: Model, d: Data) -> None:
-    """`qfrc_smooth`: every force but the constraints'."""
+    """`qfrc_smooth`: every force but the constraints'. A lane that is `held` has no actuation."""
     if m.may_be_nonzero("tendon_armature"):
         run_mjx(m, d, mjx.tendon_armature, "M")
         run_mjx(m, d, mjx.tendon_bias, "qfrc_bias")
     run_mjx(m, d, mjx.passive, "qfrc_passive", "qfrc_gravcomp")
     run_mjx(m, d, _actuate, "qfrc_actuator", "actuator_force", "act_dot", "actuator_length")
+    d.qfrc_actuator, d.actuator_force = (
+        jnp.where(d.held, 0, x) for x in (d.qfrc_actuator, d.actuator_force)
+    )
     d.qfrc_smooth = materialize(d.qfrc_passive - d.qfrc_bias + d.qfrc_actuator + d.qfrc_applied)
 
 

@@ -18,13 +18,18 @@ _INTEGRATOR = mujoco.mjtIntegrator
 Forward = Callable[[Fields, Array], Data]
 """The forward dynamics of an integration state. Told whether it is the step's own start."""
 
-CARRIED = (*INPUTS, *FORCES, "sensordata", "status")
+_ADVANCED = ("time", "qpos", "qvel", "act", "qacc_warmstart")
+CARRIED = (*INPUTS, *FORCES, "sensordata", "status", "held")
 
 
 def advance(m: Model, state: Fields, forward: Forward) -> Fields:
-    """The `CARRIED` fields one timestep on."""
-    if m.opt.integrator == int(_INTEGRATOR.mjINT_RK4):
-        return _runge_kutta(m, state, forward)
+    """The `CARRIED` fields one timestep on. A lane that is `held` stays where it is."""
+    is_rk4 = m.opt.integrator == int(_INTEGRATOR.mjINT_RK4)
+    after = (_runge_kutta if is_rk4 else _euler)(m, state, forward)
+    return after | {name: jnp.where(state["held"], state[name], after[name]) for name in _ADVANCED}
+
+
+def _euler(m: Model, state: Fields, forward: Forward) -> Fields:
     d = forward(state, True)
     qvel = d.qvel + m.opt.timestep * _implicit_acceleration(m, d)
     return d.select(CARRIED) | _finish(m, d, qvel, qvel) | {"qacc_warmstart": d.qacc}
@@ -41,7 +46,8 @@ def _implicit_acceleration(m: Model, d: Data) -> Array:
 
 
 def _runge_kutta(m: Model, start: Fields, forward: Forward) -> Fields:
-    lead, weight = m.opt.timestep * jnp.array([0, 0.5, 0.5, 1]), jnp.array([1, 2, 2, 1]) / 6
+    lead = jnp.array([[0], [0.5], [0.5], [1]]) * jnp.where(start["held"], 0, m.opt.timestep)
+    weight = jnp.array([1, 2, 2, 1]) / 6
 
     def stage(i: Array, carry: tuple[Fields, Fields, Fields]) -> tuple[Fields, Fields, Fields]:
         latest, rates, mean = carry

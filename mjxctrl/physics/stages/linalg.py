@@ -13,6 +13,13 @@ def times(symmetric: Array, x: Array) -> Array:
     return materialize(contract(symmetric, x))
 
 
+def outer_sum(a: Array, b: Array) -> Array:
+    """The sum of the outer products of the rows of (k, n, L) and (k, n, L)."""
+    if len(a) >= 48 and a.shape[1] >= 16:  # Large enough to repay a matrix product's transposes.
+        return jnp.einsum("kil,kjl->ijl", a, b)
+    return contract(a[:, :, None], b)
+
+
 def solve(matrix: Array, rhs: Array) -> Array:
     """Solves a positive definite system (n, n, L) for a right-hand side (n, L)."""
     return solve_many(matrix, rhs[:, None])[:, 0]

@@ -101,7 +101,7 @@ def _clip(centre: Array, u: Array, v: Array, half: Array) -> tuple[Array, Array]
     half = half * (1 + 100 * jnp.finfo(centre.dtype).eps)
     starts = materialize(centre + u * _SQUARE[:, :, :1] + v * _SQUARE[:, :, 1:])
     spans = materialize(jnp.roll(starts, -1, axis=0) - starts)
-    pace = jnp.where(spans[:, :, :2] == 0, vec.TINY, spans[:, :, :2])
+    pace = jnp.where(spans[:, :, :2] == 0, vec.TINY**2, spans[:, :, :2])
     one, other = (-half - starts[:, :, :2]) / pace, (half - starts[:, :, :2]) / pace
     enter = jnp.maximum(jnp.maximum(*vec.parts(jnp.minimum(one, other))), 0)
     leave = jnp.minimum(jnp.minimum(*vec.parts(jnp.maximum(one, other))), 1)

@@ -12,7 +12,7 @@ _BITS = 32
 def to_words(flags: Array) -> Array:
     """(n, L) flags as (ceil(n / 32), L) bit sets."""
     width = min(len(flags), _BITS)
-    bits = jnp.pad(flags, ((0, -len(flags) % width), (0, 0))).astype(jnp.uint32)
+    bits = jnp.pad(materialize(flags), ((0, -len(flags) % width), (0, 0))).astype(jnp.uint32)
     places = np.arange(width, dtype=np.uint32)[:, None]
     return materialize(total(bits.reshape(-1, width, flags.shape[-1]) << places, 1))
 

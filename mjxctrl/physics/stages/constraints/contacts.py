@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision.detection import Contacts
 from mjxctrl.physics.stages.collision.pairs import Pairs, parameters
@@ -77,7 +78,7 @@ class ContactRows:
             rows, weighted, local = (
                 jax.lax.collapse(x, 0, 2) for x in (rows, weighted, own[:slots])
             )
-            return force + contract(rows, local), hessian - contract(rows[:, :, None], weighted)
+            return force + contract(rows, local), hessian - linalg.outer_sum(rows, weighted)
 
         # One sum for each size of slots in use. A loop over the slots would update the Hessian in
         # place, which jax 0.10 does not vectorise.

@@ -5,6 +5,7 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
+from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages.constraints.rows import respond
 from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
 
@@ -46,7 +47,7 @@ class GeneralRows:
         weighted = materialize(self.jacobian * slope[:, None])
         return (
             force + contract(self.jacobian, own),
-            hessian - contract(self.jacobian[:, :, None], weighted),
+            hessian - linalg.outer_sum(self.jacobian, weighted),
         )
 
 
