@@ -27,6 +27,10 @@ class PhysicsError(RuntimeError):
     """A stateful simulation was given a non-finite action, or diverged."""
 
 
+class SingleContactWarning(UserWarning):
+    """Two flat-faced geoms will touch at one point, where C would give them several."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:
     """The error for a `name` that is no `kind`, such as a task or a joint."""
     by_lowercase = {option.lower(): option for option in known}

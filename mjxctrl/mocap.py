@@ -36,7 +36,7 @@ Frame = dict[str, list[float]]
 
 
 class Motion(NamedTuple):
-    """One row a sample. `qvel[t]` leads from `qpos[t]` to `qpos[t + 1]`, so it has one row fewer."""
+    """One row a sample. `qvel[t]` leads from `qpos[t]` to `qpos[t + 1]`, so it has one fewer."""
 
     qpos: np.ndarray
     qvel: np.ndarray
@@ -126,7 +126,8 @@ def _values(line: int, bone: str, words: list[str], frame: Frame) -> list[float]
     except ValueError:
         values = []
     if len(values) != _WIDTHS[bone] or not all(map(math.isfinite, values)):
+        found = " ".join(words)[:80]
         raise UsageError(
-            f"line {line}: {bone} needs {_WIDTHS[bone]} finite numbers; got {' '.join(words)[:80]!r}."
+            f"line {line}: {bone} needs {_WIDTHS[bone]} finite numbers; got {found!r}."
         )
     return values

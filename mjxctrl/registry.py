@@ -2,11 +2,12 @@
 
 import dataclasses
 import importlib
+import warnings
 from typing import Any
 
 from mjxctrl.composer.env import Env
 from mjxctrl.composer.task import Task
-from mjxctrl.errors import unknown
+from mjxctrl.errors import SingleContactWarning, unknown
 from mjxctrl.tasks.domain import Domain
 
 _SUITE = (
@@ -62,15 +63,19 @@ def load(
     task: `load("cartpole/swingup", num_poles=4)`.
     """
     domain, task = _find(name)
-    return Env(
-        _configure(name, domain.tasks[task], task_arguments),
-        backend=backend,
-        tuned=tuned,
-        time_limit=domain.time_limit if time_limit is None else time_limit,
-        control_timestep=domain.control_timestep if control_timestep is None else control_timestep,
-        flat_observation=flat_observation,
-        contact_slots=domain.contact_slots if contact_slots is None else contact_slots,
-    )
+    # The effect on the built-in tasks is measured, and stated in the docs.
+    with warnings.catch_warnings(action="ignore", category=SingleContactWarning):
+        return Env(
+            _configure(name, domain.tasks[task], task_arguments),
+            backend=backend,
+            tuned=tuned,
+            time_limit=domain.time_limit if time_limit is None else time_limit,
+            control_timestep=domain.control_timestep
+            if control_timestep is None
+            else control_timestep,
+            flat_observation=flat_observation,
+            contact_slots=domain.contact_slots if contact_slots is None else contact_slots,
+        )
 
 
 def _domain(name: str) -> Domain:

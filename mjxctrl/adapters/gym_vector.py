@@ -220,8 +220,8 @@ def to_gymnasium_vector(
     """
     check_count("num_envs", num_envs, 1, 2**20)
     modes = {mode.value: mode for mode in AutoresetMode}
-    mode = modes.get(getattr(autoreset_mode, "value", autoreset_mode))
-    if mode is None:
+    mode = modes.get(autoreset_mode) if isinstance(autoreset_mode, str) else autoreset_mode
+    if not isinstance(mode, AutoresetMode):
         raise unknown("autoreset_mode", autoreset_mode, modes)
     picture = {"camera": camera_id(env._backend.mj_model, camera), "height": height, "width": width}
     return GymnasiumVectorEnv(

@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     """Of a reset or a step, in NumPy."""
 
     timestep: TimeStep
-    metrics: OrderedDict[str, np.ndarray]
+    metrics: OrderedDict[str, Any]
 
 
 def seed_data(seed: int | None) -> np.ndarray:

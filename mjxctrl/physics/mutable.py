@@ -38,6 +38,13 @@ class View(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._values, dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        def bare(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(x._values if isinstance(x, View) else x for x in operands)
+
+        options |= {"out": bare(options["out"])} if "out" in options else {}
+        return getattr(ufunc, method)(*bare(inputs), **options)
+
     def __repr__(self) -> str:
         return self._index.table(self._name, self._values)
 

@@ -55,3 +55,10 @@ def test_without_the_assets_the_error_gives_the_command(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(ValueError, match=r"pip install '\.\[assets\]'"):
         mjxctrl.load("dog/run")
+
+
+def test_flat_faces_that_will_touch_at_one_point_are_warned_of():
+    table = '<worldbody><geom name="table" type="cylinder" size="1 1"/></worldbody>'
+    task = XmlTask(model(extra=table).xml.replace('size="0.1"', 'type="box" size="1 1 1"'))
+    with pytest.warns(UserWarning, match="'table' and 'bob' touch at one point"):
+        mjxctrl.Env(task)

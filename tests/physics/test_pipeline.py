@@ -125,7 +125,8 @@ def test_connect_and_weld_match_c(float64):
       <body name="a"><freejoint/><geom size="0.1"/></body>
       <body name="b" pos="0.3 0 0"><joint type="ball"/><geom size="0.1" pos="0.1 0 0"/></body>
       <body name="c" pos="0 0.3 0"><freejoint/><geom size="0.1"/></body></worldbody>
-      <equality><connect body1="a" body2="b" anchor="0.1 0 0.1"/><weld body1="a" body2="c"/></equality>
+      <equality><connect body1="a" body2="b" anchor="0.1 0 0.1"/>
+        <weld body1="a" body2="c"/></equality>
     </mujoco>"""
     assert_small(errors_against_c(xml, lambda physics: physics.forward()))
 
@@ -140,7 +141,8 @@ def test_rangefinders_match_c(float64):
     heights, axes = " ".join(map(str, rng.random(30))), rng.normal(size=(12, 3))
     sites = [f'<site name="{i}" zaxis="{x} {y} {z}"/>' for i, (x, y, z) in enumerate(axes)]
     xml = f"""<mujoco><option><flag contact="disable"/></option>
-      <asset><hfield name="hills" nrow="5" ncol="6" size="1 0.8 0.3 0.1" elevation="{heights}"/></asset>
+      <asset><hfield name="hills" nrow="5" ncol="6" size="1 0.8 0.3 0.1"
+        elevation="{heights}"/></asset>
       <worldbody>{"".join(geoms)}<geom type="hfield" hfield="hills" pos="0.9 0 0" euler="0 -20 9"/>
         <geom type="plane" size="2 3 1" pos="0 0 -0.5"/><geom size="5" rgba="1 1 1 0"/>
         <body pos="-0.6 0 0.7"><freejoint/><geom size="0.1"/>{"".join(sites)}</body>

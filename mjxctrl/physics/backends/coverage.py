@@ -1,5 +1,6 @@
 """The model features that the `mjx` backend lacks. A model that has one is refused by name."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,8 +8,9 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.errors import UsageError
-from mjxctrl.physics.stages.collision.geometry import CYLINDER, HFIELD, MESH
+from mjxctrl.errors import SingleContactWarning, UsageError
+from mjxctrl.physics.stages.collision.geometry import BOX, CYLINDER, HFIELD, MESH
+from mjxctrl.physics.stages.collision.pairs import Pairs
 from mjxctrl.physics.stages.tree import Tree
 
 _SENSOR, _INTEGRATOR = mujoco.mjtSensor, mujoco.mjtIntegrator
@@ -24,6 +26,23 @@ def check_model(model: mujoco.MjModel, *, tuned: bool) -> None:
         _refuse(model, _tuned_gaps(model), 'backend="mujoco"')
     else:
         _refuse(model, _stock_gaps(model), 'tuned=True or backend="mujoco"')
+
+
+def warn_of_single_contacts(model: mujoco.MjModel, pairs: Pairs) -> None:
+    first, second = model.geom_type[pairs.first], model.geom_type[pairs.second]
+    flat = np.isin(first, [HFIELD, CYLINDER, BOX, MESH]) & np.isin(second, [CYLINDER, BOX, MESH])
+    flat &= (first != BOX) | (second != BOX)
+    if flat.any() and not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD):
+        a, b = (
+            model.geom(ids[flat.argmax()]).name or int(ids[flat.argmax()])
+            for ids in (pairs.first, pairs.second)
+        )
+        warnings.warn(
+            f"Geoms {a!r} and {b!r} touch at one point on the mjx backend, and at up to four in C. "
+            f'Use backend="mujoco", or disable the multiccd flag so that the two agree.',
+            SingleContactWarning,
+            stacklevel=5,
+        )
 
 
 def _refuse(model: mujoco.MjModel, gaps: Iterator[Gap], remedy: str) -> None:

@@ -12,7 +12,7 @@ from mujoco import mjx
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.backends.coverage import check_model
+from mjxctrl.physics.backends.coverage import check_model, warn_of_single_contacts
 from mjxctrl.physics.batching import TILE, in_lanes
 from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Fields
 from mjxctrl.physics.stages import dynamics, forces, integrators, noslip, sensors, solver
@@ -36,6 +36,7 @@ class TunedBackend(Backend):
         check_model(mj_model, tuned=True)
         super().__init__(mj_model, contact_slots)
         self._detect = Detector(mj_model, contact_slots)
+        warn_of_single_contacts(mj_model, self._detect.pairs)
         self._in_lanes = functools.cache(self._wrap)
 
     def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:

@@ -87,7 +87,7 @@ def any_of(x: Array, axis: int = 0) -> Array:
 
 
 def least(keys: Array, *values: Array) -> list[Array]:
-    """The least of `keys` along the first axis, and each of `values` there. The first wins a tie."""
+    """The first least of `keys` along the first axis, and each of `values` there."""
     best = [x[0] for x in (keys, *values)]
     for i in range(1, len(keys)):
         wins = keys[i] < best[0]

@@ -30,7 +30,7 @@ def measure(m: Model, d: Data, sites: np.ndarray) -> Array:
         nearest = jnp.minimum(
             nearest, least(materialize(jnp.where(seen[geoms], distances, jnp.inf)))[0]
         )
-    for geom in np.flatnonzero(m.geom_type == _HFIELD):
+    for geom in np.flatnonzero(m.geom_type == _HFIELD).tolist():
         (origin,), (heading,) = in_frames_of(np.array([geom]))
         nearest = jnp.where(seen[geom], Terrain(m, d, geom).ray(origin, heading, nearest), nearest)
     return jnp.where(nearest < jnp.inf, nearest, -1)[:, None]

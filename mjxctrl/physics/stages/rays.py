@@ -26,11 +26,11 @@ def span(kind: int, size: Array, start: Array, direction: Array) -> Span:
     return _SPANS[kind](size, start, direction)
 
 
-def to_triangle(a: Array, b: Array, c: Array, direction: Array) -> Array:
+def to_triangle(corners: Array, direction: Array) -> Array:
     """For a ray from the origin. The triangle is a hair larger, so no ray slips between two."""
-    shares = vec.barycentric(a, b, c, direction)
-    travel = sum(share * vec.dot(x, direction) for share, x in zip(shares, (a, b, c), strict=True))
-    inside = functools.reduce(jnp.minimum, shares) > -1000 * jnp.finfo(travel.dtype).eps
+    shares = vec.barycentric(corners, direction)
+    travel = sum(share * vec.dot(x, direction) for share, x in zip(shares, corners, strict=True))
+    inside = functools.reduce(jnp.minimum, shares) > -1000 * jnp.finfo(direction.dtype).eps
     return jnp.where(inside & (travel >= 0), travel, jnp.inf)
 
 

@@ -72,7 +72,7 @@ class Terrain:
                 for x in self.triangle(cell, np.arange(2, dtype=np.int32)[:, None, None])
             ]
             lower, upper = materialize(
-                rays.to_triangle(*materialize([x - start for x in corners]), direction)
+                rays.to_triangle(materialize([x - start for x in corners]), direction)
             )
             nearest = jnp.where(
                 travelled < leave, jnp.minimum(nearest, jnp.minimum(lower, upper)), nearest

@@ -52,8 +52,9 @@ def unit(v: Array, fallback: Array = None) -> Array:
     return choose(length < TINY, fallback, scale(v, 1 / jnp.maximum(length, TINY)))
 
 
-def barycentric(a: Array, b: Array, c: Array, along: Array) -> list[Array]:
+def barycentric(corners: Array, along: Array) -> list[Array]:
     """The shares of three corners in the point where the line along `along` meets their plane."""
+    a, b, c = corners
     shares = [dot(along, cross(q, r - q)) for q, r in ((b, c), (c, a), (a, b))]
     return [share / (shares[0] + shares[1] + shares[2]) for share in shares]
 

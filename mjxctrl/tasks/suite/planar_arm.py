@@ -1,5 +1,7 @@
 """The arm, hand and arena that the manipulator and the stacker share."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -21,7 +23,8 @@ _JOINTS = [
     "thumbtip",
 ]
 _PADS = [f"{part}_touch" for part in ("palm", "finger", "thumb", "fingertip", "thumbtip")]
-_HINGE, _FLESH = {"axis": (0, -1, 0)}, {"density": 500}
+_HINGE = {"axis": (0, -1, 0)}
+_FLESH: dict[str, Any] = {"density": 500}
 
 # Body, joint, motor, length, radius, damping, range in degrees (0 for none), gear.
 _LINKS = (

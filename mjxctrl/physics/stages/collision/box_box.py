@@ -96,7 +96,7 @@ def _turned_to_face(mat: Array, size: Array, direction: Array) -> tuple[Array, A
 
 
 def _clip(centre: Array, u: Array, v: Array, half: Array) -> tuple[Array, Array]:
-    """The twelve possible corners of a parallelogram cut to a rectangle, and which of them exist."""
+    """The twelve possible corners of a parallelogram cut to a rectangle, and which exist."""
     # Boxes of one size are often flush. A slightly larger rectangle keeps such edges in one piece.
     half = half * (1 + 100 * jnp.finfo(centre.dtype).eps)
     starts = materialize(centre + u * _SQUARE[:, :, :1] + v * _SQUARE[:, :, 1:])

@@ -120,7 +120,7 @@ def _nearest_mix(points: Array) -> Array:
 
     a, b, c = materialize([points[i] for i in _FACES])
     normal = materialize(vec.cross(b - a, c - a))
-    shares = materialize(vec.barycentric(a, b, c, normal))
+    shares = materialize(vec.barycentric((a, b, c), normal))
     inside = (shares[0] > 0) & (shares[1] > 0) & (shares[2] > 0)
     on_faces = sum(corner[i] * share[:, None] for i, share in zip(_FACES, shares, strict=True))
     foot = sum(vec.scale(x, share) for x, share in zip((a, b, c), shares, strict=True))

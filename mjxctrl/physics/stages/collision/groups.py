@@ -8,6 +8,7 @@ import jax
 import mujoco
 import numpy as np
 
+from mjxctrl.errors import UsageError
 from mjxctrl.physics.stages.collision import (
     bounds,
     box_box,
@@ -96,7 +97,11 @@ class Group:
         return Candidates(bounds.least_distance(m, d, self.first, self.second) < margin, collide)
 
     def _triangles(self, m: Model, d: Data, terrain: Terrain, margin: Array) -> Candidates:
-        # The window is sized for the compiled geoms.
+        if "geom_size" in m.overrides:  # The window of cells is sized for the compiled geoms.
+            raise UsageError(
+                "geom_size cannot change between episodes in a model with a heightfield on the mjx "
+                'backend. Use backend="mujoco".'
+            )
         reach = (
             m.compiled.geom_rbound[self.second]
             + m.compiled.geom_margin[self.second]

@@ -59,7 +59,7 @@ def touch(
     normal = materialize(vec.unit(upward))
 
     def shares(point: Array) -> Array:
-        return materialize(stack(vec.barycentric(*(corners - point), upward)))
+        return materialize(stack(vec.barycentric(corners - point, upward)))
 
     def on_face(witness: Array) -> Point:
         dist = vec.dot(witness - corners[0], normal)
