@@ -9,7 +9,7 @@ from tests.support import XmlTask
 
 def model(option="", joint="", geom="", extra=""):
     return XmlTask(f"""<mujoco><option {option}/><worldbody><site name="eye"/>
-      <body><joint name="pin" {joint}/><geom name="bob" size="0.1" pos="1 0 0" {geom}/></body>
+      <body name="arm"><joint name="pin" {joint}/><geom name="bob" size="0.1" pos="1 0 0" {geom}/></body>
     </worldbody>{extra}</mujoco>""")
 
 
@@ -24,6 +24,7 @@ def actuator(attributes):
         (model(joint='stiffness="1 2"'), "Joint 'pin' has polynomial stiffness"),
         (model(joint='damping="1 2"'), "Joint 'pin' has polynomial damping"),
         (model('density="1"', geom='fluidshape="ellipsoid"'), "Geom 'bob' has the ellipsoid fluid"),
+        (model(extra='<equality><weld body1="arm"/></equality>'), "Equality 0 has a connect or weld"),
         (model(geom='adhesion="1"'), "Geom 'bob' has adhesion"),
         (model('integrator="implicit"'), "The model has the implicit integrator"),
         (model(extra='<option><flag override="enable"/></option>'), "the override flag"),

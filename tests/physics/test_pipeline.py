@@ -14,7 +14,7 @@ from tests.support import BATCH, XmlTask, relative_error
 def creature(option="", floor="", extra=""):
     """Every kind of joint, a mocap body with a child, a tendon, stateful actuators, sensors."""
     return f"""
-    <mujoco><option timestep="0.004" tolerance="1e-14" {option}/>
+    <mujoco><option timestep="0.004" tolerance="0" {option}/>
       <worldbody>
         <geom type="plane" size="5 5 1" euler="5 -8 0" {floor}/>
         <body name="hook" mocap="true" pos="0.3 0 0.3" euler="20 0 40">
@@ -118,17 +118,6 @@ def test_forward_matches_c_with_the_model_overridden(float64):
         return physics.forward(actuation=False)
 
     assert_small(errors_against_c(creature(), operation))
-
-
-def test_connect_and_weld_match_c(float64):
-    xml = """<mujoco><option tolerance="1e-14"><flag contact="disable"/></option><worldbody>
-      <body name="a"><freejoint/><geom size="0.1"/></body>
-      <body name="b" pos="0.3 0 0"><joint type="ball"/><geom size="0.1" pos="0.1 0 0"/></body>
-      <body name="c" pos="0 0.3 0"><freejoint/><geom size="0.1"/></body></worldbody>
-      <equality><connect body1="a" body2="b" anchor="0.1 0 0.1"/>
-        <weld body1="a" body2="c"/></equality>
-    </mujoco>"""
-    assert_small(errors_against_c(xml, lambda physics: physics.forward()))
 
 
 def test_rangefinders_match_c(float64):

@@ -111,6 +111,8 @@ def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     yield from _unknown_types("actuator", m.actuator_gaintype, mjx.GainType, mujoco.mjtGain)
     yield from _unknown_types("actuator", m.actuator_biastype, mjx.BiasType, mujoco.mjtBias)
     yield from _unknown_types("equality", m.eq_type, mjx.EqType, mujoco.mjtEq)
+    ties_bodies = np.isin(m.eq_type, [mjx.EqType.CONNECT, mjx.EqType.WELD])
+    yield "equality", ties_bodies, "a connect or weld, whose reference acceleration MJX gets wrong"
     yield from _unknown_types("sensor", m.sensor_type, mjx.SensorType, _SENSOR)
     is_site_distance = (m.sensor_objtype == int(mujoco.mjtObj.mjOBJ_SITE)) & (
         m.sensor_intprm[:, 0] == 1
@@ -144,7 +146,6 @@ def _tuned_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     yield "site", touched & (m.site_type >= MESH), "a mesh as a touch zone"
     if _is(m, "FORCE", "TORQUE").any():
         pulls = "forces on bodies that a force or torque sensor would have to feel"
-        yield "equality", np.isin(m.eq_type, [mjx.EqType.CONNECT, mjx.EqType.WELD]), pulls
         yield "tendon", m.tendon_type == int(mujoco.mjtTendon.mjTENDON_SPATIAL), pulls
 
 

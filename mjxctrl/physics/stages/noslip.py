@@ -139,7 +139,9 @@ def _relax_cones(slots: ContactRows, normal_force: Array, inverse: Array) -> Arr
 def _least_within_ball(matrix: Array, pull: Array, radius: Array) -> Array:
     """Minimises x·matrix·x / 2 - pull·x over |x| <= radius, by Newton's method on 1 / |x|."""
     identity = np.eye(len(pull))[..., None]
-    matrix = materialize(matrix + identity * (matrix <= 0))  # Axes that a contact lacks stay 0.
+    # Axes that a contact lacks stay 0, and the ridge serves one that cannot slip every way.
+    ridge = 1000 * jnp.finfo(pull.dtype).eps * total(total(identity * matrix))
+    matrix = materialize(matrix + identity * jnp.where(matrix <= 0, 1, ridge))
 
     def tighten(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         multiplier, _ = carry

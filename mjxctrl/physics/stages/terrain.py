@@ -7,7 +7,7 @@ import numpy as np
 
 from mjxctrl.physics.stages import rays
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, pick
+from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, materialize, pick
 
 _BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
 
@@ -74,9 +74,8 @@ class Terrain:
             lower, upper = materialize(
                 rays.to_triangle(materialize([x - start for x in corners]), direction)
             )
-            nearest = jnp.where(
-                travelled < leave, jnp.minimum(nearest, jnp.minimum(lower, upper)), nearest
-            )
+            on_grid = ~any_of((cell < 0) | (cell >= self.cells), 1)
+            nearest = jnp.where(on_grid, jnp.minimum(nearest, jnp.minimum(lower, upper)), nearest)
             x, y = vec.parts((self.place(cell + (pace > 0)) - start[:, :2]) / pace)
             cell += jnp.where(pace > 0, 1, -1) * vec.vector([x <= y, x > y])
             return cell, jnp.maximum(travelled, jnp.minimum(x, y)), nearest

@@ -9,7 +9,6 @@ from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages.constraints.rows import respond
 from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
 
-_EQUALITY_ROWS = {int(mujoco.mjtEq.mjEQ_CONNECT): 3, int(mujoco.mjtEq.mjEQ_WELD): 6}
 
 
 class GeneralRows:
@@ -54,7 +53,7 @@ class GeneralRows:
 def counts(m: Model) -> tuple[int, int, int]:
     """The numbers of equality, friction and limit rows."""
     rows = {
-        "EQUALITY": sum(_EQUALITY_ROWS.get(kind, 1) for kind in m.eq_type.tolist()),
+        "EQUALITY": m.neq,
         "FRICTIONLOSS": np.count_nonzero(m.compiled.dof_frictionloss)
         + np.count_nonzero(m.compiled.tendon_frictionloss),
         "LIMIT": _limited_balls(m).sum() + m.tendon_limited.sum(),
