@@ -20,7 +20,9 @@ def error(name: str, backend: str, dtype: str) -> str:
     record = ERRORS / f"{name}-{backend}-{dtype}.json"
     if not record.exists():
         return "not run"
-    return " / ".join(f"{x:.0e}".replace("e-0", "e-") if x else "0" for x in json.loads(record.read_text()))
+    return " / ".join(
+        f"{x:.0e}".replace("e-0", "e-") if x else "0" for x in json.loads(record.read_text())
+    )
 
 
 def row(name: str) -> str:
@@ -47,4 +49,8 @@ if __name__ == "__main__":
     (DOCS / "tasks.md").write_text(prose + "\n".join(lines) + "\n")
     names = [f"{domain}/{tasks[-1]}" for domain, tasks in suite.TASKS_BY_DOMAIN.items()]
     frames = [picture(name) for name in (*names, "quadruped/escape")]
-    imageio.imwrite(DOCS / "domains.jpg", np.vstack([np.hstack(frames[i : i + 5]) for i in range(0, 20, 5)]), quality=90)
+    imageio.imwrite(
+        DOCS / "domains.jpg",
+        np.vstack([np.hstack(frames[i : i + 5]) for i in range(0, 20, 5)]),
+        quality=90,
+    )

@@ -83,6 +83,8 @@ def where_needed(
 
     def on_batch(needed: jax.Array, argument: Any, otherwise: Result) -> Result:
         count = len(needed)
+        if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
+            return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)
         size = min(count, TILE if on_cpu() else _ACCELERATOR_GROUP)
 
         def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:

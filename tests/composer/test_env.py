@@ -79,6 +79,25 @@ def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, gro
     assert len(calls) == groups
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (2,)])
+def test_a_start_is_not_drawn_on_a_step_that_needs_none(shape):
+    draws = []
+
+    class Counted(Slide):
+        def initialize(self, physics, key):
+            height = jax.pure_callback(
+                lambda x: draws.append(1) or x, physics.data.qpos, jax.random.uniform(key, (1,)),
+                vmap_method="expand_dims",
+            )  # fmt: skip
+            return physics.named.data.qpos.at[:].set(height)
+
+    def run(key):
+        return mjxctrl.rollout(slider(task=Counted()), key, lambda _: 0 * PUSH, steps=5)
+
+    jax.block_until_ready(jax.jit(jax.vmap(run) if shape else run)(jax.random.split(KEY, shape)))
+    assert len(draws) == 1
+
+
 @both_backends
 def test_a_users_model_edit_takes_effect_and_outlasts_the_episode(backend):
     env = slider(backend, time_limit=0.1)

@@ -24,7 +24,10 @@ def actuator(attributes):
         (model(joint='stiffness="1 2"'), "Joint 'pin' has polynomial stiffness"),
         (model(joint='damping="1 2"'), "Joint 'pin' has polynomial damping"),
         (model('density="1"', geom='fluidshape="ellipsoid"'), "Geom 'bob' has the ellipsoid fluid"),
-        (model(extra='<equality><weld body1="arm"/></equality>'), "Equality 0 has a connect or weld"),
+        (
+            model(extra='<equality><weld body1="arm"/></equality>'),
+            "Equality 0 has a connect or weld",
+        ),
         (model(geom='adhesion="1"'), "Geom 'bob' has adhesion"),
         (model('integrator="implicit"'), "The model has the implicit integrator"),
         (model(extra='<option><flag override="enable"/></option>'), "the override flag"),

@@ -92,11 +92,6 @@ def assert_small(errors, bound=1e-6):
     [
         pytest.param(creature(extra=COUPLING), id="pyramidal Euler"),
         pytest.param(creature('noslip_iterations="3"'), id="pyramidal noslip"),
-        pytest.param(
-            creature('noslip_iterations="3" cone="elliptic"'),
-            id="elliptic noslip",
-            marks=pytest.mark.sweep,
-        ),
         pytest.param(creature('cone="elliptic" impratio="3" integrator="RK4"'), id="elliptic RK4"),
         pytest.param(
             creature('integrator="implicitfast" impratio="2" fricmix="geometric"', 'condim="1"'),

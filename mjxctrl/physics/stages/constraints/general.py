@@ -1,14 +1,12 @@
 """Equalities, friction loss, and the limits of tendons and ball joints: few rows, built by MJX."""
 
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages.constraints.rows import respond
 from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
-
 
 
 class GeneralRows:
