@@ -9,7 +9,8 @@ from tests.support import XmlTask
 
 def model(option="", joint="", geom="", extra=""):
     return XmlTask(f"""<mujoco><option {option}/><worldbody><site name="eye"/>
-      <body name="arm"><joint name="pin" {joint}/><geom name="bob" size="0.1" pos="1 0 0" {geom}/></body>
+      <body name="arm"><joint name="pin" {joint}/>
+        <geom name="bob" size="0.1" pos="1 0 0" {geom}/></body>
     </worldbody>{extra}</mujoco>""")
 
 

@@ -125,7 +125,8 @@ def group(model: mujoco.MjModel, pairs: Pairs) -> list[Group]:
         kinds = model.geom_type[first], model.geom_type[second]
         members.setdefault(first if kinds[0] == HFIELD else _method(*kinds), []).append(pair)
     return [
-        Group(np.array(x), pairs.first[x], pairs.second[x], method) for method, x in members.items()
+        Group(np.array(x, np.int32), pairs.first[x], pairs.second[x], method)
+        for method, x in members.items()
     ]
 
 

@@ -48,7 +48,8 @@ def find_pairs(model: mujoco.MjModel) -> Pairs:
     explicit = explicit[low, high]
     condim = _by_priority(model, first, second, model.geom_condim, np.maximum)
     condim[explicit >= 0] = model.pair_dim[explicit[explicit >= 0]]
-    return Pairs(first, second, explicit, condim)
+    # JAX remembers how it converted an array, and int64 would convert by the precision then in use.
+    return Pairs(*(x.astype(np.int32) for x in (first, second, explicit, condim)))
 
 
 def parameters(m: Model, pairs: Pairs) -> Parameters:
