@@ -14,9 +14,6 @@ TASKS = every_task("mujoco") + every_task("mjx")
 
 SIMPLE_CONTACTS = "acrobot cartpole cheetah hopper humanoid pendulum reacher walker".split()
 
-SEARCHED_CONTACTS = {}
-"""Bounds in float64 where C searches for contacts. docs/tasks.md gives the cause of each."""
-
 
 def measure(name, backend):
     """The median and 95th percentile, which are also kept for the table in docs/tasks.md."""
@@ -29,8 +26,7 @@ def measure(name, backend):
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
 def test_one_step_in_float64(name, backend, float64):
-    bound = SEARCHED_CONTACTS.get(name, 1e-6) if backend == "mjx" else 1e-6
-    assert measure(name, backend)[1] < bound
+    assert measure(name, backend)[1] < 1e-6
 
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)

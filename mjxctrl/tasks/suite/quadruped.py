@@ -123,9 +123,14 @@ def _set_down(physics: Physics, xy: jax.Array, orientation: jax.Array) -> Physic
     physics = physics.named.data.qpos.at["root"].set(
         jnp.concatenate([xy, jnp.array([-0.01]), orientation])
     )
-    return resample(
-        physics, jax.random.key(0), lambda x, _: x.named.data.qpos.at[2].add(0.01), contact_free
-    )
+
+    def lift(physics: Physics, _: jax.Array) -> Physics:
+        # Upright, the toes just graze the floor at 52 cm. dm_control's rounding finds that clear,
+        # and the extra micrometre makes float32 agree.
+        centimetres = jnp.round(100 * physics.data.qpos[2]) + 1
+        return physics.named.data.qpos.at[2].set(centimetres / 100 + 1e-6)
+
+    return resample(physics, jax.random.key(0), lift, contact_free)
 
 
 def _bumpy_bowl(key: jax.Array) -> jax.Array:
