@@ -46,7 +46,7 @@ class Stateful(abc.ABC):
 
     def __init__(self, env: Env, float64: bool):
         self.env, self._backend = env, env._backend
-        self._float64 = float64 or jax.config.jax_enable_x64
+        self._float64 = float64 or jax.config.values["jax_enable_x64"]
         with jax.enable_x64(self._float64):
             self._episode_fields = env._episode_fields
         model = copy.copy(self._backend.mj_model)

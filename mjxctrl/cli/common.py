@@ -35,6 +35,6 @@ def print_rows(rows: Mapping[str, object]) -> None:
 
 def cache_compilations() -> None:
     """Turns on JAX's persistent cache, in the user's cache folder unless they chose another."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("mjxctrl") / "jax"
         jax.config.update("jax_compilation_cache_dir", str(folder))

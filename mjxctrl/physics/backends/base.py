@@ -38,7 +38,7 @@ class Backend(abc.ABC):
         self.index = Index(mj_model)
         serialised = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)
         mujoco.mj_saveModel(mj_model, None, serialised)
-        self._identity = (type(self), options, hashlib.sha256(serialised).digest())
+        self._identity = (type(self), options, hashlib.sha256(serialised.data).digest())
         self._mjx_models: dict[Any, mjx.Model] = {}
 
     def __eq__(self, other: object) -> bool:
