@@ -47,7 +47,7 @@ if __name__ == "__main__":
     prose = (DOCS / "tasks.md").read_text().partition(HEADING)[0]
     lines = [HEADING, "|---|---|--:|--:|--:|---|---|---|---|", *map(row, mjxctrl.names())]
     (DOCS / "tasks.md").write_text(prose + "\n".join(lines) + "\n")
-    names = [f"{domain}/{tasks[-1]}" for domain, tasks in suite.TASKS_BY_DOMAIN.items()]
+    names = [f"{domain}/{tasks[0]}" for domain, tasks in suite.TASKS_BY_DOMAIN.items()]
     frames = [picture(name) for name in (*names, "quadruped/escape")]
     imageio.imwrite(
         DOCS / "domains.jpg",
