@@ -52,8 +52,9 @@ def transitions(name, count=128):
     for i in range(count):
         if i % 16 == 0:
             theirs.reset()
+        if i % 4 == 0:
             is_staged = staging.stage(name, i // 16, theirs.physics, rng)
-        for _ in range(rng.integers(1, 4 if is_staged else 30)):
+        for _ in range(rng.integers(0, 2) if is_staged else rng.integers(1, 30)):
             theirs.step(random_action(theirs, rng))
         with jax.enable_x64():
             state, _ = ours.from_mujoco(theirs.physics.model.ptr, theirs.physics.data.ptr)

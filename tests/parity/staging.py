@@ -8,15 +8,24 @@ def ball_in_the_cup(physics, rng):
 
 
 def finger_at_the_spinner(physics, rng):
-    physics.data.qpos[:] = np.deg2rad([-90, 0, 0]) + rng.uniform(-0.3, 0.3, 3)
+    while not -0.002 < min(physics.data.contact.dist, default=0) < 0:
+        physics.data.qpos[:], physics.data.qvel[:] = rng.uniform(-1, 1, 3) * [0.7, 1.5, 3], 0
+        physics.forward()
 
 
 def object_in_the_hand(physics, rng):
     data = physics.named.data
-    data.qpos[["finger", "thumb"]], data.qvel[:] = 0.35, 0
+    data.qpos[["finger", "thumb", "fingertip", "thumbtip"]], data.qvel[:] = 0, 0
     physics.forward()
     angle = np.pi - np.arctan2(*data.site_xmat["grasp", ["zx", "xx"]])
-    physics.data.qpos[-3:] = *data.site_xpos["grasp", ["x", "z"]], angle
+    # Any deeper, and the fingertips would close on the peg's guard and shoot it out.
+    place = np.mean(data.site_xpos[["grasp", "pinch"]], axis=0)
+    physics.data.qpos[-3:] = *place[::2], angle
+    while data.qpos["thumb"] < 1 and min(physics.data.contact.dist, default=0) > -0.001:
+        data.qpos[["finger", "thumb"]] += 0.005
+        physics.forward()
+    data.ctrl[:], data.ctrl["grasp"] = 0, 1
+    physics.step(30)
 
 
 def object_in_the_receptacle(physics, rng):
@@ -56,7 +65,7 @@ _BY_DOMAIN_OR_TASK = {
 
 
 def stage(name, episode, physics, rng):
-    """Rearranges a freshly reset episode, and says so; every few stay as they were drawn."""
+    """Rearranges an episode, and says so; every few stay as they were drawn."""
     stagings = [*_BY_DOMAIN_OR_TASK.get(name, _BY_DOMAIN_OR_TASK.get(name.split("/")[0], [])), None]
     if staging := stagings[episode % len(stagings)]:
         staging(physics, rng)

@@ -57,10 +57,7 @@ def test_one_step_in_float32(name, backend):
         ("quadruped/escape", "terrain toe", 0.3),
     ],
 )
-def test_things_touch_in_the_compared_states(name, pair, share, request):
-    if name in ("finger/spin", "manipulator/bring_peg"):
-        reason = "The staged states seldom make this contact, so parity says little about it."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+def test_things_touch_in_the_compared_states(name, pair, share):
     states = oracle.transitions(name).touching
     assert np.mean([any(re.search(pair, x) for x in pairs) for pairs in states]) > share
 

@@ -121,11 +121,8 @@ def test_closed_form_colliders_give_cs_contacts(first, second):
         "mesh-mesh",
     ),
 )
-def test_the_convex_routine_gives_cs_contact(first, second, dtype, request):
+def test_the_convex_routine_gives_cs_contact(first, second, dtype):
     """Both search, so the normals of curved geoms agree to the square root of the precision."""
-    if (first, second, dtype) == ("box", "ellipsoid", np.float32):
-        reason = "The depth is off by 1.3e-6 where 1.2e-6 is allowed. The cause is not known."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
     depth, pos, normal = np.quantile(mismatches(first, second, dtype), 0.95, axis=0)
     bound = np.sqrt(np.finfo(dtype).eps)
     assert max(pos, normal) < 10 * bound + 1e-5

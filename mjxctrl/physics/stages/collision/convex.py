@@ -103,7 +103,8 @@ def penetration(
     )
 
     nearest, normal = heading(search)
-    dist = -search.least_overlap - grown
+    # Across an edge, the support grows in step with the normal's rounding error. This does not.
+    dist = -jnp.minimum(search.least_overlap, vec.dot(normal, nearest[:, :3])) - grown
     return Point(dist, nearest[:, 3:] + vec.scale(normal, radius + dist / 2), normal)
 
 
