@@ -115,6 +115,19 @@ def test_forward_matches_c_with_the_model_overridden(float64):
     assert_small(errors_against_c(creature(), operation))
 
 
+def test_frames_that_nearly_coincide_are_one_as_in_c(float64):
+    nearly = 'quat="1 4e-7 0 0"', 'quat="0.6 0.8 4e-7 0"'
+    offsets = [f'pos="{x} 4e-7 0" {quat}' for x in (0, 0.1, 0.5) for quat in nearly]
+    parts = "".join(f'<geom size="0.1" {x}/><site {x}/>' for x in offsets)
+    xml = f"""<mujoco><option><flag contact="disable"/></option><worldbody>
+      <body><freejoint/><inertial pos="0.1 0 0" quat="0.6 0.8 0 0" mass="1" diaginertia="2 3 4"/>
+        {parts}
+        <body><joint/><inertial {offsets[0]} mass="1" diaginertia="2 3 4"/></body>
+      </body>
+    </worldbody></mujoco>"""
+    assert_small(errors_against_c(xml, lambda physics: physics.forward()), 1e-10)
+
+
 def test_rangefinders_match_c(float64):
     shapes = ["sphere", "capsule", "ellipsoid", "cylinder", "box"]
     geoms = [

@@ -4,7 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import Array, Data, Model, combine, concatenate, materialize
+from mjxctrl.physics.stages.lanes import (
+    Array,
+    Data,
+    Model,
+    combine,
+    concatenate,
+    materialize,
+    numpy_for,
+)
 
 
 def kinematics(m: Model, d: Data) -> None:
@@ -23,9 +31,13 @@ def kinematics(m: Model, d: Data) -> None:
     anchor_link = np.where(m.tree.is_free, joint_link, before_joint)
     d.xanchor = pos[anchor_link] + vec.rotate(quat[anchor_link], m.jnt_pos)
     d.xaxis = vec.rotate(quat[before_joint], m.jnt_axis)
-    d.xipos, d.ximat = _attached(d, np.arange(m.nbody), m.body_ipos, m.body_iquat)
-    d.geom_xpos, d.geom_xmat = _attached(d, m.geom_bodyid, m.geom_pos, m.geom_quat)
-    d.site_xpos, d.site_xmat = _attached(d, m.site_bodyid, m.site_pos, m.site_quat)
+    bodies = np.arange(m.nbody)
+    inertia = _snapped(m, bodies, m.body_sameframe, m.body_ipos, m.body_iquat)
+    geoms = _snapped(m, m.geom_bodyid, m.geom_sameframe, m.geom_pos, m.geom_quat)
+    sites = _snapped(m, m.site_bodyid, m.site_sameframe, m.site_pos, m.site_quat)
+    d.xipos, d.ximat = _attached(d, bodies, *inertia)
+    d.geom_xpos, d.geom_xmat = _attached(d, m.geom_bodyid, *geoms)
+    d.site_xpos, d.site_xmat = _attached(d, m.site_bodyid, *sites)
     massless = m.body_subtreemass < vec.TINY
     d.subtree_com = materialize(vec.choose(massless, d.xipos, subtree_mean(m, d.xipos)))
 
@@ -73,6 +85,21 @@ def _compose(parent: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]
         )
         parent = parent[parent]
     return pos, quat
+
+
+def _snapped(
+    m: Model, body: np.ndarray, sameframe: np.ndarray, pos: Array, quat: Array
+) -> tuple[Array, Array]:
+    """C takes an offset within 1e-6 of its body's frame, or inertial frame, to be that frame."""
+    if numpy_for(pos, quat, m.body_ipos, m.body_iquat) is not np:
+        return pos, quat  # Overriding one of these turns C's shortcut off.
+    ipos, iquat, kind = m.body_ipos[body], m.body_iquat[body], sameframe[:, None, None]
+    identity = np.eye(4, 1)
+    # By mjtSameFrame: nothing, the body's frame, the inertial frame, and each one's rotation alone.
+    return (
+        np.choose(kind, [pos, 0, ipos, pos, pos]),
+        np.choose(kind, [quat, identity, iquat, identity, iquat]),
+    )
 
 
 def _attached(d: Data, body: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]:
