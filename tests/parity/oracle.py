@@ -45,9 +45,15 @@ class Transitions(NamedTuple):
 
 
 @functools.lru_cache(2)
-def transitions(name, count=128):
-    """Steps from the middle of dm_control's own episodes."""
+def transitions(name, *, converged, count=128):
+    """Steps from the middle of dm_control's own episodes.
+
+    With `converged`, C's search for convex contacts runs to the end, and does not stop at 1e-6.
+    """
     theirs, ours, rng = load(name), mjxctrl.load(name, backend="mujoco"), np.random.default_rng(0)
+    if converged:
+        theirs.physics.model.opt.ccd_tolerance = 1e-14
+        theirs.physics.model.opt.ccd_iterations = 2000
     samples, touched = [], []
     for i in range(count):
         if i % 16 == 0:
@@ -71,9 +77,9 @@ def touching(physics):
     }
 
 
-def step_errors(name, backend):
-    """Our error in each of `transitions(name)`, at JAX's current precision."""
-    states, actions, expected, _ = transitions(name)
+def step_errors(name, backend, converged=False):
+    """Our error in each of the `transitions`, at JAX's current precision."""
+    states, actions, expected, _ = transitions(name, converged=converged)
     env = batched(name, backend).env
     if backend != "mujoco":
         states = states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))

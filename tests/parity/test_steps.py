@@ -14,6 +14,9 @@ TASKS = every_task("mujoco") + every_task("mjx")
 
 SIMPLE_CONTACTS = "acrobot cartpole cheetah hopper humanoid pendulum reacher walker".split()
 
+# Here C finds many contacts by a search that stops early, and that error is most of the difference.
+SEARCHED = {"quadruped/escape": 1e-2} | {x: 1e-4 for x in mjxctrl.names() if x.startswith("dog/")}
+
 
 def measure(name, backend):
     """The median and 95th percentile, which are also kept for the table in docs/tasks.md."""
@@ -26,7 +29,10 @@ def measure(name, backend):
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
 def test_one_step_in_float64(name, backend, float64):
-    assert measure(name, backend)[1] < 1e-6
+    is_searched = backend == "mjx" and name in SEARCHED
+    assert measure(name, backend)[1] < (SEARCHED[name] if is_searched else 1e-6)
+    if is_searched:
+        assert np.quantile(oracle.step_errors(name, backend, converged=True), 0.95) < 1e-6
 
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
@@ -58,7 +64,7 @@ def test_one_step_in_float32(name, backend):
     ],
 )
 def test_things_touch_in_the_compared_states(name, pair, share):
-    states = oracle.transitions(name).touching
+    states = oracle.transitions(name, converged=False).touching
     assert np.mean([any(re.search(pair, x) for x in pairs) for pairs in states]) > share
 
 
