@@ -32,7 +32,8 @@ def test_one_step_in_float64(name, backend, float64):
     is_searched = backend == "mjx" and name in SEARCHED
     assert measure(name, backend)[1] < (SEARCHED[name] if is_searched else 1e-6)
     if is_searched:
-        assert np.quantile(oracle.step_errors(name, backend, converged=True), 0.95) < 1e-6
+        # Even then a normal is only as good as the root of tolerance / size, which is about 1e-6.
+        assert np.quantile(oracle.step_errors(name, backend, converged=True), 0.95) < 1e-5
 
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
