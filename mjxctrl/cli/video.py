@@ -1,5 +1,6 @@
 """Films states into a video file."""
 
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,9 +36,10 @@ class Film:
         return self
 
     def add(self, state: State) -> None:
-        self._writer.append_data(
-            self._env.render(state, self._camera, visualize_reward=self._visualize_reward)
-        )
+        frame = self._env.render(state, self._camera, visualize_reward=self._visualize_reward)
+        with warnings.catch_warnings():  # JAX warns of every fork, but this one only starts ffmpeg.
+            warnings.filterwarnings("ignore", "os.fork")
+            self._writer.append_data(frame)
 
     def __exit__(self, *_: object) -> None:
         self._writer.close()

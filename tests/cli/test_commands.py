@@ -67,11 +67,13 @@ def test_bad_input_is_one_line(run, line, message):
 
 
 @pytest.mark.parametrize("file", ["out.mp4", "out.GIF"])
-def test_video(run, file, tmp_path, monkeypatch):
+def test_video(run, file, tmp_path, monkeypatch, recwarn):
     monkeypatch.setattr(registry, "load", functools.partial(registry.load, time_limit=0.4))
     status, *_ = run(
         f"rollout pendulum/swingup --envs 2 --backend mujoco --video {tmp_path / file}"
     )
+    warned = [x.message for x in recwarn if x.category is RuntimeWarning]
     frames = imageio.mimread(tmp_path / file)
     assert (status, len(frames), frames[0].shape[:2]) == (0, 10, (240, 320))
     assert (frames[0] != frames[-1]).any()
+    assert not warned
