@@ -1,5 +1,8 @@
 """dm_control's tasks as pure JAX functions."""
 
+import importlib
+from types import ModuleType
+
 from mjxctrl import _engines  # noqa: F401
 
 # isort: split
@@ -21,6 +24,7 @@ __all__ = [
     "Task",
     "TimeStep",
     "adapters",
+    "agents",
     "load",
     "names",
     "rewards",
@@ -29,3 +33,10 @@ __all__ = [
 ]
 
 gymnasium_ids.register()
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The agents' libraries take seconds to import, so that waits for their first use."""
+    if name == "agents":
+        return importlib.import_module("mjxctrl.agents")
+    raise AttributeError(f"module 'mjxctrl' has no attribute {name!r}")

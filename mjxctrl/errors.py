@@ -27,6 +27,10 @@ class PhysicsError(RuntimeError):
     """A stateful simulation was given a non-finite action, or diverged."""
 
 
+class TrainingError(RuntimeError):
+    """A loss or a weight stopped being finite."""
+
+
 class SingleContactWarning(UserWarning):
     """Two flat-faced geoms will touch at one point, where C would give them several."""
 

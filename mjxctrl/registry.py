@@ -15,7 +15,7 @@ _SUITE = (
     "humanoid_CMU", "lqr", "manipulator", "pendulum", "point_mass", "quadruped", "reacher",
     "stacker", "swimmer", "walker",
 )  # fmt: skip
-_TAGS = (
+TAGS = (
     "suite",
     "benchmarking",
     "extra",
@@ -29,8 +29,8 @@ _TAGS = (
 
 def names(tag: str | None = None) -> tuple[str, ...]:
     """The ids of all tasks, or of those with a tag such as "benchmarking"."""
-    if tag is not None and tag not in _TAGS:
-        raise unknown("tag", tag, _TAGS)
+    if tag is not None and tag not in TAGS:
+        raise unknown("tag", tag, TAGS)
     ids = [f"{domain}/{task}" for domain in _SUITE for task in _domain(domain).tasks]
     return tuple(name for name in ids if tag is None or tag in tags(name))
 
@@ -63,19 +63,24 @@ def load(
     task: `load("cartpole/swingup", num_poles=4)`.
     """
     domain, task = _find(name)
+    options: dict[str, Any] = {
+        "tuned": tuned,
+        "time_limit": domain.time_limit if time_limit is None else time_limit,
+        "control_timestep": domain.control_timestep
+        if control_timestep is None
+        else control_timestep,
+        "flat_observation": flat_observation,
+    }
     # The effect on the built-in tasks is measured, and stated in the docs.
     with warnings.catch_warnings(action="ignore", category=SingleContactWarning):
-        return Env(
+        env = Env(
             _configure(name, domain.tasks[task], task_arguments),
             backend=backend,
-            tuned=tuned,
-            time_limit=domain.time_limit if time_limit is None else time_limit,
-            control_timestep=domain.control_timestep
-            if control_timestep is None
-            else control_timestep,
-            flat_observation=flat_observation,
             contact_slots=domain.contact_slots if contact_slots is None else contact_slots,
+            **options,
         )
+    env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
+    return env
 
 
 def _domain(name: str) -> Domain:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import jax
@@ -10,8 +11,13 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from mjxctrl.errors import UsageError
+
 TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
 Backend = Annotated[str, typer.Option(help="mjx, or mujoco for C MuJoCo.")]
+RunBackend = Annotated[
+    str | None, typer.Option(help="mjx, or mujoco for C MuJoCo. By default the run's, or else mjx.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts and the actions.")]
 Camera = Annotated[str | None, typer.Option(help="A camera's name or index; -1 is the free one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -19,6 +25,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 
 def parse_camera(camera: str | None) -> int | str | None:
     return int(camera) if camera and camera.removeprefix("-").isdecimal() else camera
+
+
+def check_output(path: Path, what: str, suffixes: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{what}'s name must end in {' or '.join(suffixes)}; got {str(path)!r}.")
+    if not path.parent.is_dir() or path.is_dir():
+        raise UsageError(f"Cannot write {str(path)!r}. Name a file in a folder that exists.")
 
 
 def print_json(record: Mapping[str, Any]) -> None:

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import imageio.v2 as imageio
 
+from mjxctrl.cli.common import check_output
 from mjxctrl.composer.env import Env, State
-from mjxctrl.errors import UsageError
 from mjxctrl.physics import opengl
 from mjxctrl.physics.rendering import camera_id
 
@@ -18,10 +18,7 @@ class Film:
     """A video in real time, of every `steps_a_frame`-th state. All that can fail is tried first."""
 
     def __init__(self, env: Env, path: Path, camera: int | str | None, visualize_reward: bool):
-        if path.suffix.lower() not in (".mp4", ".gif"):
-            raise UsageError(f"A video's name must end in .mp4 or .gif; got {str(path)!r}.")
-        if not path.parent.is_dir() or path.is_dir():
-            raise UsageError(f"Cannot write {str(path)!r}. Name a file in a folder that exists.")
+        check_output(path, "A video", (".mp4", ".gif"))
         self._env, self._path, self._camera = env, path, camera_id(env._backend.mj_model, camera)
         self._visualize_reward = visualize_reward
         opengl.new_context().free()

@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import jax
@@ -12,6 +13,7 @@ import typer
 from mjxctrl import registry
 from mjxctrl.adapters import view
 from mjxctrl.cli import common
+from mjxctrl.cli.trained import open_run
 from mjxctrl.composer.env import Env
 from mjxctrl.composer.rollout import random_action
 from mjxctrl.errors import UsageError
@@ -22,16 +24,24 @@ _POLICY_HELP = (
 
 
 def command(
-    task: common.TaskId,
-    policy: Annotated[str, typer.Option(help=_POLICY_HELP)] = "zero",
+    task: Annotated[str, typer.Argument(help="A task, or the folder of a run.")],
+    policy: Annotated[str | None, typer.Option(help=_POLICY_HELP)] = None,
     seed: common.Seed = 0,
     backend: common.Backend = "mujoco",
     camera: common.Camera = None,
 ) -> None:
-    """Watch a task in MuJoCo's viewer: space pauses, right steps, backspace resets."""
+    """Watch a task or a trained policy in MuJoCo's viewer."""
     common.cache_compilations()
-    env = registry.load(task, backend=backend)
-    view(env, _policy(policy, env, seed), seed=seed, camera=common.parse_camera(camera))
+    if task not in registry.names() and Path(task).is_dir():
+        _, env, trained = open_run(Path(task), backend)
+    else:
+        env, trained = registry.load(task, backend=backend), None
+    view(
+        env,
+        _policy(policy, env, seed) if policy else trained,
+        seed=seed,
+        camera=common.parse_camera(camera),
+    )
 
 
 def _policy(name: str, env: Env, seed: int) -> Callable[[Any], Any] | None:

@@ -70,6 +70,8 @@ class Env:
       contact_slots: How many simultaneous contacts the tuned `mjx` backend has room for.
     """
 
+    _loaded_as: tuple[str, dict[str, Any]]  # Set by `load`, so that a run can load it again.
+
     def __init__(
         self,
         task: Task,

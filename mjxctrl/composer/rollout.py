@@ -49,7 +49,16 @@ def rollout(
 
 
 def random_action(spec: specs.BoundedArray, key: jax.Array) -> jax.Array:
-    """Uniform within the bounds, or within ±1 for an actuator that has none."""
+    return jax.random.uniform(key, spec.shape, spec.dtype, *action_range(spec))
+
+
+def action_range(spec: specs.BoundedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds, with ±1 for an actuator that has none."""
     low = np.where(spec.minimum <= -mujoco.mjMAXVAL, -1, spec.minimum)
     high = np.where(spec.maximum >= mujoco.mjMAXVAL, 1, spec.maximum)
-    return jax.random.uniform(key, spec.shape, spec.dtype, low, high)
+    return np.broadcast_to(low, spec.shape), np.broadcast_to(high, spec.shape)
+
+
+def scored_steps(env: Env) -> int:
+    """The steps over which a return is summed: an episode's, or 1,000 if there is no time limit."""
+    return env.episode_length or 1000

@@ -6,17 +6,6 @@ import pytest
 
 import mjxctrl
 from mjxctrl import registry
-from mjxctrl.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        return (stop.value.code or 0, *capsys.readouterr())
-
-    return run
 
 
 def test_list(run):

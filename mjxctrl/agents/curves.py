@@ -1,0 +1,77 @@
+"""Learning curves from runs' metrics, with intervals over seeds."""
+
+import collections
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mjxctrl.agents import runs
+from mjxctrl.errors import UsageError
+
+_POINTS = 200
+_RESAMPLES = 1000
+
+Curve = list[runs.Row]
+Group = list[list[Curve]]
+"""For each task, one curve a seed."""
+Panel = dict[str, Group]
+"""By the label of the agent."""
+
+
+class Band(NamedTuple):
+    x: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def gather(folders: Iterable[Path]) -> dict[str, Panel]:
+    """A panel for each task; and first, if there are several, one of the agents that ran all."""
+    found = {}
+    for folder in folders:
+        if not (paths := sorted(folder.rglob(runs.METRICS))):
+            raise UsageError(f"There is no run with metrics in {folder}. Give what `--out` was.")
+        found |= {path.parent.resolve(): runs.read_config(path.parent) for path in paths}
+    panels: dict[str, Panel] = collections.defaultdict(dict)
+    for folder, config in found.items():
+        rivals = [x for x in found.values() if x.task == config.task]
+        group = panels[config.task or "your task"].setdefault(_label(config, rivals), [[]])
+        group[0].append(runs.read_metrics(folder))
+    panels = dict(sorted(panels.items()))
+    everywhere = [x for x in next(iter(panels.values())) if all(x in y for y in panels.values())]
+    if len(panels) == 1 or not everywhere:
+        return panels
+    mean = {label: [panel[label][0] for panel in panels.values()] for label in everywhere}
+    return {f"mean of {len(panels)} tasks": mean} | panels
+
+
+def band(group: Group, against: str) -> Band:
+    """The mean over tasks of the mean over seeds, with a 95% interval from resampling the seeds.
+
+    A curve that has ended keeps its final value.
+    """
+    ends = [row[against] for task in group for curve in task for row in (curve[0], curve[-1])]
+    x, rng = np.linspace(min(ends), max(ends), _POINTS), np.random.default_rng(0)
+    means, resampled = [], []
+    for task in group:
+        y = np.array(
+            [np.interp(x, *np.array([(r[against], r["return"]) for r in c]).T) for c in task]
+        )
+        means.append(y.mean(0))
+        resampled.append(rng.multinomial(len(y), [1 / len(y)] * len(y), _RESAMPLES) @ y / len(y))
+    return Band(x, np.mean(means, 0), *np.quantile(np.mean(resampled, 0), [0.025, 0.975], axis=0))
+
+
+def _label(config: runs.Config, rivals: list[runs.Config]) -> str:
+    """Names what sets a run apart, so that only seeds of one experiment are averaged."""
+
+    def choices(x: runs.Config) -> dict[str, object]:
+        return {"backend": x.backend} | x.task_options | x.settings
+
+    others = [choices(x) for x in rivals if (x.agent, x.preset) == (config.agent, config.preset)]
+    differing = {k: x for k, x in choices(config).items() if any(y.get(k) != x for y in others)}
+    name = config.agent.upper() + (" (paper)" if config.preset == "paper" else "")
+    return " ".join([name, *(f"{key}={json.dumps(x)}" for key, x in differing.items())])

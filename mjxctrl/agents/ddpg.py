@@ -1,0 +1,76 @@
+"""Deep deterministic policy gradients (Lillicrap et al. 2016, arXiv 1509.02971)."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from mjxctrl.agents.agent import Losses
+from mjxctrl.agents.experience import Transitions
+from mjxctrl.agents.networks import Perceptron, Trained, Weights
+from mjxctrl.agents.off_policy import OffPolicy
+
+
+class Learner(NamedTuple):
+    policy: Trained
+    critic: Trained
+    target_policy: Weights
+    target_critic: Weights
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DDPG(OffPolicy):
+    target_rate: float = 0.01
+    noise_decay: float = 0.15
+    noise_scale: float = 0.3
+
+    def start(self, key: jax.Array) -> Learner:
+        (policy_key, critic_key), inputs = jax.random.split(key), self.blank_inputs()
+        policy = self._policy().init(policy_key, inputs[0])
+        critic = self.critic().init(critic_key, *inputs)
+        adam = optax.adam(self.learning_rate)
+        clipped = optax.chain(optax.clip(1), adam)
+        return Learner(Trained.start(policy, clipped), Trained.start(critic, adam), policy, critic)
+
+    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
+        return jnp.tanh(self._policy().apply(policy, observation))
+
+    def explore(
+        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """The noise is an Ornstein-Uhlenbeck process."""
+        noise += self.noise_scale * jax.random.normal(key, noise.shape) - self.noise_decay * noise
+        return jnp.clip(self.act(learner.policy.weights, observation) + noise, -1, 1), noise
+
+    def update(
+        self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array
+    ) -> tuple[Learner, Losses, jax.Array]:
+        next_action = self.act(learner.target_policy, batch.next_observation)
+        next_value = self._value(learner.target_critic, batch.next_observation, next_action)
+        target = batch.reward + batch.discount * next_value
+
+        def critic_loss(critic: Weights) -> tuple[jax.Array, jax.Array]:
+            errors = (self._value(critic, batch.observation, batch.action) - target) ** 2 / 2
+            return (importance * errors).mean(), errors
+
+        def policy_loss(policy: Weights) -> tuple[jax.Array, None]:
+            action = self.act(policy, batch.observation)
+            return -self._value(learner.critic.weights, batch.observation, action).mean(), None
+
+        critic, (critic_cost, errors) = learner.critic.descend(critic_loss)
+        policy, (policy_cost, _) = learner.policy.descend(policy_loss)
+        targets = optax.incremental_update(
+            (policy.weights, critic.weights),
+            (learner.target_policy, learner.target_critic),
+            self.target_rate,
+        )
+        losses = {"policy_loss": policy_cost, "critic_loss": critic_cost}
+        return Learner(policy, critic, *targets), losses, errors
+
+    def _policy(self) -> Perceptron:
+        return Perceptron(self.policy_widths, self.action_size)
+
+    def _value(self, critic: Weights, observation: jax.Array, action: jax.Array) -> jax.Array:
+        return self.critic().apply(critic, observation, action)[..., 0]

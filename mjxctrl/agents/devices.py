@@ -1,0 +1,50 @@
+"""Data parallelism. Each device has some of the environments and their replay, and all the weights.
+
+`average` and `ranks` are for use inside a function that `jax.shard_map` runs over `AXIS`.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+
+from mjxctrl.errors import UsageError
+
+AXIS = "devices"
+
+
+def average(tree: Any) -> Any:
+    return jax.lax.pmean(tree, AXIS)
+
+
+def share(count: int) -> int:
+    """This device's part of `count` things."""
+    return count // jax.lax.axis_size(AXIS)
+
+
+def ranks(local_count: int) -> jax.Array:
+    """Where this device's environments stand among all, from 0 to 1."""
+    index = jax.lax.axis_index(AXIS) * local_count + jnp.arange(local_count)
+    return index / max(jax.lax.axis_size(AXIS) * local_count - 1, 1)
+
+
+def on_any_host(*conditions: bool) -> list[bool]:
+    """Lets all hosts decide alike. It also waits for them all."""
+    if jax.process_count() == 1:
+        return list(conditions)
+    return multihost_utils.process_allgather(np.array(conditions)).any(0).tolist()
+
+
+def check_room(needed: dict[str, int]) -> None:
+    """Refuses a run that cannot fit, given the bytes a device that each group of settings takes."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    room = limit or psutil.virtual_memory().available / jax.local_device_count()
+    if (total := sum(needed.values())) > room:
+        largest = max(needed, key=needed.__getitem__)
+        raise UsageError(
+            f"This run needs {total / 1e9:,.1f} GB on a device that has {room / 1e9:,.1f} GB free. "
+            f"Lower {largest}, which takes {needed[largest] / 1e9:,.1f} GB."
+        )

@@ -1,0 +1,103 @@
+"""What DDPG, D4PG and SAC have in common: many updates an iteration, on batches from a replay."""
+
+import abc
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mjxctrl.agents import devices
+from mjxctrl.agents.agent import Agent, Learner, Losses, check_multiple
+from mjxctrl.agents.experience import Steps, Transitions, transitions
+from mjxctrl.agents.networks import Perceptron
+from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.replay import Replay
+from mjxctrl.errors import UsageError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OffPolicy(Agent):
+    unroll: int = 10
+    updates: int = 20
+    batch_size: int = 256
+    replay_size: int = 1_000_000
+    warmup_steps: int = 10_000
+    return_steps: int = 3
+    priority_exponent: float = 0.0
+    importance_exponent: float = 0.4
+    policy_widths: tuple[int, ...] = (128, 128)
+    critic_widths: tuple[int, ...] = (128, 128)
+    layer_norm: bool = True
+    action_layer: int = 0
+    learning_rate: float = 1e-3
+
+    @abc.abstractmethod
+    def update(
+        self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array
+    ) -> tuple[Learner, Losses, jax.Array]:
+        """One step of every network. Also gives the critic's loss on each transition."""
+
+    def critic(self, outputs: int = 1) -> Perceptron:
+        return Perceptron(self.critic_widths, outputs, self.layer_norm, self.action_layer)
+
+    def blank_inputs(self) -> tuple[jax.Array, jax.Array]:
+        return jnp.zeros(self.observation_size), jnp.zeros(self.action_size)
+
+    def check(self, devices: int) -> None:
+        check_multiple("batch_size", self.batch_size, devices, "the number of devices")
+        if self.replay_size < (least := self.envs * (self.unroll + self.return_steps)):
+            raise UsageError(
+                f"replay_size must be at least {least}, which is envs times (unroll + "
+                f"return_steps); got {self.replay_size}."
+            )
+
+    def empty_replay(self, example: Steps) -> Replay:
+        return Replay.empty(example, -(-self.replay_size // self.envs))
+
+    def batch_bytes(self) -> int:
+        transition = 2 * self.observation_size + self.action_size + 2
+        return 4 * self.batch_size * (self.updates * transition + sum(self.critic_widths))
+
+    def learn(
+        self,
+        learner: Learner,
+        replay: Replay,
+        steps: Steps,
+        normalizer: Normalizer,
+        time: jax.Array,
+        key: jax.Array,
+    ) -> tuple[Learner, Replay, Losses]:
+        replay = replay.add(jax.tree.map(lambda x: x[:-1], steps), time, self.return_steps)
+        sample_key, update_key = jax.random.split(key)
+        shape = self.updates, devices.share(self.batch_size)
+        sample = replay.sample(sample_key, shape, self.return_steps)
+        batches = transitions(sample.windows, self.discount)
+        batches = batches._replace(
+            observation=normalizer(batches.observation),
+            next_observation=normalizer(batches.next_observation),
+        )
+        # Rounding, or an empty replay, can still draw a step of priority 0.
+        importance = jnp.where(sample.priorities > 0, sample.priorities, jnp.inf)
+        least = importance.min(1, keepdims=True)
+        importance = jnp.where(
+            sample.priorities > 0, (least / importance) ** self.importance_exponent, 0
+        )
+
+        def update(learner: Learner, inputs: Any) -> tuple[Learner, Any]:
+            learner, *results = self.update(learner, *inputs)
+            return learner, results
+
+        def train() -> tuple[Learner, Any]:
+            keys = jax.random.split(update_key, self.updates)
+            return jax.lax.scan(update, learner, (batches, importance, keys))
+
+        def wait() -> tuple[Learner, Any]:
+            return learner, jax.tree.map(jnp.zeros_like, jax.eval_shape(train)[1])
+
+        is_warm = time >= max(self.warmup_steps // self.envs, self.return_steps)
+        learner, (losses, errors) = jax.lax.cond(is_warm, train, wait)
+        if self.priority_exponent:
+            priorities = jnp.maximum(errors, 1e-6) ** self.priority_exponent
+            replay = replay.reprioritize(sample, jnp.where(is_warm, priorities, sample.priorities))
+        return learner, replay, jax.tree.map(jnp.mean, losses)

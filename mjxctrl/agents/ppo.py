@@ -1,0 +1,122 @@
+"""Proximal policy optimisation (Schulman et al. 2017, arXiv 1707.06347)."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from mjxctrl.agents.agent import Agent, Losses, check_multiple
+from mjxctrl.agents.experience import Steps, advantages, masked_mean
+from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
+from mjxctrl.agents.normalizer import Normalizer
+
+
+class Learner(NamedTuple):
+    policy: Trained
+    critic: Trained
+
+
+class Batch(NamedTuple):
+    observation: jax.Array
+    action: jax.Array
+    log_density: jax.Array  # Under the policy that acted.
+    advantage: jax.Array
+    target: jax.Array
+    usable: jax.Array
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PPO(Agent):
+    envs: int = 256
+    unroll: int = 32
+    epochs: int = 4
+    minibatches: int = 8
+    policy_widths: tuple[int, ...] = (64, 64)
+    critic_widths: tuple[int, ...] = (128, 128)
+    learning_rate: float = 1e-3
+    trace_decay: float = 0.95
+    clip_range: float = 0.2
+    entropy_weight: float = 1e-3
+    reward_scale: float = 0.1
+
+    def check(self, devices: int) -> None:
+        factor, size = devices * self.minibatches, self.envs * self.unroll
+        check_multiple("envs times unroll", size, factor, "minibatches times devices")
+
+    def start(self, key: jax.Array) -> Learner:
+        (policy_key, critic_key), blank = jax.random.split(key), jnp.zeros(self.observation_size)
+        mean = self._policy().init(policy_key, blank)
+        policy = {"mean": mean, "log_scale": jnp.zeros(self.action_size)}
+        critic = self._critic().init(critic_key, blank)
+        adam = optax.chain(optax.clip_by_global_norm(1), optax.adam(self.learning_rate))
+        return Learner(Trained.start(policy, adam), Trained.start(critic, adam))
+
+    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
+        return self._gaussian(policy, observation).mean
+
+    def explore(
+        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        return self._gaussian(learner.policy.weights, observation).sample(key), noise
+
+    def learn(
+        self,
+        learner: Learner,
+        replay: Any,
+        steps: Steps,
+        normalizer: Normalizer,
+        time: jax.Array,
+        key: jax.Array,
+    ) -> tuple[Learner, Any, Losses]:
+        seen, taken = normalizer(steps.observation), steps.action[:-1]
+        values = self._value(learner.critic.weights, seen)
+        steps = steps._replace(reward=self.reward_scale * steps.reward)
+        gains = advantages(steps, values, self.discount, self.trace_decay)
+        log_density = self._gaussian(learner.policy.weights, seen[:-1]).log_density(taken)
+        batch = Batch(seen[:-1], taken, log_density, gains, values[:-1] + gains, ~steps.last[:-1])
+        batch = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), batch)
+
+        def update(learner: Learner, rows: jax.Array) -> tuple[Learner, Losses]:
+            return self.update(learner, jax.tree.map(lambda x: x[rows], batch))
+
+        orders = jax.vmap(lambda key: jax.random.permutation(key, gains.size))(
+            jax.random.split(key, self.epochs)
+        )
+        minibatches = orders.reshape(self.epochs * self.minibatches, -1)
+        learner, losses = jax.lax.scan(update, learner, minibatches)
+        return learner, replay, jax.tree.map(jnp.mean, losses)
+
+    def update(self, learner: Learner, batch: Batch) -> tuple[Learner, Losses]:
+        centred = batch.advantage - masked_mean(batch.advantage, batch.usable)
+        advantage = centred * jax.lax.rsqrt(masked_mean(centred**2, batch.usable) + 1e-12)
+
+        def policy_loss(policy: Weights) -> tuple[jax.Array, jax.Array]:
+            gaussian = self._gaussian(policy, batch.observation)
+            ratio = jnp.exp(gaussian.log_density(batch.action) - batch.log_density)
+            clipped = jnp.clip(ratio, 1 - self.clip_range, 1 + self.clip_range)
+            gain = masked_mean(jnp.minimum(ratio * advantage, clipped * advantage), batch.usable)
+            return -gain - self.entropy_weight * gaussian.entropy(), gaussian.entropy()
+
+        def critic_loss(critic: Weights) -> tuple[jax.Array, None]:
+            errors = self._value(critic, batch.observation) - batch.target
+            return masked_mean(errors**2 / 2, batch.usable), None
+
+        policy, (policy_cost, entropy) = learner.policy.descend(policy_loss)
+        critic, (critic_cost, _) = learner.critic.descend(critic_loss)
+        losses = {"policy_loss": policy_cost, "critic_loss": critic_cost, "entropy": entropy}
+        return Learner(policy, critic), losses
+
+    def _policy(self) -> Perceptron:
+        return Perceptron(self.policy_widths, self.action_size)
+
+    def _critic(self) -> Perceptron:
+        return Perceptron(self.critic_widths, 1)
+
+    def _gaussian(self, policy: Weights, observation: jax.Array) -> Gaussian:
+        mean = jnp.tanh(self._policy().apply(policy["mean"], observation))
+        return Gaussian(mean, jnp.exp(policy["log_scale"]))
+
+    def _value(self, critic: Weights, observation: jax.Array) -> jax.Array:
+        return self._critic().apply(critic, observation)[..., 0]

@@ -1,0 +1,119 @@
+"""Which agent to train, with what settings, and for how long."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from mjxctrl.agents.a3c import A3C
+from mjxctrl.agents.agent import Agent, check_multiple
+from mjxctrl.agents.d4pg import D4PG
+from mjxctrl.agents.ddpg import DDPG
+from mjxctrl.agents.interface import Interface
+from mjxctrl.agents.off_policy import OffPolicy
+from mjxctrl.agents.ppo import PPO
+from mjxctrl.agents.sac import SAC
+from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.physics.batching import on_cpu
+
+AGENTS: dict[str, type[Agent]] = {"a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC}
+DEFAULT_AGENT = "sac"
+
+# Tassa et al. 2018, arXiv 1801.00690. docs/agents.md lists what it leaves open.
+_PAPER_STEPS = 10**8
+_PAPER_DPG = {
+    "normalize": False, "layer_norm": False, "action_layer": 1, "learning_rate": 1e-4,
+    "policy_widths": (300, 200), "critic_widths": (400, 300),
+}  # fmt: skip
+_PAPER: dict[str, dict[str, Any]] = {
+    "a3c": {
+        "envs": 32, "workers": 32, "widths": (256, 128), "normalize": False, "reward_scale": 1.0,
+        "learning_rate": 5e-5, "decay_steps": _PAPER_STEPS, "epsilon": 0.1,
+    },
+    "ddpg": _PAPER_DPG | {
+        "envs": 1, "updates": 10, "batch_size": 64, "return_steps": 1, "target_rate": 1e-3,
+    },
+    "d4pg": _PAPER_DPG | {"envs": 32, "updates": 10, "target_period": 100},
+}  # fmt: skip
+
+# By the most actuators that a body has: steps, and the off-policy agents' updates and critic.
+_KINDS = {
+    2: (600_000, 16, (128, 128)),
+    8: (1_000_000, 24, (128, 128)),
+    math.inf: (10_000_000, 32, (256, 256)),
+}
+_ON_POLICY_STEPS = 10  # Times as many.
+_ON_ACCELERATOR = 8  # Times the environments and the batch, for half as many times the steps.
+
+_FRACTIONS = ("discount", "trace_decay", "target_rate", "noise_decay")
+_MAY_BE_ZERO = ("action_layer", "warmup_steps", "decay_steps")
+_MAY_BE_NEGATIVE = ("least_value", "most_value", "entropy_per_action")
+_MOST = 2**31 - 1
+_MOST_OF = {"return_steps": 100, "workers": 1024, "decay_steps": 10**12, "replay_size": 10**12}
+
+
+def choose(
+    name: str, preset: str, interface: Interface, changes: Mapping[str, Any]
+) -> tuple[dict[str, Any], int]:
+    """Every setting of an agent, and its budget of steps."""
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    if preset == "default":
+        settings, steps = _default(AGENTS[name], len(interface.minimum))
+    elif preset != "paper":
+        raise unknown("preset", preset, ["default", "paper"])
+    elif name in _PAPER:
+        settings, steps = _PAPER[name], _PAPER_STEPS
+    else:
+        raise UsageError(f"The paper has no settings for {name}. Choose {', '.join(_PAPER)}.")
+    agent = build(name, interface, settings | dict(changes))
+    check_multiple("envs", agent.envs, jax.device_count(), "the number of devices")
+    agent.check(jax.device_count())
+    return {key: getattr(agent, key) for key in _defaults(type(agent))}, steps
+
+
+def build(name: str, interface: Interface, settings: Mapping[str, Any]) -> Agent:
+    defaults, checked = _defaults(AGENTS[name]), {}
+    for key, value in settings.items():
+        if key not in defaults:
+            raise unknown(f"setting of {name}", key, defaults)
+        checked[key] = _checked(key, value, type(defaults[key]))
+    return AGENTS[name](**interface.sizes, **checked)
+
+
+def _defaults(kind: type[Agent]) -> dict[str, Any]:
+    fields = dataclasses.fields(kind)
+    return {x.name: x.default for x in fields if x.default is not dataclasses.MISSING}
+
+
+def _default(kind: type[Agent], actuators: int) -> tuple[dict[str, Any], int]:
+    steps, updates, widths = next(x for most, x in _KINDS.items() if actuators <= most)
+    scale = jax.device_count() * (1 if on_cpu() else _ON_ACCELERATOR)
+    settings: dict[str, Any] = {"envs": kind.envs * scale}
+    if issubclass(kind, OffPolicy):
+        batch_size = kind.batch_size * scale
+        settings |= {"updates": updates, "critic_widths": widths, "batch_size": batch_size}
+    else:
+        steps *= _ON_POLICY_STEPS
+    return settings, steps * scale
+
+
+def _checked(key: str, value: Any, kind: type) -> Any:
+    if kind is bool:
+        if not isinstance(value, bool):
+            raise UsageError(f"{key} must be true or false; got {value!r}.")
+    elif kind is tuple:
+        if not (isinstance(value, list | tuple) and 0 < len(value) <= 100):
+            raise UsageError(f"{key} must list 1 to 100 layers, as [256, 256] does; got {value!r}.")
+        return tuple(_checked(f"Each of {key}", width, int) for width in value)
+    elif kind is int:
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
+        check_count(key, value, int(key not in _MAY_BE_ZERO), _MOST_OF.get(key, _MOST))
+    else:
+        least, most = -_MOST * (key in _MAY_BE_NEGATIVE), 1 if key in _FRACTIONS else _MOST
+        if not (isinstance(value, numbers.Real) and least <= float(value) <= most):
+            raise UsageError(f"{key} must be a number from {least} to {most}; got {value!r}.")
+    return kind(value)

@@ -1,0 +1,97 @@
+"""One episode in each of many environments, for `rollout` and `eval`."""
+
+import contextlib
+import functools
+import time
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import typer
+from rich.console import Console
+from rich.progress import track
+
+from mjxctrl.cli import common
+from mjxctrl.cli.video import Film
+from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.rollout import Policy, random_action, scored_steps
+from mjxctrl.timestep import Status, TimeStep
+
+_STEPS_A_CALL = 20
+
+Count = Annotated[int, typer.Option(min=1, max=2**20, help="How many, all run at once.")]
+Video = Annotated[Path | None, typer.Option(help="Film the first episode: an .mp4 or a .gif.")]
+
+
+class Results(NamedTuple):
+    returns: np.ndarray
+    flags: dict[str, int]  # How many episodes raised each.
+    steps_per_second: float
+    compile_seconds: float
+
+    def rows(self) -> dict[str, str]:
+        mean = f"{self.returns.mean():.1f} (standard deviation {self.returns.std():.1f})"
+        return {"mean return": mean} | {x: f"in {n:,} episodes" for x, n in self.flags.items()}
+
+
+class _Episode(NamedTuple):
+    """One environment's first episode, so far."""
+
+    state: State
+    timestep: TimeStep
+    key: jax.Array
+    total_reward: jax.Array
+    status: jax.Array
+    running: jax.Array
+
+
+def run(
+    env: Env, policy: Policy | None, count: int, seed: int, video: Path | None, camera: str | None
+) -> Results:
+    """Without a policy, the actions are uniform."""
+    console, length = Console(stderr=True), scored_steps(env)
+    keys = jax.random.split(jax.random.key(seed), count)
+    film = Film(env, video, common.parse_camera(camera), visualize_reward=True) if video else None
+    stride = film.steps_a_frame if film else _STEPS_A_CALL
+
+    started = time.perf_counter()
+    with console.status("Compiling"):
+        begin = jax.jit(jax.vmap(functools.partial(_begin, env))).lower(keys).compile()
+        advance = jax.vmap(functools.partial(_advance, env, policy), (0, None))
+        compiled = jax.jit(advance, donate_argnums=0).lower(begin.out_info, 0).compile()
+    compile_seconds = time.perf_counter() - started
+
+    episodes = jax.block_until_ready(begin(keys))
+    seconds = 0.0
+    with film or contextlib.nullcontext():
+        for done in track(range(0, length, stride), "Stepping", console=console, transient=True):
+            if film and episodes.running[0]:
+                film.add(jax.tree.map(lambda x: np.array(x[0]), episodes.state))
+            started = time.perf_counter()
+            episodes = jax.block_until_ready(compiled(episodes, min(stride, length - done)))
+            seconds += time.perf_counter() - started
+
+    returns, status = np.asarray(episodes.total_reward, float), np.asarray(episodes.status)
+    flags = {str(f.name): int(n) for f in Status if (n := np.count_nonzero(status & int(f)))}
+    return Results(returns, flags, count * length / seconds, compile_seconds)
+
+
+def _begin(env: Env, key: jax.Array) -> _Episode:
+    reset_key, action_key = jax.random.split(key)
+    state, timestep = env.reset(reset_key)
+    return _Episode(state, timestep, action_key, jnp.zeros(()), state.status, jnp.array(True))
+
+
+def _advance(env: Env, policy: Policy | None, episode: _Episode, steps: jax.Array) -> _Episode:
+    def step(_: jax.Array, episode: _Episode) -> _Episode:
+        (key, action_key), seen = jax.random.split(episode.key), episode.timestep.observation
+        action = policy(seen) if policy else random_action(env.action_spec(), action_key)
+        state, timestep = env.step(episode.state, action)
+        total_reward = episode.total_reward + episode.running * timestep.reward
+        status = episode.status | episode.running * state.status
+        running = episode.running & ~timestep.last()
+        return _Episode(state, timestep, key, total_reward, status, running)
+
+    return jax.lax.fori_loop(0, steps, step, episode)

@@ -1,0 +1,31 @@
+"""`mjxctrl eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mjxctrl.cli import common
+from mjxctrl.cli.episodes import Count, Video, run
+from mjxctrl.cli.trained import open_run
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(help="A run: the --out of `mjxctrl train`.")],
+    episodes: Count = 100,
+    seed: common.Seed = 0,
+    backend: common.RunBackend = None,
+    video: Video = None,
+    camera: common.Camera = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Score a run's deterministic policy, by default over 100 episodes."""
+    common.cache_compilations()
+    task, env, policy = open_run(folder, backend)
+    results = run(env, policy, episodes, seed, video, camera)
+    if as_json:
+        asked = {"task": task, "backend": env.backend, "episodes": episodes, "seed": seed}
+        returns = {"mean_return": results.returns.mean(), "returns": results.returns.tolist()}
+        common.print_json(asked | returns | {"flags": results.flags})
+    else:
+        common.print_rows({task: f"{episodes:,} episodes on {env.backend}"} | results.rows())

@@ -1,0 +1,113 @@
+"""`mjxctrl train`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax
+import typer
+
+from mjxctrl import registry
+from mjxctrl.cli import common
+from mjxctrl.errors import UsageError
+
+_HOSTS = "Several hosts"
+
+
+def command(
+    task: Annotated[str, typer.Argument(help="A task, or a tag such as benchmarking.")],
+    out: Annotated[Path, typer.Option(help="A new folder, for metrics and checkpoints.")],
+    agent: Annotated[
+        str | None, typer.Option(help="a3c, ddpg, d4pg, ppo or sac (default).")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="By default 0.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="How many to reach. The default suits the task.")
+    ] = None,
+    backend: common.RunBackend = None,
+    preset: Annotated[str | None, typer.Option(help="default, or paper for 2018's.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", help="Change a setting: --set discount=0.95.")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="Train this many, from --seed up.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(help="Host 0's address and a port.", rich_help_panel=_HOSTS)
+    ] = None,
+    hosts: Annotated[int, typer.Option(min=1, help="How many.", rich_help_panel=_HOSTS)] = 1,
+    host: Annotated[
+        int, typer.Option(min=0, help="This one's number.", rich_help_panel=_HOSTS)
+    ] = 0,
+    as_json: common.AsJson = False,
+) -> None:
+    """Train an agent.
+
+    With a tag or --seeds, each run gets a folder inside --out, finished runs are skipped, and
+    unfinished ones go on.
+    """
+    common.cache_compilations()
+    settings = dict(map(_parse_setting, changes or []))
+    tasks, is_sweep = _tasks(task), "/" not in task or seeds is not None
+    _join_hosts(coordinator, hosts, host)
+    from mjxctrl.agents import presets
+
+    options: dict[str, Any] = {"agent": agent, "preset": preset, "steps": steps}
+    options |= {"settings": settings, "resume": resume or is_sweep}
+    if is_sweep:
+        label = (agent or presets.DEFAULT_AGENT).lower() + ("-paper" if preset == "paper" else "")
+        results = [
+            _train(name, out / name / label / f"seed{i}", backend, seed=i, **options)
+            for name in tasks
+            for i in range(seed or 0, (seed or 0) + (seeds or 1))
+        ]
+    else:
+        results = [_train(task, out, backend, seed=seed, **options)]
+    if as_json:
+        common.print_json({"runs": results})
+    else:
+        rows = {x["out"]: f"return {x['return']:.1f} after {x['steps']:,} steps" for x in results}
+        common.print_rows(rows)
+
+
+def _train(task: str, out: Path, backend: str | None, **options: Any) -> dict[str, Any]:
+    from mjxctrl.agents import checkpoints, planning, train
+
+    stored = planning.stored_config(out, options["resume"])
+    same = stored.task_options if stored and stored.task == task else {}
+    env = registry.load(task, backend=backend or (stored.backend if stored else "mjx"), **same)
+    train(env, out, **options)
+    row = checkpoints.read_progress(checkpoints.require_latest(out)).rows[-1]
+    return {"task": task, "out": str(out)} | {x: row[x] for x in ("steps", "seconds", "return")}
+
+
+def _tasks(name: str) -> tuple[str, ...]:
+    if "/" in name or name not in registry.TAGS:
+        registry.task(name)
+        return (name,)
+    if not registry.names(name):
+        raise UsageError(f"No task has the tag {name!r}. See `mjxctrl list`.")
+    return registry.names(name)
+
+
+def _parse_setting(change: str) -> tuple[str, Any]:
+    name, _, value = change.lower().partition("=")
+    try:
+        return name.strip(), json.loads(value)
+    except (ValueError, RecursionError):
+        raise UsageError(
+            f"Cannot read --set {change[:80]!r}. Write it like discount=0.95, normalize=false or "
+            f"policy_widths=[64,64]."
+        ) from None
+
+
+def _join_hosts(coordinator: str | None, hosts: int, host: int) -> None:
+    if (coordinator, hosts, host) == (None, 1, 0):
+        return
+    if host >= hosts or not (coordinator and coordinator.rpartition(":")[2].isdecimal()):
+        raise UsageError(
+            "Give every host the same --coordinator ADDRESS:PORT and --hosts N, and its own "
+            "--host, from 0 to N - 1."
+        )
+    jax.distributed.initialize(coordinator, hosts, host, coordinator_bind_address=coordinator)

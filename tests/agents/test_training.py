@@ -1,0 +1,238 @@
+import csv
+import dataclasses
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import filelock
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import mjxctrl
+from mjxctrl import agents, wrappers
+from mjxctrl.agents import checkpoints, presets, runs
+from mjxctrl.agents.interface import Interface
+from mjxctrl.agents.loop import Loop
+from tests.agents import tiny
+from tests.parity import oracle
+from tests.slider import KEY, Slide, slider
+from tests.support import assert_same
+from tests.test_package import ROOT
+
+SEEN = {"z": np.array([0.3]), "goal": np.array(0.5)}
+pytestmark = pytest.mark.xdist_group("training")
+
+
+def metrics(folder):
+    with (folder / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    tiny.train(folder, steps=80)
+    return folder
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def test_the_default_agent_learns_to_swing_up_dm_controls_pole(tmp_path):
+    policy = agents.train(mjxctrl.load("cartpole/swingup"), tmp_path, steps=250_000)
+    theirs, total = oracle.load("cartpole/swingup"), 0
+    timestep = theirs.reset()
+    while not timestep.last():
+        timestep = theirs.step(policy(timestep.observation))
+        total += timestep.reward
+    assert total > 500  # Random actions get 30.
+
+
+@pytest.mark.parametrize("agent", tiny.SETTINGS)
+def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path, monkeypatch):
+    whole, parts = tmp_path / "whole", tmp_path / "parts"
+    iterate = Loop.iterate
+
+    def interrupted(self, carry, iteration):
+        if iteration == 2:
+            signal.raise_signal(signal.SIGINT)
+        return iterate(self, carry, iteration)
+
+    monkeypatch.setattr("mjxctrl.agents.training._FEWEST_SCORINGS", 1)
+    tiny.train(whole, agent, steps=400)  # The replay goes round.
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "iterate", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            tiny.train(parts, agent, steps=200)
+    assert checkpoints.latest(parts).name == "60"
+    early = tiny.saved(parts, "policy")
+    agents.train(slider(time_limit=0.6), parts, steps=400, resume=True)
+    assert_same(tiny.saved(parts), tiny.saved(whole))
+    assert metrics(parts)[-1] | {"seconds": 0} == metrics(whole)[-1] | {"seconds": 0}
+    assert all((x != early[key]).any() for key, x in tiny.saved(parts, "policy").items())
+
+
+def test_a_finished_run_goes_further_as_if_it_had_never_stopped(finished, tmp_path):
+    tiny.train(tmp_path, steps=40)
+    tiny.train(tmp_path, steps=80, resume=True)
+    assert_same(tiny.saved(tmp_path), tiny.saved(finished))
+    assert [row["steps"] for row in metrics(tmp_path)] == ["0", "20", "40", "60", "80"]
+    board = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("return")
+    assert [x.value for x in board] == pytest.approx(
+        [float(x["return"]) for x in metrics(finished)]
+    )
+
+
+def test_a_kill_during_a_save_loses_nothing(finished, tmp_path):
+    script = f"""
+import os, signal
+from orbax.checkpoint import JsonCheckpointHandler as Handler
+from tests.agents import tiny
+save = Handler.async_save
+def dying(self, directory, *rest, args):
+    if args.item["steps"] == 60:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return save(self, directory, *rest, args=args)
+Handler.async_save = dying
+tiny.train({str(tmp_path)!r}, steps=80)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == -signal.SIGKILL
+    assert list(tmp_path.glob("checkpoints/60.*"))
+    assert checkpoints.latest(tmp_path).name == "40"
+    assert np.isfinite(agents.load_policy(tmp_path)(SEEN))
+    tiny.train(tmp_path, steps=80, resume=True)
+    assert_same(tiny.saved(tmp_path), tiny.saved(finished))
+    assert len(metrics(tmp_path)) == len(metrics(finished))
+
+
+@dataclasses.dataclass(frozen=True)
+class Troubled(Slide):
+    """Its starts are flagged, and after 0.9 s its reward is NaN."""
+
+    def initialize(self, physics, key):
+        return physics._flag(mjxctrl.Status.SAMPLING_EXHAUSTED, True)
+
+    def reward(self, physics):
+        return jnp.where(physics.data.time > 0.95, jnp.nan, 0)
+
+    def terminated(self, physics):
+        return False
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, capsys):
+    with pytest.raises(agents.TrainingError, match=r"_loss stopped being finite by step 40.*/20\."):
+        tiny.train(tmp_path, "ppo", slider(task=Troubled(), time_limit=2), steps=200)
+    assert np.isfinite(agents.load_policy(tmp_path)(SEEN))
+    assert metrics(tmp_path)[-1]["sampling_exhausted"] == "4"
+    assert "SAMPLING_EXHAUSTED in 4 episodes" in capsys.readouterr().err
+
+
+def test_a_wrapped_environment_in_float64(tmp_path, float64):
+    env = wrappers.FrameStack(mjxctrl.load("pendulum/swingup", backend="mujoco", time_limit=0.2), 2)
+    policy = tiny.train(tmp_path, "d4pg", env)
+    assert runs.read_config(tmp_path).task is None  # It is no longer the built-in task.
+    assert mjxctrl.rollout(env, KEY, policy)[1].last()[-1]
+
+
+def test_a_policy_takes_mappings_flat_forms_and_batches(finished):
+    policy = agents.load_policy(str(finished))
+    action = policy(SEEN)
+    assert action.shape == (1,)
+    for form in (dict(reversed(SEEN.items())), np.array([0.3, 0.5]), {"observations": [0.3, 0.5]}):
+        np.testing.assert_allclose(policy(form), action, rtol=1e-6)
+    np.testing.assert_allclose(policy(np.tile([0.3, 0.5], (2, 3, 1)))[1, 2], action, rtol=1e-5)
+    for wrong, message in [({"z": np.zeros(1)}, "lacks 'goal'"), (np.zeros(3), r"shape \[2\]")]:
+        with pytest.raises(ValueError, match=message):
+            policy(wrong)
+
+
+def test_nothing_is_overwritten(run):
+    def contents():
+        return {x: x.read_bytes() for x in run.rglob("*") if x.is_file() and x.name != ".lock"}
+
+    before = contents()
+    for folder, options, message in [
+        (run, {}, "holds a run"),
+        (run.parent, {"resume": True}, "something other than a run"),
+        (run / "config.json", {}, "something other than a run"),
+        (run / "config.json/x", {}, "Cannot write"),
+        (run, {"resume": True, "seed": 1}, "has seed 0, not 1"),
+        (run, {"resume": True, "agent": "ppo"}, "has agent 'sac', not 'ppo'"),
+        (run, {"resume": True, "settings": {"discount": 0.5}}, "has discount 0.99, not 0.5"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            tiny.train(folder, **options)
+    with filelock.FileLock(run / ".lock"), pytest.raises(ValueError, match="Another process"):
+        tiny.train(run, resume=True, steps=999)
+    tiny.train(run, resume=True)  # It is finished.
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"replay_size": 10**12}, r"Lower replay_size, which takes 2\d,000.0 GB"),
+        ({"batch_size": 10**9, "updates": 1000}, "Lower batch_size or updates"),
+        ({"replay_size": 8}, "at least 32"),
+        ({"discont": 0.9}, "Did you mean 'discount'"),
+        ({"discount": 1.5}, "from 0 to 1"),
+        ({"learning_rate": float("nan")}, "must be a number"),
+        ({"envs": 2.5}, "whole number"),
+        ({"critic_widths": 64}, r"\[256, 256\]"),
+        ({"normalize": "no"}, "true or false"),
+    ],
+)
+def test_bad_settings_are_refused_before_training(settings, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        tiny.train(tmp_path, settings=settings)
+    assert not (tmp_path / "config.json").exists()
+
+
+@pytest.mark.parametrize("name", ["a3c", "ddpg", "d4pg"])
+def test_the_papers_presets_train(name, tmp_path):
+    settings, steps = presets.choose(name, "paper", Interface.of(slider()), {})
+    assert (settings["learning_rate"], steps) == (5e-5 if name == "a3c" else 1e-4, 10**8)
+    early = {} if name == "a3c" else {"warmup_steps": 0, "replay_size": 10_000}
+    options = {"agent": name, "preset": "paper", "settings": early}
+    steps = 2 * settings["envs"] * settings["unroll"]
+    agents.train(slider(time_limit=0.6), tmp_path, steps=steps, **options)
+    assert float(metrics(tmp_path)[-1]["critic_loss"]) > 0
+
+
+@pytest.mark.parametrize(
+    ("files", "change", "message"),
+    [
+        ("config.json", lambda x: x[:50], "config.json is damaged"),
+        ("config.json", lambda x: x.replace(b'"format": 1', b'"format": 2'), "Upgrade mjxctrl"),
+        ("checkpoints/80/progress/*", lambda x: x.replace(b't": 1', b't": 2', 1), "Upgrade"),
+        ("checkpoints/80/progress/*", lambda x: b"", "80 is damaged"),
+        ("checkpoints/80/policy/**/d/*", lambda x: x[: len(x) // 2], "80 is damaged"),
+        ("checkpoints/80/policy/**/d/*", lambda x: x[::-1], "80 is damaged"),
+    ],
+)
+def test_damaged_and_newer_files(files, change, message, run):
+    for path in run.glob(files):
+        path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(ValueError, match=message):
+        agents.load_policy(run)
+    if "checkpoints" in files:
+        shutil.rmtree(run / "checkpoints/80")
+        assert np.isfinite(agents.load_policy(run)(SEEN))
+
+
+@pytest.mark.parametrize("agent", tiny.SETTINGS)
+def test_runs_of_format_1_open_and_go_on(agent, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/agents/format1.zip", tmp_path)
+    expected = json.loads((tmp_path / "actions.json").read_text())[agent]
+    action = agents.load_policy(tmp_path / agent)(np.array([0.6, 0.8, -1.5]))
+    np.testing.assert_allclose(action, expected, rtol=1e-4)
+    config = runs.read_config(tmp_path / agent)
+    env = mjxctrl.load(config.task, backend=config.backend, **config.task_options)
+    agents.train(env, tmp_path / agent, steps=60, resume=True)
+    assert [row["steps"] for row in metrics(tmp_path / agent)] == ["0", "20", "40", "60"]

@@ -1,0 +1,13 @@
+import pytest
+
+from mjxctrl.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return (stop.value.code or 0, *capsys.readouterr())
+
+    return run
