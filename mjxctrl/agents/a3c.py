@@ -91,6 +91,6 @@ class A3C(Agent):
         return Perceptron(self.widths, 2 * self.action_size + 1)
 
     def _outputs(self, weights: Weights, observation: jax.Array) -> tuple[Gaussian, jax.Array]:
-        outputs = self._network().apply(weights, observation)
+        outputs = self._network().run(weights, observation)
         mean, scale = jnp.split(outputs[..., :-1], 2, -1)
         return Gaussian(jnp.tanh(mean), 0.01 + 2 * jax.nn.sigmoid(scale)), outputs[..., -1]

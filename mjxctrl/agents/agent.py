@@ -42,7 +42,7 @@ class Agent(abc.ABC):
     def explore(
         self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """Actions for this device's environments, and the noise that they carry to the next step."""
+        """Actions for this device's environments, and the noise that they carry on."""
 
     @abc.abstractmethod
     def learn(

@@ -30,7 +30,7 @@ class Band(NamedTuple):
 
 def gather(folders: Iterable[Path]) -> dict[str, Panel]:
     """A panel for each task; and first, if there are several, one of the agents that ran all."""
-    found = {}
+    found: dict[Path, runs.Config] = {}
     for folder in folders:
         if not (paths := sorted(folder.rglob(runs.METRICS))):
             raise UsageError(f"There is no run with metrics in {folder}. Give what `--out` was.")

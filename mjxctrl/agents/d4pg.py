@@ -50,7 +50,7 @@ class D4PG(OffPolicy):
         return Learner(trained, Trained.start(critic, adam), policy, critic, jnp.int32(0))
 
     def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
-        return jnp.tanh(self._policy().apply(policy, observation))
+        return jnp.tanh(self._policy().run(policy, observation))
 
     def explore(
         self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
@@ -65,7 +65,7 @@ class D4PG(OffPolicy):
         self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array
     ) -> tuple[Learner, Losses, jax.Array]:
         atoms = jnp.linspace(self.least_value, self.most_value, self.atoms)
-        logits = self.critic(self.atoms).apply
+        logits = self.critic(self.atoms).run
         next_action = self.act(learner.target_policy, batch.next_observation)
         chances = jax.nn.softmax(logits(learner.target_critic, batch.next_observation, next_action))
         target = project(batch.reward[:, None] + batch.discount[:, None] * atoms, chances, atoms)
@@ -82,14 +82,15 @@ class D4PG(OffPolicy):
 
         critic, (critic_cost, divergences) = learner.critic.descend(critic_loss)
         policy, (policy_cost, _) = learner.policy.descend(policy_loss)
-        targets = optax.periodic_update(
+        target_policy, target_critic = optax.periodic_update(
             (policy.weights, critic.weights),
             (learner.target_policy, learner.target_critic),
             learner.updates + 1,
             self.target_period,
         )
         losses = {"policy_loss": policy_cost, "critic_loss": critic_cost}
-        return Learner(policy, critic, *targets, learner.updates + 1), losses, divergences
+        learner = Learner(policy, critic, target_policy, target_critic, learner.updates + 1)
+        return learner, losses, divergences
 
     def _policy(self) -> Perceptron:
         return Perceptron(self.policy_widths, self.action_size)

@@ -35,7 +35,7 @@ class DDPG(OffPolicy):
         return Learner(Trained.start(policy, clipped), Trained.start(critic, adam), policy, critic)
 
     def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
-        return jnp.tanh(self._policy().apply(policy, observation))
+        return jnp.tanh(self._policy().run(policy, observation))
 
     def explore(
         self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
@@ -73,4 +73,4 @@ class DDPG(OffPolicy):
         return Perceptron(self.policy_widths, self.action_size)
 
     def _value(self, critic: Weights, observation: jax.Array, action: jax.Array) -> jax.Array:
-        return self.critic().apply(critic, observation, action)[..., 0]
+        return self.critic().run(critic, observation, action)[..., 0]

@@ -34,7 +34,7 @@ class Transitions(NamedTuple):
 
 
 def transitions(window: Steps, discount: float) -> Transitions:
-    """From the first step of a window to its final one, or to the episode's end if that is sooner."""
+    """From the first step of a window to its final one, or to the episode's end if sooner."""
     reward, weight = jnp.zeros_like(window.reward[0]), jnp.ones_like(window.reward[0])
     reached, going = window.observation[0], ~window.last[0]
     for t in range(1, len(window.reward)):

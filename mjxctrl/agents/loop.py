@@ -1,4 +1,4 @@
-"""The compiled half of training, which every agent shares: collect an unroll, then learn from it."""
+"""The compiled half of training, which every agent shares: collect an unroll, then learn."""
 
 import concurrent.futures
 import enum

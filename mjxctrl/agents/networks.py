@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
@@ -40,6 +40,10 @@ class Perceptron(nn.Module):
             x = nn.relu(x)
         small = nn.initializers.variance_scaling(1e-4, "fan_in", "truncated_normal")
         return _Dense(self.outputs, kernel_init=small, name="output")(x)
+
+    @nn.nowrap
+    def run(self, weights: Weights, *inputs: jax.Array) -> jax.Array:
+        return cast(jax.Array, self.apply(weights, *inputs))
 
 
 class Gaussian(NamedTuple):

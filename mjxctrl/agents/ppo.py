@@ -115,8 +115,8 @@ class PPO(Agent):
         return Perceptron(self.critic_widths, 1)
 
     def _gaussian(self, policy: Weights, observation: jax.Array) -> Gaussian:
-        mean = jnp.tanh(self._policy().apply(policy["mean"], observation))
+        mean = jnp.tanh(self._policy().run(policy["mean"], observation))
         return Gaussian(mean, jnp.exp(policy["log_scale"]))
 
     def _value(self, critic: Weights, observation: jax.Array) -> jax.Array:
-        return self._critic().apply(critic, observation)[..., 0]
+        return self._critic().run(critic, observation)[..., 0]

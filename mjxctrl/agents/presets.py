@@ -76,12 +76,13 @@ def choose(
 
 
 def build(name: str, interface: Interface, settings: Mapping[str, Any]) -> Agent:
-    defaults, checked = _defaults(AGENTS[name]), {}
+    defaults = _defaults(AGENTS[name])
+    checked: dict[str, Any] = dict(interface.sizes)
     for key, value in settings.items():
         if key not in defaults:
             raise unknown(f"setting of {name}", key, defaults)
         checked[key] = _checked(key, value, type(defaults[key]))
-    return AGENTS[name](**interface.sizes, **checked)
+    return AGENTS[name](**checked)
 
 
 def _defaults(kind: type[Agent]) -> dict[str, Any]:

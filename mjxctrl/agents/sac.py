@@ -34,8 +34,12 @@ class SAC(OffPolicy):
         critics = [self.critic().init(key, *inputs) for key in critic_keys]
         log_temperature = jnp.log(jnp.array(self.first_temperature, float))
         adam = optax.adam(self.learning_rate)
-        trained = (Trained.start(x, adam) for x in (policy, critics, log_temperature))
-        return Learner(*trained, target_critics=critics)
+        return Learner(
+            Trained.start(policy, adam),
+            Trained.start(critics, adam),
+            Trained.start(log_temperature, adam),
+            target_critics=critics,
+        )
 
     def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
         return jnp.tanh(self._unsquashed(policy, observation).mean)
@@ -85,7 +89,7 @@ class SAC(OffPolicy):
         return Perceptron(self.policy_widths, 2 * self.action_size)
 
     def _unsquashed(self, policy: Weights, observation: jax.Array) -> Gaussian:
-        mean, log_scale = jnp.split(self._policy().apply(policy, observation), 2, -1)
+        mean, log_scale = jnp.split(self._policy().run(policy, observation), 2, -1)
         return Gaussian(mean, jnp.exp(jnp.clip(log_scale, *_LOG_SCALES)))
 
     def _draw(
@@ -100,4 +104,4 @@ class SAC(OffPolicy):
     def _values(
         self, critics: Weights, observation: jax.Array, action: jax.Array
     ) -> list[jax.Array]:
-        return [self.critic().apply(critic, observation, action)[..., 0] for critic in critics]
+        return [self.critic().run(critic, observation, action)[..., 0] for critic in critics]

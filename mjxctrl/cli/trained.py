@@ -1,6 +1,7 @@
 """Opens a run of a built-in task, for `eval` and `view`."""
 
 from pathlib import Path
+from typing import Any
 
 from mjxctrl import registry
 from mjxctrl.composer.env import Env
@@ -18,7 +19,7 @@ def open_run(folder: Path, backend: str | None) -> tuple[str, Env, Policy]:
             f"{folder} was trained on an environment that did not come straight from mjxctrl.load. "
             f"Use it from Python: mjxctrl.rollout(env, key, mjxctrl.agents.load_policy(folder))."
         )
-    options = config.task_options | {"backend": backend or config.backend}
+    options: dict[str, Any] = config.task_options | {"backend": backend or config.backend}
     if options["backend"] != config.backend:
         options["tuned"] = True
     return config.task, registry.load(config.task, **options), load_policy(folder)

@@ -32,7 +32,8 @@ assert losses["critic_loss"] > 0
 for x in jax.tree.leaves((carry.learner, carry.normalizer)):
     np.testing.assert_array_equal(*parts(x))
 assert carry.normalizer.count == 80
-for x in [carry.actors.timestep.observation["goal"], *(carry.replay and [carry.replay.steps.action])]:
+goals = carry.actors.timestep.observation["goal"]
+for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
     a, b = parts(x)
     assert a.size == x.size // 2 and (a != b).any()
 """
