@@ -133,9 +133,9 @@ class Loop:
         count = devices.share(self._agent.envs)
         keys = jax.random.split(_key(seed, _Stream.STARTS, scoring), count)
         state, timestep = jax.vmap(self._env.reset)(keys)
-        noise, returns = jnp.zeros((count, self._agent.action_size)), [jnp.zeros(count)] * 3
-        episodes = jnp.zeros(count, jnp.int32)
-        return Actors(state, timestep, noise, episodes, *returns, flags=_bits(state.status))
+        noise, nothing = jnp.zeros((count, self._agent.action_size)), jnp.zeros(count)
+        episodes, flags = jnp.zeros(count, jnp.int32), _bits(state.status)
+        return Actors(state, timestep, noise, episodes, nothing, nothing, nothing, flags)
 
     def _start_learning(self, actors: Actors, seed: jax.Array) -> tuple[Learner, Normalizer, Any]:
         learner = self._agent.start(jax.random.fold_in(jax.random.key(seed), _Stream.WEIGHTS))

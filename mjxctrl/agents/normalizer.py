@@ -12,7 +12,7 @@ _MOST_DEVIATIONS = 10
 
 
 class Normalizer(NamedTuple):
-    count: jax.Array
+    seen: jax.Array
     mean: jax.Array
     variance: jax.Array
 
@@ -24,7 +24,7 @@ class Normalizer(NamedTuple):
         """Changes nothing until it has seen some data."""
         scaled = (observation - self.mean) * jax.lax.rsqrt(self.variance + _LEAST_VARIANCE)
         clipped = jnp.clip(scaled, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-        return jnp.where(self.count > 0, clipped, observation)
+        return jnp.where(self.seen > 0, clipped, observation)
 
     def update(self, observations: jax.Array) -> "Normalizer":
         """Takes in every device's observations, (..., size)."""
@@ -32,6 +32,6 @@ class Normalizer(NamedTuple):
         mean = devices.average(rows.mean(0))
         variance = devices.average(jnp.square(rows - mean).mean(0))
         added = len(rows) * jax.lax.axis_size(devices.AXIS)
-        new, shift = added / (self.count + added), mean - self.mean
+        new, shift = added / (self.seen + added), mean - self.mean
         variance = (1 - new) * self.variance + new * variance + new * (1 - new) * shift**2
-        return Normalizer(self.count + added, self.mean + new * shift, variance)
+        return Normalizer(self.seen + added, self.mean + new * shift, variance)

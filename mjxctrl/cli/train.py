@@ -1,6 +1,8 @@
 """`mjxctrl train`."""
 
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -111,3 +113,6 @@ def _join_hosts(coordinator: str | None, hosts: int, host: int) -> None:
             "--host, from 0 to N - 1."
         )
     jax.distributed.initialize(coordinator, hosts, host, coordinator_bind_address=coordinator)
+    # Gloo reports each connection on the process's stdout, which --json keeps for its one object.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)

@@ -31,7 +31,7 @@ def parts(x):
 assert losses["critic_loss"] > 0
 for x in jax.tree.leaves((carry.learner, carry.normalizer)):
     np.testing.assert_array_equal(*parts(x))
-assert carry.normalizer.count == 80
+assert carry.normalizer.seen == 80
 goals = carry.actors.timestep.observation["goal"]
 for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
     a, b = parts(x)
