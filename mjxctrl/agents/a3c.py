@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from mjxctrl.agents.agent import Agent, Losses, check_multiple
+from mjxctrl.agents.agent import Losses, check_multiple
 from mjxctrl.agents.experience import Steps, advantages, masked_mean
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.on_policy import OnPolicy
 
 
 class Learner(NamedTuple):
@@ -24,24 +25,19 @@ class Learner(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class A3C(Agent):
-    envs: int = 256
+class A3C(OnPolicy):
+    unroll: int = 50
     workers: int = 8
     widths: tuple[int, ...] = (128, 128)
-    learning_rate: float = 2e-4
-    decay_steps: int = 0  # The rate falls to 0 over this many steps; 0 keeps it constant.
     epsilon: float = 1e-4
-    entropy_weight: float = 3e-3
-    reward_scale: float = 0.1
+    entropy_weight: float = 1e-3
 
     def check(self, devices: int) -> None:
         check_multiple("envs", self.envs, devices * self.workers, "workers times devices")
 
     def start(self, key: jax.Array) -> Learner:
         weights = self._network().init(key, jnp.zeros(self.observation_size))
-        decay_updates = self.decay_steps * self.workers // (self.envs * self.unroll)
-        rate = optax.linear_schedule(self.learning_rate, 0, decay_updates)
-        optimizer = optax.rmsprop(rate, decay=0.99, eps=self.epsilon)
+        optimizer = optax.rmsprop(self.schedule(self.workers), decay=0.99, eps=self.epsilon)
         copies = jax.tree.map(lambda x: jnp.stack([x] * self.workers), weights)
         return Learner(Trained.start(weights, optimizer), copies)
 

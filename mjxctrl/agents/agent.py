@@ -21,13 +21,16 @@ Losses = dict[str, jax.Array]
 class Agent(abc.ABC):
     """Settings and pure functions. An agent sees normalised vectors, and acts in [-1, 1].
 
-    An iteration takes `unroll` steps in each of `envs` environments, and then learns.
+    An iteration takes `unroll` steps in each of `envs` environments, and then learns. The
+    environments are spread over `phases` points of an episode. An agent with no replay needs
+    several, or each batch shows it the same few moments and it forgets the rest.
     """
 
     observation_size: int
     action_size: int
     envs: int = 64
     unroll: int = 20
+    phases: int = 1
     discount: float = 0.99
     normalize: bool = True
 

@@ -27,12 +27,11 @@ class Learner(NamedTuple):
 class D4PG(OffPolicy):
     """The critic gives the chance that the return is each of `atoms` evenly spaced values."""
 
-    return_steps: int = 5
     priority_exponent: float = 0.6
     atoms: int = 101
     least_value: float = -150.0
     most_value: float = 150.0
-    target_period: int = 50
+    target_period: int = 25
     least_noise: float = 1 / 32
     most_noise: float = 1.0
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from dm_env import StepType
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxctrl.agents import devices
@@ -152,7 +153,8 @@ class Loop:
         seed: jax.Array,
         iteration: jax.Array,
     ) -> tuple[Actors, Steps]:
-        def advance(actors: Actors, key: jax.Array) -> tuple[Actors, Steps]:
+        def advance(actors: Actors, moment: tuple[jax.Array, jax.Array]) -> tuple[Actors, Steps]:
+            key, time = moment
             seen = normalizer(self._interface.to_vector(actors.timestep.observation))
             action, noise = jax.lax.cond(
                 exploring,
@@ -160,12 +162,20 @@ class Loop:
                 lambda: (self._agent.act(learner.policy.weights, seen), actors.noise),
             )
             stepped = jax.vmap(self._env.step)(actors.state, self._interface.to_action(action))
-            return _tally(actors, *stepped, noise), self._record(actors.timestep, action)
+            is_cut = exploring & (time == self._cut_times(len(action)))
+            after = _tally(actors, *stepped, noise, is_cut & stepped[1].mid())
+            return after, self._record(actors.timestep, action)
 
         keys = jax.random.split(_key(seed, _Stream.EXPLORING, iteration), self._agent.unroll)
-        actors, steps = jax.lax.scan(advance, actors, keys)
+        times = iteration * self._agent.unroll + 1 + jnp.arange(len(keys), dtype=jnp.uint32)
+        actors, steps = jax.lax.scan(advance, actors, (keys, times))
         final = self._record(actors.timestep, jnp.zeros_like(actors.noise))
         return actors, jax.tree.map(lambda xs, x: jnp.concatenate([xs, x[None]]), steps, final)
+
+    def _cut_times(self, count: int) -> np.ndarray:
+        """The step at which each environment starts over, once, to fall into its phase; or 0."""
+        phases, length = self._agent.phases, self._env.episode_length or 0
+        return (np.arange(count) % phases * length // phases).astype(np.uint32)
 
     def _learn_from(
         self,
@@ -196,12 +206,15 @@ def summarize(actors: Actors) -> dict[str, float]:
     return {"training_return": latest} | {str(flag.name).lower(): count for flag, count in flags}
 
 
-def _tally(before: Actors, state: State, timestep: TimeStep, noise: jax.Array) -> Actors:
+def _tally(
+    before: Actors, state: State, timestep: TimeStep, noise: jax.Array, is_cut: jax.Array
+) -> Actors:
+    """A cut episode ends as at a time limit, and has no score."""
     first, last = timestep.first(), timestep.last()
     so_far = jnp.where(first, 0, before.return_so_far) + timestep.reward
     return Actors(
-        state,
-        timestep,
+        state.replace(_ended=state._ended | is_cut),
+        timestep._replace(step_type=jnp.where(is_cut, int(StepType.LAST), timestep.step_type)),
         jnp.where(first[:, None], 0, noise),
         episodes=before.episodes + last,
         first_return=jnp.where(before.episodes == 0, so_far, before.first_return),

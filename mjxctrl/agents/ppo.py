@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from mjxctrl.agents.agent import Agent, Losses, check_multiple
+from mjxctrl.agents.agent import Losses, check_multiple
 from mjxctrl.agents.experience import Steps, advantages, masked_mean
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.on_policy import OnPolicy
 
 
 class Learner(NamedTuple):
@@ -28,18 +29,16 @@ class Batch(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PPO(Agent):
-    envs: int = 256
-    unroll: int = 32
+class PPO(OnPolicy):
+    envs: int = 128
+    unroll: int = 64
     epochs: int = 4
     minibatches: int = 8
     policy_widths: tuple[int, ...] = (64, 64)
     critic_widths: tuple[int, ...] = (128, 128)
-    learning_rate: float = 1e-3
     trace_decay: float = 0.95
     clip_range: float = 0.2
-    entropy_weight: float = 1e-3
-    reward_scale: float = 0.1
+    entropy_weight: float = 5e-3
 
     def check(self, devices: int) -> None:
         factor, size = devices * self.minibatches, self.envs * self.unroll
@@ -50,7 +49,8 @@ class PPO(Agent):
         mean = self._policy().init(policy_key, blank)
         policy = {"mean": mean, "log_scale": jnp.zeros(self.action_size)}
         critic = self._critic().init(critic_key, blank)
-        adam = optax.chain(optax.clip_by_global_norm(1), optax.adam(self.learning_rate))
+        rate = self.schedule(self.epochs * self.minibatches)
+        adam = optax.chain(optax.clip_by_global_norm(1), optax.adam(rate))
         return Learner(Trained.start(policy, adam), Trained.start(critic, adam))
 
     def act(self, policy: Weights, observation: jax.Array) -> jax.Array:

@@ -31,22 +31,23 @@ _PAPER_DPG = {
 _PAPER: dict[str, dict[str, Any]] = {
     "a3c": {
         "envs": 32, "workers": 32, "widths": (256, 128), "normalize": False, "reward_scale": 1.0,
-        "learning_rate": 5e-5, "decay_steps": _PAPER_STEPS, "epsilon": 0.1,
+        "learning_rate": 5e-5, "final_learning_rate": 0.0, "decay_steps": _PAPER_STEPS,
+        "epsilon": 0.1, "entropy_weight": 3e-3, "unroll": 20,
     },
     "ddpg": _PAPER_DPG | {
         "envs": 1, "updates": 10, "batch_size": 64, "return_steps": 1, "target_rate": 1e-3,
     },
-    "d4pg": _PAPER_DPG | {"envs": 32, "updates": 10, "target_period": 100},
+    "d4pg": _PAPER_DPG | {"envs": 32, "updates": 10, "return_steps": 5, "target_period": 100},
 }  # fmt: skip
 
 # By the most actuators that a body has: steps, and the off-policy agents' updates and critic.
 _KINDS = {
-    2: (600_000, 16, (128, 128)),
+    2: (1_000_000, 16, (128, 128)),
     8: (1_000_000, 24, (128, 128)),
     math.inf: (10_000_000, 32, (256, 256)),
 }
 _ON_POLICY_STEPS = 10  # Times as many.
-_ON_ACCELERATOR = 8  # Times the environments and the batch, for half as many times the steps.
+_ON_ACCELERATOR = 8  # Times the environments, the batch and the steps.
 
 _FRACTIONS = ("discount", "trace_decay", "target_rate", "noise_decay")
 _MAY_BE_ZERO = ("action_layer", "warmup_steps", "decay_steps")
@@ -99,6 +100,7 @@ def _default(kind: type[Agent], actuators: int) -> tuple[dict[str, Any], int]:
         settings |= {"updates": updates, "critic_widths": widths, "batch_size": batch_size}
     else:
         steps *= _ON_POLICY_STEPS
+        settings["decay_steps"] = steps * scale
     return settings, steps * scale
 
 

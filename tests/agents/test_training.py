@@ -133,6 +133,24 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(t
     assert "SAMPLING_EXHAUSTED in 4 episodes" in capsys.readouterr().err
 
 
+@dataclasses.dataclass(frozen=True)
+class Endless(Slide):
+    def terminated(self, physics):
+        return False
+
+
+def test_environments_fall_into_their_phases_as_at_a_time_limit():
+    env = slider(task=Endless(), time_limit=2)
+    settings = tiny.SETTINGS["ppo"] | {"phases": 4, "unroll": 15}
+    loop = Loop(env, presets.build("ppo", Interface.of(env), settings), seed=0)
+    assert env.episode_length == 20
+    actors = loop.iterate(loop.start(), 0)[0].actors
+    np.testing.assert_array_equal(actors.state.steps, [15, 9, 4, 15])
+    np.testing.assert_array_equal(actors.timestep.last(), [False, False, False, True])
+    np.testing.assert_array_equal(actors.timestep.discount, 1)
+    assert not actors.episodes.any()
+
+
 def test_a_wrapped_environment_in_float64(tmp_path, float64):
     env = wrappers.FrameStack(mjxctrl.load("pendulum/swingup", backend="mujoco", time_limit=0.2), 2)
     policy = tiny.train(tmp_path, "d4pg", env)

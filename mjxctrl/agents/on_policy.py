@@ -1,0 +1,21 @@
+"""What A3C and PPO have in common: they learn from the latest unroll alone, at a falling rate."""
+
+import dataclasses
+
+import optax
+
+from mjxctrl.agents.agent import Agent
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OnPolicy(Agent):
+    phases: int = 8
+    learning_rate: float = 3e-4
+    final_learning_rate: float = 3e-5
+    decay_steps: int = 10_000_000  # From the one rate to the other; 0 keeps the first.
+    reward_scale: float = 0.1
+
+    def schedule(self, updates_an_iteration: int) -> optax.Schedule:
+        updates = self.decay_steps * updates_an_iteration // (self.envs * self.unroll)
+        counted = min(updates, 2**31 - 1)
+        return optax.linear_schedule(self.learning_rate, self.final_learning_rate, counted)
