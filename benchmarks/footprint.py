@@ -1,0 +1,62 @@
+"""Compile time, peak memory and the time of a step, for each task and batch size.
+
+    python benchmarks/footprint.py dog/fetch humanoid/run --envs 1024
+
+Each figure comes from a new process, with no compilation cache.
+"""
+
+import argparse
+import concurrent.futures
+import json
+import multiprocessing
+import resource
+import sys
+import time
+
+import jax
+import numpy as np
+
+import mjxctrl
+
+
+def measure(task: str, envs: int, steps: int) -> dict[str, float]:
+    jax.config.update("jax_enable_compilation_cache", False)
+    env, keys = mjxctrl.load(task), jax.random.split(jax.random.key(0), envs)
+    actions = np.random.default_rng(0).uniform(-1, 1, (steps, envs, *env.action_spec().shape))
+
+    began = time.perf_counter()
+    reset = jax.jit(jax.vmap(env.reset)).lower(keys).compile()
+    step = jax.jit(jax.vmap(env.step)).lower(reset.out_info[0], actions[0]).compile()
+    compile_seconds = time.perf_counter() - began
+
+    state, _ = jax.block_until_ready(reset(keys))
+    began = time.perf_counter()
+    for action in actions:
+        state, _ = jax.block_until_ready(step(state, action))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        "compile_seconds": round(compile_seconds, 1),
+        "step_seconds": round((time.perf_counter() - began) / steps, 5),
+        "peak_gigabytes": round(peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2),
+        "state_bytes": sum(x.nbytes for x in jax.tree.leaves(state)) // envs,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("tasks", nargs="+")
+    parser.add_argument("--envs", type=int, nargs="+", default=[1024])
+    parser.add_argument("--steps", type=int, default=10)
+    options = parser.parse_args()
+    spawn = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        for task in options.tasks:
+            for envs in options.envs:
+                figures = pool.submit(measure, task, envs, options.steps).result()
+                print(json.dumps({"task": task, "envs": envs} | figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()
