@@ -68,9 +68,14 @@ def readme_commands(program):
     return [words[1:] for words in commands if words[:1] == [program]]
 
 
-@pytest.mark.parametrize("arguments", readme_commands("mjxctrl"), ids=" ".join)
-def test_the_readmes_commands_run(arguments, tmp_path):
-    assert python("-m", "mjxctrl", *arguments, cwd=tmp_path).stdout
+def test_the_readmes_commands_run_and_teach_dm_controls_pole_to_swing_up(tmp_path):
+    for arguments in readme_commands("mjxctrl"):
+        assert python("-m", "mjxctrl", *arguments, cwd=tmp_path).stdout
+    scoring = [tmp_path / "runs", "--episodes=2", "--plot", tmp_path / "learning.png"]
+    row = python("benchmarks/learning.py", *scoring).stdout.splitlines()[-1]
+    in_dm_control, on_mjx = map(float, row.split("|")[-3:-1])
+    assert in_dm_control > 600  # Random actions get 30.
+    assert on_mjx == pytest.approx(in_dm_control, rel=0.05)
 
 
 @pytest.mark.parametrize("arguments", readme_commands("make"), ids=" ".join)
@@ -86,6 +91,12 @@ def test_the_examples_run(example, tmp_path):
 def test_the_adapter_benchmark_runs():
     options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --json".split()
     assert min(json.loads(python("benchmarks/adapters.py", *options).stdout).values()) > 0
+
+
+def test_the_footprint_benchmark_runs():
+    figures = json.loads(python("benchmarks/footprint.py", "lqr/lqr_2_1", "--envs=2").stdout)
+    assert figures.pop("task") == "lqr/lqr_2_1"
+    assert min(figures.values()) > 0
 
 
 def test_the_benchmark_runs():

@@ -25,8 +25,9 @@ def command(
         figures = results._asdict()
         common.print_json(run | {"mean_return": figures.pop("returns").mean()} | figures)
         return
+    batch = f"{envs:,} environment{'s' * (envs > 1)}"
     common.print_rows(
-        {task: f"{envs:,} environments, {length:,} steps, {backend} on {jax.default_backend()}"}
+        {task: f"{batch}, {length:,} steps, {backend} on {jax.default_backend()}"}
         | results.rows()
         | {
             "steps a second": f"{results.steps_per_second:,.0f}",

@@ -182,7 +182,8 @@ def test_a3c():
 
 
 def test_a3cs_workers_apply_stale_gradients_in_turn():
-    agent = a3c.A3C(**SIZES, widths=(5,), envs=3, workers=3, unroll=3, epsilon=0.1)
+    rates = {"learning_rate": 1 / 64, "final_learning_rate": 0, "decay_steps": 12}  # 4 updates.
+    agent = a3c.A3C(**SIZES, **rates, widths=(5,), envs=3, workers=3, unroll=3, epsilon=0.1)
     before, steps = scrambled(agent), unroll(3)
     after, *_ = on_one_device(agent.learn, before, (), steps, Normalizer.identity(3), 0, KEY)
 
@@ -198,6 +199,6 @@ def test_a3cs_workers_apply_stale_gradients_in_turn():
         own = jax.tree.map(lambda x, i=i: x[i], before.copies)
         gradient = bias(slope(own, jax.tree.map(lambda x, i=i: x[:, i : i + 1], steps))[0])
         squares = 0.99 * squares + 0.01 * gradient**2
-        shared = shared - agent.learning_rate * gradient / np.sqrt(squares + 0.1)
+        shared = shared - (1 - i / 4) / 64 * gradient / np.sqrt(squares + 0.1)
         np.testing.assert_allclose(bias(after.copies)[i], shared, rtol=1e-9)
     np.testing.assert_allclose(bias(after.policy.weights), shared, rtol=1e-9)

@@ -18,7 +18,6 @@ from mjxctrl.agents import checkpoints, presets, runs
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.loop import Loop
 from tests.agents import tiny
-from tests.parity import oracle
 from tests.slider import KEY, Slide, slider
 from tests.support import assert_same
 from tests.test_package import ROOT
@@ -42,16 +41,6 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
-
-
-def test_the_default_agent_learns_to_swing_up_dm_controls_pole(tmp_path):
-    policy = agents.train(mjxctrl.load("cartpole/swingup"), tmp_path, steps=250_000)
-    theirs, total = oracle.load("cartpole/swingup"), 0
-    timestep = theirs.reset()
-    while not timestep.last():
-        timestep = theirs.step(policy(timestep.observation))
-        total += timestep.reward
-    assert total > 500  # Random actions get 30.
 
 
 @pytest.mark.parametrize("agent", tiny.SETTINGS)
