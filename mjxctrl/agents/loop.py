@@ -120,7 +120,9 @@ class Loop:
         on_each = jax.shard_map(
             function, mesh=self._mesh, in_specs=into, out_specs=out, check_vma=False
         )
-        return jax.jit(on_each, **options)
+        # Left to choose, jax 0.10 replicates empty arrays, which the next function then refuses.
+        placed = jax.tree.map(lambda layout: NamedSharding(self._mesh, layout), out)
+        return jax.jit(on_each, out_shardings=placed, **options)
 
     def _placed(self, shapes: Any, layout: PartitionSpec) -> Any:
         sharding = NamedSharding(self._mesh, layout)
