@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+RESIDENT_WHEN_CLEARED = pytest.StashKey()
 
 
 @pytest.fixture
@@ -32,8 +35,17 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(task(item).split("/")[0]))
 
 
-def pytest_runtest_teardown():
-    """Each compiled kernel is a memory map, and Linux allows a process some 65,000."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+def pytest_runtest_teardown(item):
+    """JAX's caches keep every model alive, and a memory map for each kernel, of 65,000 allowed."""
+    process, stash = Path("/proc/self"), item.session.stash
+    if not process.exists():
+        return
+
+    def resident():
+        return int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    has_grown = resident() > stash.get(RESIDENT_WHEN_CLEARED, 1e9) + 1.5e9
+    if has_grown or (process / "maps").read_bytes().count(b"\n") > 25_000:
         jax.clear_caches()
+        gc.collect()
+        stash[RESIDENT_WHEN_CLEARED] = resident()

@@ -17,15 +17,22 @@ BATCH = 64
 QUICK_ON_MJX = ("cartpole/swingup", "reacher/hard", "hopper/hop", "humanoid/run", "finger/spin")
 """The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
 
+SIBLINGS = """
+    acrobot/swingup_sparse cartpole/balance_sparse cartpole/swingup_sparse dog/stand dog/walk
+    dog/trot hopper/stand humanoid/stand humanoid/walk humanoid_CMU/stand humanoid_CMU/walk
+    quadruped/walk walker/stand walker/run
+""".split()
+"""Each is another task but for its reward, so `make test` compares its model and one episode."""
+
 
 def every_task(backend):
-    """Parameters (name, backend), marked for the sweep where compiling would take too long."""
+    """Parameters (name, backend), marked for the sweep where they would take too long."""
+
+    def is_quick(name):
+        return name in QUICK_ON_MJX if backend == "mjx" else name not in SIBLINGS
+
     return [
-        pytest.param(
-            name,
-            backend,
-            marks=pytest.mark.sweep if backend == "mjx" and name not in QUICK_ON_MJX else (),
-        )
+        pytest.param(name, backend, marks=() if is_quick(name) else pytest.mark.sweep)
         for name in mjxctrl.names()
     ]
 

@@ -116,7 +116,7 @@ class Troubled(Slide):
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, capsys):
     with pytest.raises(agents.TrainingError, match=r"_loss stopped being finite by step 40.*/20\."):
-        tiny.train(tmp_path, "ppo", slider(task=Troubled(), time_limit=2), steps=200)
+        tiny.train(tmp_path, "ppo", slider(task=Troubled(), time_limit=2), {"phases": 1}, steps=200)
     assert np.isfinite(agents.load_policy(tmp_path)(SEEN))
     assert metrics(tmp_path)[-1]["sampling_exhausted"] == "4"
     assert "SAMPLING_EXHAUSTED in 4 episodes" in capsys.readouterr().err
