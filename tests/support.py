@@ -14,7 +14,7 @@ from mjxctrl.physics.physics import Physics
 
 BATCH = 64
 
-QUICK_ON_MJX = ("cartpole/swingup", "reacher/hard", "hopper/hop", "humanoid/run", "finger/spin")
+QUICK_ON_MJX = ("cartpole/swingup", "hopper/hop", "humanoid/run", "finger/spin")
 """The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
 
 SIBLINGS = """

@@ -78,17 +78,18 @@ class Loop:
         ).trace(actors, learner, normalizer, np.True_, *_LAZY)
         steps = self._placed(collect.out_info[1], by_time)
         learn = self._sharded(
-            self._learn_from, (whole, whole, by_time, whole),
+            self._learn_from, (whole, by_time, whole),
             by_time, by_time, *[whole] * 4, donate_argnums=0,
         ).trace(replay, steps, learner, normalizer, *_LAZY)  # fmt: skip
+        normalize = self._sharded(self._take_in, whole, whole, by_time).trace(normalizer, steps)
         needed["unroll"] = _bytes(steps)
         needed["batch_size or updates"] = self._agent.batch_bytes() // self._mesh.size
         devices.check_room(needed)
 
-        lowered = [x.lower() for x in (collect, reset, learn, start)]
+        lowered = [x.lower() for x in (collect, reset, learn, start, normalize)]
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
             compiled = list(pool.map(lambda x: x.compile(), lowered))
-        self._collect, self._reset, self._learn, self._start = compiled
+        self._collect, self._reset, self._learn, self._start, self._normalize = compiled
         needed["batch_size or updates"] = self._learn.memory_analysis().temp_size_in_bytes
         devices.check_room(needed)
 
@@ -101,9 +102,11 @@ class Loop:
         """Uses up `carry`."""
         (learner, normalizer, actors, replay), clock = carry, (self._seed, np.uint32(iteration))
         actors, steps = self._collect(actors, learner, normalizer, np.True_, *clock)
-        learner, normalizer, replay, losses = self._learn(
-            replay, steps, learner, normalizer, *clock
+        # One after the other: in one program, CPU hosts can mix up the two's exchanges and abort.
+        learner, replay, losses = jax.block_until_ready(
+            self._learn(replay, steps, learner, normalizer, *clock)
         )
+        normalizer = jax.block_until_ready(self._normalize(normalizer, steps))
         return Carry(learner, normalizer, actors, replay), jax.tree.map(float, losses)
 
     def score(self, carry: Carry) -> float:
@@ -187,13 +190,15 @@ class Loop:
         normalizer: Normalizer,
         seed: jax.Array,
         iteration: jax.Array,
-    ) -> tuple[Learner, Normalizer, Any, Losses]:
+    ) -> tuple[Learner, Any, Losses]:
         time = iteration.astype(jnp.int32) * self._agent.unroll
         key = _key(seed, _Stream.LEARNING, iteration)
         learner, replay, losses = self._agent.learn(learner, replay, steps, normalizer, time, key)
-        if self._agent.normalize:  # Only now, so that on-policy agents saw what they had acted on.
-            normalizer = normalizer.update(steps.observation[:-1])
-        return learner, normalizer, replay, devices.average(losses)
+        return learner, replay, devices.average(losses)
+
+    def _take_in(self, normalizer: Normalizer, steps: Steps) -> Normalizer:
+        """After learning, so that on-policy agents learn from what they had acted on."""
+        return normalizer.update(steps.observation[:-1]) if self._agent.normalize else normalizer
 
     def _record(self, timestep: TimeStep, action: jax.Array) -> Steps:
         observation = self._interface.to_vector(timestep.observation)

@@ -40,12 +40,14 @@ for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
 
 
 @pytest.mark.parametrize(
-    ("agent", "backend"), [("a3c", "mujoco"), ("ppo", "mujoco"), ("d4pg", "mjx")]
+    ("agent", "backend"),
+    [("a3c", "mujoco"), pytest.param("ppo", "mujoco", marks=pytest.mark.sweep), ("d4pg", "mjx")],
 )
 def test_devices_share_the_environments_and_agree_on_the_weights(agent, backend):
     python("-c", f"AGENT, BACKEND = {agent!r}, {backend!r}{SCRIPT}", JAX_NUM_CPU_DEVICES="2")
 
 
+@pytest.mark.sweep
 def test_two_hosts_train_as_two_devices_do(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -9,7 +9,7 @@ from tests.parity import oracle
 
 
 @pytest.mark.parametrize("task", ["lqr/lqr_2_1", "lqr/lqr_6_2"])
-@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+@pytest.mark.parametrize("backend", [pytest.param("mujoco", marks=pytest.mark.sweep), "mjx"])
 def test_the_optimal_policy_attains_its_predicted_value(task, backend):
     env = mjxctrl.load(task, backend=backend)
     solution = env.task.solve()
