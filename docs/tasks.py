@@ -19,7 +19,7 @@ HEADING = "| Task | Tag | Dofs | Actions | Observations | mujoco 64 | mujoco 32 
 def error(name: str, backend: str, dtype: str) -> str:
     record = ERRORS / f"{name}-{backend}-{dtype}.json"
     if not record.exists():
-        return "not run"
+        return "no figure"
     return " / ".join(
         f"{x:.0e}".replace("e-0", "e-") if x else "0" for x in json.loads(record.read_text())
     )
