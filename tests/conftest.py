@@ -9,6 +9,7 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # Comp
 
 import hypothesis
 import jax
+import psutil
 import pytest
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
@@ -37,15 +38,9 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_teardown(item):
     """JAX's caches keep every model alive, and a memory map for each kernel, of 65,000 allowed."""
-    process, stash = Path("/proc/self"), item.session.stash
-    if not process.exists():
-        return
-
-    def resident():
-        return int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-
-    has_grown = resident() > stash.get(RESIDENT_WHEN_CLEARED, 1e9) + 1.5e9
-    if has_grown or (process / "maps").read_bytes().count(b"\n") > 25_000:
+    maps, process, stash = Path("/proc/self/maps"), psutil.Process(), item.session.stash
+    has_grown = process.memory_info().rss > stash.get(RESIDENT_WHEN_CLEARED, 1e9) + 1.5e9
+    if has_grown or (maps.exists() and maps.read_bytes().count(b"\n") > 25_000):
         jax.clear_caches()
         gc.collect()
-        stash[RESIDENT_WHEN_CLEARED] = resident()
+        stash[RESIDENT_WHEN_CLEARED] = process.memory_info().rss
