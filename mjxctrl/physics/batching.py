@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
-TILE = 64
+TILE = 128
 """Environments a CPU works on at once: few enough to stay in cache and to end loops early.
 
-XLA's code for 16 is five times slower an environment, so all but the smallest batches are padded.
+LLVM unrolls a shorter loop over the lanes before it can vectorise it. Half a tile is a little
+slower an environment, and a quarter is four times slower, so all but tiny batches are padded.
 """
 _SMALLEST_PADDED = 8
 _ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
@@ -48,7 +49,7 @@ def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
     return single
 
 
-def in_lanes(lane_function: Callable[..., Any], tile: int) -> Callable[..., Any]:
+def in_lanes(lane_function: Callable[..., Any]) -> Callable[..., Any]:
     """As `per_environment`, for a function of arrays whose environment axis is last."""
     lane_function = jax.jit(lane_function)  # Traces a tile once, whatever the batch size.
 
@@ -60,6 +61,7 @@ def in_lanes(lane_function: Callable[..., Any], tile: int) -> Callable[..., Any]
         count = len(jax.tree.leaves(args)[0])
         if count < _SMALLEST_PADDED or not on_cpu():
             return on_tile(args)
+        tile = TILE if count > TILE // 2 else TILE // 2
         tiles = -(-count // tile)
 
         def split(x: jax.Array) -> jax.Array:
@@ -85,7 +87,7 @@ def where_needed(
         count = len(needed)
         if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
             return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)
-        size = min(count, TILE if on_cpu() else _ACCELERATOR_GROUP)
+        size = min(count, TILE // 2 if on_cpu() else _ACCELERATOR_GROUP)
 
         def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
             waiting, results = carry

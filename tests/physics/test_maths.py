@@ -1,15 +1,17 @@
 """Properties of the small routines under the stages."""
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mjxctrl.physics.stages import linalg, rays
-from mjxctrl.physics.stages import vectors as vec
+from mjxctrl.physics.stages import folding, kernels, linalg, rays
 from mjxctrl.physics.stages.collision import packing
+from mjxctrl.physics.stages.folding import ZERO, Vector
+from mjxctrl.physics.stages.lanes import total
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
@@ -37,16 +39,60 @@ def test_solve_inverts_the_product(rng, size):
     np.testing.assert_allclose(solved, x, atol=1e-3)
 
 
+def unfolded(vector):
+    return np.array([np.zeros((2, 3)) + (0 if x is ZERO else x) for x in vector])
+
+
+def mixed(rng, size):
+    """A vector of which each component is zero, known or traced."""
+    kinds = (np.zeros((2, 1)), rng.normal(size=(2, 1)), jnp.asarray(rng.normal(size=(2, 3))))
+    return Vector(kinds[i] * rng.normal() for i in rng.integers(3, size=size))
+
+
+@given(rngs)
+def test_folding_changes_no_result(rng):
+    a, b = mixed(rng, 3), mixed(rng, 3)
+    x, y = unfolded(a), unfolded(b)
+    folded = folding.cross(a, b) - a * folding.dot(a, b) + b
+    expected = np.cross(x, y, axis=0) - x * (x * y).sum(0) + y
+    np.testing.assert_allclose(unfolded(folded), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_turn_in_a_plane_traces_nothing_across_it():
+    turn = folding.quat_about(Vector.split(np.array([[[0.0], [1], [0]]])), jnp.ones((1, 3)))
+    assert folding.rotate(turn, Vector.split(np.array([[[1.0], [0], [2]]]))).components[1] is ZERO
+
+
 @given(rngs)
 def test_quaternions_and_matrices_rotate_alike(rng):
-    p, q, v = (
-        vec.unit(rng.normal(size=(4, 3))),
-        vec.unit(rng.normal(size=(4, 3))),
-        rng.normal(size=(3, 3)),
-    )
-    matrix, rotated = vec.quat_to_matrix(vec.quat_product(p, q)), vec.rotate(p, vec.rotate(q, v))
-    np.testing.assert_allclose(vec.apply(matrix, v), rotated, atol=1e-5)
-    np.testing.assert_allclose(vec.unapply(matrix, rotated), v, atol=1e-5)
+    p, q = (folding.unit_quat(Vector(jnp.asarray(rng.normal(size=(4, 2, 3))))) for _ in range(2))
+    v, matrix = mixed(rng, 3), folding.quat_to_matrix(folding.quat_product(p, q))
+    rotated = folding.rotate(p, folding.rotate(q, v))
+    np.testing.assert_allclose(unfolded(folding.apply(matrix, v)), unfolded(rotated), atol=1e-5)
+
+
+@jax.jit
+def by_rows(table, used):
+    def compute():
+        summed = kernels.reduce_rows(lambda x, rows: x + total(rows), table[0] * 0, used, table)
+        return summed, kernels.map_rows(jnp.square, used, table)
+
+    return kernels.as_one_kernel(compute)
+
+
+@given(rngs, st.integers(0, 6))
+def test_loops_over_the_used_rows_give_what_whole_tables_do(rng, used):
+    table = rng.normal(size=(6, 4)) * (np.arange(6) < used)[:, None]
+    summed, squared = by_rows(table, used)
+    np.testing.assert_allclose(summed, table.sum(0), atol=1e-5)
+    np.testing.assert_allclose(squared, table**2, atol=1e-5)
+
+
+def test_a_kernel_may_leave_an_argument_unread():
+    def first(x, y):
+        return kernels.as_one_kernel(lambda: (x + 1, y * 2))[0]
+
+    assert jax.jit(first)(np.ones(3), np.ones(3)).tolist() == [2, 2, 2]
 
 
 @pytest.mark.parametrize("shape", ["SPHERE", "CAPSULE", "ELLIPSOID", "CYLINDER", "BOX"])

@@ -10,20 +10,19 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.coverage import check_model, warn_of_single_contacts
-from mjxctrl.physics.batching import TILE, in_lanes
+from mjxctrl.physics.batching import in_lanes
 from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Fields
 from mjxctrl.physics.stages import dynamics, forces, integrators, noslip, sensors, solver
 from mjxctrl.physics.stages.collision.detection import Detector
-from mjxctrl.physics.stages.constraints import general, limits
-from mjxctrl.physics.stages.constraints.contacts import ContactRows
+from mjxctrl.physics.stages.constraints import contacts, general, limits
+from mjxctrl.physics.stages.kernels import as_one_kernel
 from mjxctrl.physics.stages.kinematics import kinematics
 from mjxctrl.physics.stages.lanes import Array, Data, Model
 from mjxctrl.timestep import Status
 
-_LARGE = 32  # With more dofs than this, a whole tile's matrices would not stay in cache.
+Stage = Callable[[Model, Data], None]
 
 
 class TunedBackend(Backend):
@@ -31,8 +30,6 @@ class TunedBackend(Backend):
     can_hold = True
 
     def __init__(self, mj_model: mujoco.MjModel, contact_slots: int | None):
-        if contact_slots is not None and contact_slots < 1:
-            raise UsageError(f"contact_slots must be 1 or more; got {contact_slots}.")
         check_model(mj_model, tuned=True)
         super().__init__(mj_model, contact_slots)
         self._detect = Detector(mj_model, contact_slots)
@@ -76,7 +73,7 @@ class TunedBackend(Backend):
             m = Model(self.mj_model, stock.tree_replace(options_for_stages), overrides)
             return operation(m, inputs | self._blank_results(len(inputs["time"])), **options)
 
-        return in_lanes(run, TILE // 2 if self.mj_model.nv > _LARGE else TILE)
+        return in_lanes(run)
 
     def _blank_results(self, lanes: int) -> Fields:
         shapes = {name: self.reference_fields[name].shape for name in (*FORCES, "sensordata")}
@@ -84,12 +81,11 @@ class TunedBackend(Backend):
         return blank | {"status": jnp.zeros(lanes, jnp.int32)}
 
     def _kinematics(self, m: Model, state: Fields) -> Fields:
-        d = Data(**state)
-        kinematics(m, d)
-        return d.select(POSES)
+        return _run(m, Data(**state), kinematics).select(POSES)
 
     def _count_contacts(self, m: Model, state: Fields, enough: int) -> Array:
-        return self._detect.count(m, Data(**state, **self._kinematics(m, state)), enough)
+        d = _run(m, Data(**state), kinematics)
+        return as_one_kernel(lambda: self._detect.count(m, d, enough))
 
     def _forward(self, m: Model, state: Fields) -> Fields:
         d = self._accelerate(m, state, sense=True)
@@ -112,11 +108,11 @@ class TunedBackend(Backend):
 
     def _accelerate(self, m: Model, state: Fields, sense: Array) -> Data:
         """The forward dynamics, and if `sense` holds, the force sensors."""
-        d = _locate(m, state)
-        dynamics.inertia(m, d)
-        dynamics.bias(m, d)
+        d = _locate(m, state, dynamics.inertia, dynamics.bias)
         forces.smooth_forces(m, d)
-        self._constrain(m, d)
+        d.contacts = as_one_kernel(lambda: self._detect(m, d)) if self._detect.slots else None
+        few = general.GeneralRows(m, d) if any(general.counts(m)) else None
+        d = _run(m, d, functools.partial(self._constrain, few=few))
 
         def sensed() -> Array:
             scratch = Data(**vars(d))
@@ -129,29 +125,40 @@ class TunedBackend(Backend):
             )
         return d
 
-    def _constrain(self, m: Model, d: Data) -> None:
+    def _constrain(self, m: Model, d: Data, few: general.GeneralRows | None) -> None:
         groups: dict[str, Any] = {}
-        if any(general.counts(m)):
-            groups["general"] = general.GeneralRows(m, d)
         if limits.limited(m).any():
-            groups["limits"] = limits.JointLimits(m, d)
-        if self._detect.slots:
-            contacts = self._detect(m, d)
-            overflow = contacts.found > self._detect.slots
+            groups["limits"] = solver.Group(limits.JointLimits(m, d))
+        if few:
+            groups["general"] = solver.Group(few)
+        if d.contacts:
+            overflow = d.contacts.found > self._detect.slots
             d.status |= jnp.where(overflow, jnp.int32(Status.CONTACT_OVERFLOW), 0)
-            groups["contacts"] = ContactRows(m, d, self._detect.pairs, contacts)
+            rows = contacts.contact_rows(m, d, self._detect.pairs, d.contacts)
+            groups["contacts"] = solver.Group(rows, d.contacts.used)
         d.qacc, residuals = solver.solve(d.M, d.qfrc_smooth, d.qacc_warmstart, [*groups.values()])
-        solved = dict(zip(groups, zip(groups.values(), residuals, strict=True), strict=True))
-        d.contact_rows = groups.get("contacts")
-        d.contact_force = d.contact_rows and d.contact_rows.force(residuals[-1])
+        solved = {name: (groups[name].rows, x) for name, x in zip(groups, residuals, strict=True)}
+        if d.contacts:
+            d.contact_bodies = contacts.touching_bodies(m, self._detect.pairs, d.contacts.pair)
+            d.contact_force = rows.force(residuals[-1])
         if m.opt.noslip_iterations:
             noslip.suppress_slip(m, d, solved.get("general"), solved.get("contacts"))
 
 
-def _locate(m: Model, state: Fields) -> Data:
+def _locate(m: Model, state: Fields, *more: Stage) -> Data:
     """All that follows from positions and velocities alone and is carried between steps."""
-    d = Data(**state)
-    kinematics(m, d)
-    dynamics.velocities(m, d)
+    d = _run(m, Data(**state), kinematics, dynamics.velocities, *more)
     forces.tendons(m, d)
     return d
+
+
+def _run(m: Model, d: Data, *stages: Stage) -> Data:
+    """The data after these stages, which are compiled as one kernel."""
+
+    def changes() -> Fields:
+        scratch = Data(**vars(d))
+        for stage in stages:
+            stage(m, scratch)
+        return {name: x for name, x in vars(scratch).items() if x is not vars(d).get(name)}
+
+    return Data(**vars(d) | as_one_kernel(changes))

@@ -4,91 +4,129 @@ Spatial quantities are about the centre of mass of their own tree, which keeps t
 float32 however far the tree has travelled.
 """
 
+from __future__ import annotations
+
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import Array, Data, Model, combine, materialize
+from mjxctrl.physics.stages import folding, passes
+from mjxctrl.physics.stages.folding import ZERO, Vector, apply, choose, cross, dot
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.kinematics import inertial_quat
+from mjxctrl.physics.stages.lanes import Array, Data, Model
 
 _SYMMETRIC = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
 
-def origins(m: Model, d: Data, bodies: np.ndarray | slice = slice(None)) -> Array:
+class Inertia(NamedTuple):
+    tensor: Vector  # The entries at `_SYMMETRIC`.
+    moment: Vector  # The mass times its offset.
+    mass: Array
+
+    def of(self, bodies: np.ndarray) -> Inertia:
+        return Inertia(self.tensor[bodies], self.moment[bodies], self.mass[bodies])
+
+    def times(self, motion: Vector) -> Vector:
+        """The momentum of a spatial motion."""
+        spin, sweep = halves(motion)
+        return spatial(
+            apply(_full(self.tensor), spin) + cross(self.moment, sweep),
+            sweep * self.mass + cross(spin, self.moment),
+        )
+
+
+def spatial(angular: Vector, linear: Vector) -> Vector:
+    return Vector([*angular, *linear])
+
+
+def halves(v: Vector) -> tuple[Vector, Vector]:
+    return Vector(v.components[:3]), Vector(v.components[3:])
+
+
+def origins(m: Model, d: Data, bodies: np.ndarray | slice = slice(None)) -> Vector:
     """The points about which the spatial quantities of these bodies are taken."""
-    return d.subtree_com[m.body_rootid[bodies]]
+    return d.frames.subtree_com[m.body_rootid[bodies]]
 
 
 def velocities(m: Model, d: Data) -> None:
-    """The motion of each dof at unit speed, `cdof`, and of each body, `cvel`."""
-    tree, joint, rank = m.tree, m.dof_jntid, m.tree.dof_rank
-    axis = d.xaxis[joint]
+    """The spatial motion of each dof at unit speed, `cdof`, and of each body, `cvel`."""
+    tree, joint, rank, lanes = m.tree, m.dof_jntid, m.tree.dof_rank, d.qpos.shape[-1]
     slides = tree.is_slide[joint] | (tree.is_free[joint] & (rank < 3))
-    if tree.has_quat.any():  # These slide along the world's axes and turn about the body's.
-        world_axis = np.eye(3)[rank % 3][..., None]
-        body_axis = vec.apply(d.xmat[m.dof_bodyid], world_axis)
-        quat_axis = vec.choose(slides[:, None], world_axis, body_axis)
-        axis = materialize(vec.choose(tree.has_quat[joint, None], quat_axis, axis))
-    swing = vec.cross(axis, origins(m, d, m.dof_bodyid) - d.xanchor[joint])
-    turn = vec.scale(axis, ~slides[:, None])
-    d.cdof = materialize(vec.spatial(turn, vec.choose(slides[:, None], axis, swing)))
-    d.cvel = combine(tree.moves, vec.scale(d.cdof, d.qvel))
+    # Free and ball joints slide along the world's axes and turn about their body's.
+    world_axis = Vector.split(np.eye(3)[rank % 3][..., None])
+    body_axis = apply(tuple(row[m.dof_bodyid] for row in d.frames.xmat), world_axis)
+    axis = choose(
+        tree.has_quat[joint], choose(slides, world_axis, body_axis), d.frames.xaxis[joint]
+    )
+    turn = materialize(axis * ~slides[:, None])
+    swing = cross(turn, origins(m, d, m.dof_bodyid) - d.frames.xanchor[joint])
+    d.dof_motion = materialize(spatial(turn, swing + axis * slides[:, None]))
+    d.motion_so_far = passes.over_ancestors(m, d.dof_motion * d.qvel)
+    d.body_motion = materialize(_at(d.motion_so_far, tree.last_dof))
+    d.cdof, d.cvel = d.dof_motion.stack(m.nv, lanes), d.body_motion.stack(m.nbody, lanes)
 
 
 def inertia(m: Model, d: Data) -> None:
-    """Each body's spatial inertia, `cinert`, and the mass matrix `M`, (nv, nv, L)."""
-    offset = materialize(d.xipos - origins(m, d))
-    arm, spread = vec.parts(offset), vec.dot(offset, offset)
-    rows = [d.ximat[:, i] for i in range(3)]
-    tensor = [
-        vec.dot(rows[i] * m.body_inertia, rows[j])
-        + m.body_mass * ((spread if i == j else 0) - arm[i] * arm[j])
+    """Each body's spatial inertia, and the mass matrix `M`, (nv, nv, L)."""
+    axes, moments = (
+        folding.quat_to_matrix(Vector.split(inertial_quat(m))),
+        Vector.split(m.body_inertia),
+    )
+    own = Vector(
+        dot((x * y for x, y in zip(axes[i], moments, strict=True)), axes[j]) for i, j in _SYMMETRIC
+    )
+    xmat, own = d.frames.xmat, materialize(own)
+    offset = materialize(d.frames.xipos - origins(m, d))
+    arm, spread = offset.components, dot(offset, offset)
+    tensor = Vector(
+        dot(xmat[i], apply(_full(own), xmat[j]))
+        + m.body_mass * ((spread if i == j else ZERO) - arm[i] * arm[j])
         for i, j in _SYMMETRIC
-    ]
-    d.cinert = materialize(vec.vector([*tensor, *(m.body_mass * x for x in arm), m.body_mass]))
+    )
+    d.body_inertia = materialize(Inertia(tensor, offset * m.body_mass, m.body_mass))
 
-    push = materialize(momentum(combine(m.tree.moves.T, d.cinert), d.cdof))
-    lineage = m.tree.dof_lineage[..., None]
-    lower, upper = vec.dot(push[:, None], d.cdof), vec.dot(d.cdof[:, None], push)
+    composite = materialize(passes.over_subtrees(m, d.body_inertia).of(m.dof_bodyid))
+    push, lineage = materialize(composite.times(d.dof_motion)), m.tree.dof_lineage[..., None]
+    lower, upper = dot(push[:, None], d.dof_motion), dot(d.dof_motion[:, None], push)
     matrix = jnp.where(lineage, lower, jnp.where(lineage.swapaxes(0, 1), upper, 0))
-    d.M = materialize(matrix + np.eye(m.nv)[..., None] * m.dof_armature)
+    matrix += np.eye(m.nv)[..., None] * m.dof_armature
+    d.M = materialize(jnp.broadcast_to(matrix, (m.nv, *d.qvel.shape)))
 
 
 def bias(m: Model, d: Data) -> None:
     """`qfrc_bias`: gravity and velocity effects, less the users' forces on bodies."""
-    spin, sweep = vec.halves(combine(m.tree.carries, vec.scale(d.cdof, d.qvel)))
-    turn, shift = vec.halves(d.cdof)
-    d.cdof_dot = materialize(
-        vec.spatial(vec.cross(spin, turn), vec.cross(spin, shift) + vec.cross(sweep, turn))
-    )
-    needed = body_forces(m, d, accelerations(m, d, vec.scale(d.cdof_dot, d.qvel)))
-    d.qfrc_bias = materialize(vec.dot(d.cdof, combine(m.tree.moves.T, needed)))
+    spin, sweep = halves(materialize(_at(d.motion_so_far, m.tree.carrier)))
+    turn, shift = halves(d.dof_motion)
+    d.dof_drift = materialize(spatial(cross(spin, turn), cross(spin, shift) + cross(sweep, turn)))
+    needed = body_forces(m, d, accelerations(m, d, d.dof_drift * d.qvel))
+    d.qfrc_bias = materialize(dot(d.dof_motion, passes.over_subtrees(m, needed)[m.dof_bodyid]))
+    d.cdof_dot = d.dof_drift.stack(*d.qvel.shape)
 
 
-def accelerations(m: Model, d: Data, by_dof: Array) -> Array:
+def accelerations(m: Model, d: Data, by_dof: Vector) -> Vector:
     """Each body's spatial acceleration, given each dof's share. Gravity is the world's rising."""
     gravity = np.zeros(3) if m.disables("GRAVITY") else m.opt.gravity
-    return combine(m.tree.moves, by_dof) - np.append(np.zeros(3), gravity)[:, None]
+    falling = Vector(np.full((m.nbody, 1), x) for x in (0, 0, 0, *gravity))
+    return materialize(_at(passes.over_ancestors(m, by_dof), m.tree.last_dof) - falling)
 
 
-def body_forces(m: Model, d: Data, acceleration: Array) -> Array:
+def body_forces(m: Model, d: Data, acceleration: Vector) -> Vector:
     """The spatial force that each body needs to accelerate so, beyond `xfrc_applied`."""
-    spin, sweep = vec.halves(d.cvel)
-    angular, linear = vec.halves(materialize(momentum(d.cinert, d.cvel)))
-    gyroscopic = vec.spatial(
-        vec.cross(spin, angular) + vec.cross(sweep, linear), vec.cross(spin, linear)
-    )
-    applied = vec.wrench_at(d.xipos - origins(m, d), *vec.halves(d.xfrc_applied))
-    return momentum(d.cinert, acceleration) + gyroscopic - applied
+    spin, sweep = halves(d.body_motion)
+    angular, linear = halves(materialize(d.body_inertia.times(d.body_motion)))
+    gyroscopic = spatial(cross(spin, angular) + cross(sweep, linear), cross(spin, linear))
+    force, torque = halves(Vector.split(d.xfrc_applied))
+    applied = spatial(torque + cross(d.frames.xipos - origins(m, d), force), force)
+    return d.body_inertia.times(acceleration) + gyroscopic - applied
 
 
-def momentum(inertia: Array, motion: Array) -> Array:
-    """A spatial inertia, in `cinert`'s ten numbers, times a spatial motion."""
-    (xx, yy, zz, xy, xz, yz, *_, mass), moment = vec.parts(inertia), inertia[..., 6:9, :]
-    spin, sweep = vec.halves(motion)
-    x, y, z = vec.parts(spin)
-    turning = vec.vector(
-        [xx * x + xy * y + xz * z, xy * x + yy * y + yz * z, xz * x + yz * y + zz * z]
-    )
-    return vec.spatial(
-        turning + vec.cross(moment, sweep), vec.scale(sweep, mass) + vec.cross(spin, moment)
-    )
+def _at(by_dof: Vector, dofs: np.ndarray) -> Vector:
+    """The rows of these dofs, and zero for -1."""
+    return by_dof[dofs] * (dofs >= 0)[:, None]
+
+
+def _full(tensor: Vector) -> folding.Matrix:
+    xx, yy, zz, xy, xz, yz = tensor
+    return Vector([xx, xy, xz]), Vector([xy, yy, yz]), Vector([xz, yz, zz])

@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from mujoco import mjx
 
-from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, run_mjx
 
 
 def tendons(m: Model, d: Data) -> None:

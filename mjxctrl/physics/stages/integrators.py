@@ -9,8 +9,10 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics.fields import FORCES, INPUTS, Fields
-from mjxctrl.physics.stages import forces, linalg
+from mjxctrl.physics.stages import folding, forces, linalg
 from mjxctrl.physics.stages import vectors as vec
+from mjxctrl.physics.stages.folding import Vector
+from mjxctrl.physics.stages.kernels import as_one_kernel, materialize
 from mjxctrl.physics.stages.lanes import Array, Data, Model, run_mjx
 
 _INTEGRATOR = mujoco.mjtIntegrator
@@ -37,12 +39,12 @@ def _euler(m: Model, state: Fields, forward: Forward) -> Fields:
 
 def _implicit_acceleration(m: Model, d: Data) -> Array:
     if m.opt.integrator == int(_INTEGRATOR.mjINT_IMPLICITFAST):
-        inertia = forces.implicit_inertia(m, d)
+        extra = forces.implicit_inertia(m, d) - d.M
     elif m.may_be_nonzero("dof_damping") and not m.disables("EULERDAMP", "DAMPER"):
-        inertia = d.M + np.eye(m.nv)[..., None] * (m.opt.timestep * m.dof_damping)
+        extra = np.eye(m.nv)[..., None] * (m.opt.timestep * m.dof_damping)
     else:
         return d.qacc
-    return linalg.solve(inertia, linalg.times(d.M, d.qacc))
+    return as_one_kernel(lambda: linalg.solve(d.M + extra, linalg.times(d.M, d.qacc)))
 
 
 def _runge_kutta(m: Model, start: Fields, forward: Forward) -> Fields:
@@ -85,8 +87,10 @@ def displace(m: Model, qpos: Array, travel: Array) -> Array:
         return qpos + travel
     quats, spins = m.tree.quat_indices
     plain_q, plain_v = np.delete(np.arange(m.nq), quats), np.delete(np.arange(m.nv), spins)
-    turn = vec.quat_about(vec.unit(travel[spins]), vec.norm(travel[spins]))
-    turned = vec.quat_product(vec.unit(qpos[quats]), turn)
+    angle = vec.norm(travel[spins])
+    turn = folding.quat_about(Vector.split(materialize(vec.unit(travel[spins]))), angle)
+    turned = folding.quat_product(folding.unit_quat(Vector.split(qpos[quats])), turn)
+    turned = turned.stack(*angle.shape)
     moved = jnp.concatenate([qpos[plain_q] + travel[plain_v], jax.lax.collapse(turned, 0, 2)])
     return moved[np.argsort(np.append(plain_q, quats))]
 

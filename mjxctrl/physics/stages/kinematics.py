@@ -1,90 +1,126 @@
 """Poses from `qpos`: C's mj_kinematics and the centres of mass of mj_comPos."""
 
-import jax.numpy as jnp
+from typing import NamedTuple
+
+import jax
 import numpy as np
 
+from mjxctrl.physics.stages import folding, passes
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import (
-    Array,
-    Data,
-    Model,
-    combine,
-    concatenate,
-    materialize,
-    numpy_for,
-)
+from mjxctrl.physics.stages.folding import ZERO, Matrix, Vector, choose, quat_product, rotate
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, numpy_for, stack
+
+
+class Frames(NamedTuple):
+    """The poses that the dynamics need, as components."""
+
+    xmat: Matrix
+    xipos: Vector
+    xanchor: Vector
+    xaxis: Vector
+    subtree_com: Vector
 
 
 def kinematics(m: Model, d: Data) -> None:
-    # The tree is made of links: each body's fixed offset, then each of its joints.
-    joint_link = m.nbody + np.arange(m.njnt)
-    last_link = np.where(m.body_jntnum, m.nbody + m.body_jntadr + m.body_jntnum - 1, range(m.nbody))
-    is_first_joint = m.body_jntadr[m.jnt_bodyid] == np.arange(m.njnt)
-    before_joint = np.where(is_first_joint, m.jnt_bodyid, joint_link - 1)
-    before_joint[m.tree.is_free] = 0  # A free joint's qpos is its pose in the world.
+    links, lanes = m.tree.links, d.qpos.shape[-1]
+    pos, quat, anchor, axis = _relative_to_parents(m, d)
+    pos, quat = _compose(links.parent, pos, quat)
 
-    local = map(concatenate, zip(_body_offsets(m, d), _joint_motions(m, d), strict=True))
-    pos, quat = _compose(np.append(last_link[m.body_parentid], before_joint), *local)
-
-    d.xpos, d.xquat = pos[last_link], quat[last_link]
-    d.xmat = materialize(vec.quat_to_matrix(d.xquat))
-    anchor_link = np.where(m.tree.is_free, joint_link, before_joint)
-    d.xanchor = pos[anchor_link] + vec.rotate(quat[anchor_link], m.jnt_pos)
-    d.xaxis = vec.rotate(quat[before_joint], m.jnt_axis)
+    xpos, xquat = materialize((pos[links.of_body], quat[links.of_body]))
+    xmat = materialize(folding.quat_to_matrix(xquat))
+    before = links.parent[links.of_joint]
+    turned = materialize(quat[before])
+    xanchor = pos[before] + rotate(turned, anchor[links.of_joint])
+    xaxis = rotate(turned, axis[links.of_joint])
     bodies = np.arange(m.nbody)
-    inertia = _snapped(m, bodies, m.body_sameframe, m.body_ipos, m.body_iquat)
+    ipos, iquat = _snapped(m, bodies, m.body_sameframe, m.body_ipos, m.body_iquat)
+    xipos = materialize(xpos + folding.apply(xmat, Vector.split(ipos)))
+    subtree_com = choose(m.compiled.body_subtreemass < vec.TINY, xipos, subtree_mean(m, xipos))
+    d.frames = frames = materialize(Frames(xmat, xipos, xanchor, xaxis, subtree_com))
+
+    d.xpos, d.xquat, d.xipos, d.subtree_com = (
+        x.stack(m.nbody, lanes) for x in (xpos, xquat, xipos, frames.subtree_com)
+    )
+    d.xanchor, d.xaxis = frames.xanchor.stack(m.njnt, lanes), frames.xaxis.stack(m.njnt, lanes)
+    d.xmat = Vector(x for row in xmat for x in row).stack(m.nbody, lanes).reshape(-1, 3, 3, lanes)
     geoms = _snapped(m, m.geom_bodyid, m.geom_sameframe, m.geom_pos, m.geom_quat)
     sites = _snapped(m, m.site_bodyid, m.site_sameframe, m.site_pos, m.site_quat)
-    d.xipos, d.ximat = _attached(d, bodies, *inertia)
+    _, d.ximat = _attached(d, bodies, ipos, iquat)
     d.geom_xpos, d.geom_xmat = _attached(d, m.geom_bodyid, *geoms)
     d.site_xpos, d.site_xmat = _attached(d, m.site_bodyid, *sites)
-    massless = m.body_subtreemass < vec.TINY
-    d.subtree_com = materialize(vec.choose(massless, d.xipos, subtree_mean(m, d.xipos)))
 
 
-def subtree_mean(m: Model, vectors: Array) -> Array:
+def subtree_mean(m: Model, vectors: Vector) -> Vector:
     """The mass-weighted mean of one vector a body, over each body's subtree."""
-    weighted = combine(m.tree.subtree, vec.scale(vectors, m.body_mass))
-    return vec.scale(weighted, 1 / jnp.maximum(m.body_subtreemass, vec.TINY))
+    mass = numpy_for(m.body_subtreemass).maximum(m.body_subtreemass, vec.TINY)
+    return passes.over_subtrees(m, vectors * m.body_mass) * (1 / mass)
 
 
-def _body_offsets(m: Model, d: Data) -> tuple[Array, Array]:
+def inertial_quat(m: Model) -> Array:
+    return _snapped(m, np.arange(m.nbody), m.body_sameframe, m.body_ipos, m.body_iquat)[1]
+
+
+def _relative_to_parents(m: Model, d: Data) -> tuple[Vector, Vector, Vector, Vector]:
+    """Each link's position and orientation, and its joint's anchor and axis."""
+    tree, links = m.tree, m.tree.links
+    hinge, slide, free, has_quat = (
+        links.has_joint & kind[links.joint]
+        for kind in (tree.is_hinge, tree.is_slide, tree.is_free, tree.has_quat)
+    )
+    address = m.jnt_qposadr[links.joint]
+
+    def stored(start: np.ndarray, count: int, where: np.ndarray) -> Vector:
+        return Vector(d.qpos[start * where + i] for i in range(count))
+
+    pos, quat = _body_offsets(m, d)
+    is_offset = links.is_first & ~free  # A free joint's qpos is its pose in the world.
+    unturned = Vector([np.ones((len(free), 1)), ZERO, ZERO, ZERO])
+    pos, quat = pos[links.body] * is_offset[:, None], choose(is_offset, quat[links.body], unturned)
+    if free.any():
+        pos = choose(free, stored(address, 3, free), pos)
+
+    pivot = Vector.split(m.jnt_pos[links.joint]) * links.has_joint[:, None]
+    own_axis = Vector.split(m.jnt_axis[links.joint]) * links.has_joint[:, None]
+    anchor, axis = pos + rotate(quat, pivot), rotate(quat, own_axis)
+    travel = materialize((d.qpos - m.qpos0)[address])
+    turn = unturned
+    if hinge.any():
+        turn = folding.quat_about(own_axis * hinge[:, None], travel * hinge[:, None])
+    if has_quat.any():
+        turn = choose(has_quat, folding.unit_quat(stored(address + 3 * free, 4, has_quat)), turn)
+    quat = materialize(quat_product(quat, materialize(turn)))
+    return anchor - rotate(quat, pivot) + axis * slide[:, None] * travel, quat, anchor, axis
+
+
+def _body_offsets(m: Model, d: Data) -> tuple[Vector, Vector]:
+    pos, quat = Vector.split(m.body_pos), Vector.split(m.body_quat)
     if not m.nmocap:
-        return m.body_pos, m.body_quat
-    is_mocap = (m.body_mocapid >= 0)[:, None]
-    mocap_quat = vec.unit(d.mocap_quat)
+        return pos, quat
+    is_mocap, mocap_quat = m.body_mocapid >= 0, folding.unit_quat(Vector.split(d.mocap_quat))
     return (
-        vec.choose(is_mocap, d.mocap_pos[m.body_mocapid], m.body_pos),
-        vec.choose(is_mocap, mocap_quat[m.body_mocapid], m.body_quat),
+        choose(is_mocap, Vector.split(d.mocap_pos)[m.body_mocapid], pos),
+        choose(is_mocap, mocap_quat[m.body_mocapid], quat),
     )
 
 
-def _joint_motions(m: Model, d: Data) -> tuple[Array, Array]:
-    """Each joint's displacement and rotation, in the frame before it."""
-    tree, travel = m.tree, (d.qpos - m.qpos0)[m.jnt_qposadr]
-    quat = vec.quat_about(m.jnt_axis, travel * tree.is_hinge[:, None])
-    if tree.has_quat.any():
-        stored = vec.unit(d.qpos[tree.quat_indices[0]])
-        quat = vec.choose(tree.has_quat[:, None], stored[np.cumsum(tree.has_quat) - 1], quat)
-    quat = materialize(quat)
-    pos = m.jnt_pos - vec.rotate(quat, m.jnt_pos)
-    pos += vec.scale(m.jnt_axis, travel * tree.is_slide[:, None])
-    if tree.is_free.any():
-        stored = d.qpos[(m.jnt_qposadr * tree.is_free)[:, None] + np.arange(3)]
-        pos = vec.choose(tree.is_free[:, None], stored, pos)
-    return pos, quat
-
-
-def _compose(parent: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]:
+def _compose(parent: np.ndarray, pos: Vector, quat: Vector) -> tuple[Vector, Vector]:
     """World poses from poses relative to `parent`. Each round doubles the links a pose spans."""
-    pos, quat = materialize((pos, quat))
-    while parent.any():
+
+    def extend(pose: tuple[Vector, Vector], parent: Array) -> tuple[tuple[Vector, Vector], None]:
+        pos, quat = pose
         above = materialize(quat[parent])
-        pos, quat = materialize(
-            (pos[parent] + vec.rotate(above, pos), vec.quat_product(above, quat))
-        )
+        return materialize((pos[parent] + rotate(above, pos), quat_product(above, quat))), None
+
+    rounds = []
+    while parent.any():
+        rounds.append(parent)
         parent = parent[parent]
-    return pos, quat
+    pose = materialize((pos, quat))
+    while rounds and not all(isinstance(x, jax.Array) for x in jax.tree.leaves(pose)):
+        pose, _ = extend(pose, rounds.pop(0))
+    # Once nothing is left to fold, a loop is compiled only once.
+    return jax.lax.scan(extend, pose, np.array(rounds, np.uint32))[0] if rounds else pose
 
 
 def _snapped(
@@ -103,6 +139,11 @@ def _snapped(
 
 
 def _attached(d: Data, body: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]:
-    body_quat = materialize(d.xquat[body])
-    quat = materialize(vec.quat_product(body_quat, quat))
-    return materialize((d.xpos[body] + vec.rotate(body_quat, pos), vec.quat_to_matrix(quat)))
+    """The world poses of frames that are fixed in these bodies."""
+    xmat, nothing = materialize(d.xmat[body]), np.zeros((len(body), 1))
+    if not len(body):
+        return d.xpos[body], xmat
+    rows = folding.quat_to_matrix(Vector.split(quat))
+    mat = stack((stack((nothing + x for x in row), 1) for row in rows), 1)
+    turned = contract(xmat[:, :, :, None], mat[:, None], 2)
+    return materialize((d.xpos[body] + vec.apply(xmat, pos), turned))

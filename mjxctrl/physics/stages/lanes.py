@@ -66,11 +66,6 @@ def run_mjx(
     vars(d).update(jax.vmap(run, in_axes=-1, out_axes=-1)(fields, m.overrides))
 
 
-def materialize(values: Any) -> Any:
-    """Stops XLA from recomputing these values inside each of their consumers."""
-    return jax.lax.optimization_barrier(values)
-
-
 def total(x: Array, axis: int = 0) -> Array:
     """`x.sum(axis)`. XLA's own reductions are ten times slower on a CPU, and do not fuse."""
     return functools.reduce(operator.add, _slices(x, axis))

@@ -2,10 +2,14 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from mjxctrl.physics.stages.lanes import Array, contract, materialize
+from mjxctrl.physics import batching
+from mjxctrl.physics.stages.kernels import join, materialize, put_rows, take_rows
+from mjxctrl.physics.stages.lanes import Array, contract
 
-_PANEL = 16
+_LARGEST_UNROLLED = 16  # Unrolled is three times as fast, but compiles in time n².
+_ROWS_A_PASS = 8
 
 
 def times(symmetric: Array, x: Array) -> Array:
@@ -15,43 +19,72 @@ def times(symmetric: Array, x: Array) -> Array:
 
 def outer_sum(a: Array, b: Array) -> Array:
     """The sum of the outer products of the rows of (k, n, L) and (k, n, L)."""
-    if len(a) >= 48 and a.shape[1] >= 16:  # Large enough to repay a matrix product's transposes.
+    if len(a) >= 48 and not batching.on_cpu():
         return jnp.einsum("kil,kjl->ijl", a, b)
     return contract(a[:, :, None], b)
 
 
 def solve(matrix: Array, rhs: Array) -> Array:
     """Solves a positive definite system (n, n, L) for a right-hand side (n, L)."""
-    return solve_many(matrix, rhs[:, None])[:, 0]
+    if len(matrix) > _LARGEST_UNROLLED:
+        return substitute(cholesky(matrix), rhs)
+
+    # Row i of the Cholesky factor, from its diagonal on, and entry i of the half-solved rhs.
+    rows: list[Array] = []
+    for i in range(len(matrix)):
+        row = matrix[i, i:]
+        for k, above in enumerate(rows):
+            row -= above[i - k] * above[i - k :]
+        rows.append(materialize(row * materialize(jax.lax.rsqrt(row[0]))))
+    half: list[Array] = []
+    for i, row in enumerate(rows):
+        rest = rhs[i]
+        for k, x in enumerate(half):
+            rest -= rows[k][i - k] * x
+        half.append(materialize(rest / row[0]))
+    solution: list[Array] = []
+    for row, rest in zip(rows[::-1], half[::-1], strict=True):
+        for k, x in enumerate(solution):
+            rest -= row[k + 1] * x
+        solution.insert(0, materialize(rest / row[0]))
+    return join(solution)
 
 
-def solve_many(matrix: Array, rhs: Array) -> Array:
-    """The same for (n, k, L). A large system goes a panel of rows at a time, to stay in cache."""
-    table = jnp.concatenate([matrix, rhs], 1)
-    return _solve_table(table) if len(matrix) > 2 * _PANEL else _eliminate(table)[:, len(matrix) :]
+def cholesky(matrix: Array) -> Array:
+    """The upper triangular U of (n, n, L) = Uᵀ U. What lies below its diagonal means nothing."""
+    size = len(matrix)
+    width = min(size, _ROWS_A_PASS) if batching.on_cpu() else size
+
+    def add_row(i: Array, upper: Array) -> Array:
+        def subtract(block: Array, row: Array) -> Array:
+            above = take_rows(upper, block * width, width)
+            return row - contract(take_rows(above, i, axis=1), above)
+
+        row = take_rows(matrix, i)[0]
+        if width == size:
+            row = materialize(subtract(0, row))
+        else:
+            row = jax.lax.fori_loop(0, jax.lax.div(i + width - 1, width), subtract, row)
+        return put_rows(upper, i, row[None] * materialize(jax.lax.rsqrt(take_rows(row, i))))
+
+    blank = jnp.zeros((size + -size % width, *matrix.shape[1:]))
+    return jax.lax.fori_loop(0, size, add_row, blank)[:size]
 
 
-def _solve_table(table: Array) -> Array:
-    rest = len(table) - _PANEL
-    if rest <= _PANEL // 2:
-        return _eliminate(table)[:, len(table) :]
-    panel = materialize(_eliminate(table[:_PANEL])[:, _PANEL:])
-    below = table[_PANEL:, _PANEL:] - contract(table[_PANEL:, :_PANEL, None], panel, -3)
-    later = materialize(_solve_table(materialize(below)))
-    return jnp.concatenate([panel[:, rest:] - contract(panel[:, :rest, None], later, -3), later])
+def substitute(upper: Array, rhs: Array) -> Array:
+    """Solves Uᵀ U x = rhs, for one or several right-hand sides (..., n, L)."""
+    size = len(upper)
+    place = np.arange(size)[:, None]
 
+    def settle(x: Array, i: Array, line: Array, is_pending: Array) -> Array:
+        value = materialize(take_rows(x, i, axis=x.ndim - 2) / take_rows(line, i))
+        return jnp.where(place == i, value, x - jnp.where(is_pending, line, 0) * value)
 
-def _eliminate(table: Array) -> Array:
-    """Gauss-Jordan elimination. It stays a loop: unrolled, XLA would repeat the early columns."""
-    size = len(table)
-    rows = jnp.arange(size)[:, None, None]
+    def down(i: Array, x: Array) -> Array:
+        return settle(x, i, take_rows(upper, i)[0], place > i)
 
-    def pivot(table: Array, k: Array) -> tuple[Array, Array, Array]:
-        return table, table[k] / table[k, k], table[:, k]
+    def up(done: Array, x: Array) -> Array:
+        i = size - 1 - done
+        return settle(x, i, take_rows(upper, i, axis=1)[:, 0], place < i)
 
-    def clear_column(k: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        table, row, column = carry
-        table = jnp.where(rows == k, row, table - column[:, None] * row)
-        return pivot(table, jnp.minimum(k + 1, size - 1))
-
-    return jax.lax.fori_loop(0, size, clear_column, pivot(table, 0))[0]
+    return jax.lax.fori_loop(0, size, up, jax.lax.fori_loop(0, size, down, rhs))

@@ -6,7 +6,8 @@ import numpy as np
 
 from mjxctrl.physics.stages import rays
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import Array, Data, Model, least, materialize
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, least
 from mjxctrl.physics.stages.terrain import Terrain
 
 _HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)

@@ -8,10 +8,12 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.physics.stages import dynamics, forces, rangefinders, rays
+from mjxctrl.physics.stages import dynamics, forces, passes, rangefinders, rays
 from mjxctrl.physics.stages import vectors as vec
+from mjxctrl.physics.stages.folding import Vector, cross
+from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.kinematics import subtree_mean
-from mjxctrl.physics.stages.lanes import Array, Data, Model, combine, materialize, run_mjx, total
+from mjxctrl.physics.stages.lanes import Array, Data, Model, run_mjx, total
 
 _SENSOR, _STAGE, _OBJ = mujoco.mjtSensor, mujoco.mjtStage, mujoco.mjtObj
 
@@ -49,26 +51,36 @@ def _sense(m: Model, d: Data, stage: int, stock: Callable[[mjx.Model, mjx.Data],
         d.sensordata = d.sensordata.at[place].set(jnp.clip(values, -cutoff, cutoff))
 
 
+def _origins(m: Model, d: Data, bodies: np.ndarray | slice = slice(None)) -> Array:
+    return d.subtree_com[m.body_rootid[bodies]]
+
+
 def _subtree_velocity(m: Model, d: Data, bodies: np.ndarray) -> Array:
-    return subtree_mean(m, vec.linear_at(d.xipos - dynamics.origins(m, d), d.cvel))[bodies]
+    spin, sweep = dynamics.halves(d.body_motion)
+    velocity = sweep + cross(spin, d.frames.xipos - dynamics.origins(m, d))
+    return subtree_mean(m, velocity)[bodies].stack(len(bodies), len(d.time))
 
 
 def _subtree_angular_momentum(m: Model, d: Data, bodies: np.ndarray) -> Array:
-    velocity = vec.linear_at(d.xipos - dynamics.origins(m, d), d.cvel)
+    velocity = vec.linear_at(d.xipos - _origins(m, d), d.cvel)
     own = vec.apply(d.ximat, m.body_inertia * vec.unapply(d.ximat, d.cvel[:, :3]))
     orbital = vec.cross(d.xipos - d.subtree_com[bodies, None], vec.scale(velocity, m.body_mass))
     return total(materialize((own + orbital) * m.tree.subtree[bodies, :, None, None]), 1)
 
 
-def _body_accelerations(m: Model, d: Data) -> Array:
-    return dynamics.accelerations(m, d, vec.scale(d.cdof_dot, d.qvel) + vec.scale(d.cdof, d.qacc))
+def _body_accelerations(m: Model, d: Data) -> Vector:
+    if not hasattr(d, "body_acceleration"):  # Three kinds of sensor share it.
+        by_dof = d.dof_drift * d.qvel + d.dof_motion * d.qacc
+        d.body_acceleration = dynamics.accelerations(m, d, by_dof)
+    return d.body_acceleration
 
 
 def _accelerometer(m: Model, d: Data, sites: np.ndarray) -> Array:
     body = m.site_bodyid[sites]
-    offset, motion = d.site_xpos[sites] - dynamics.origins(m, d, body), d.cvel[body]
+    offset, motion = d.site_xpos[sites] - _origins(m, d, body), d.cvel[body]
     centripetal = vec.cross(motion[:, :3], vec.linear_at(offset, motion))
-    acceleration = vec.linear_at(offset, _body_accelerations(m, d)[body]) + centripetal
+    of_body = _body_accelerations(m, d)[body].stack(len(body), len(d.time))
+    acceleration = vec.linear_at(offset, of_body) + centripetal
     return vec.unapply(d.site_xmat[sites], acceleration)
 
 
@@ -76,16 +88,15 @@ def _load_from_parent(m: Model, d: Data, sites: np.ndarray) -> tuple[Array, Arra
     """The torque about each site, and the force, that its body's parent exerts on it."""
     body, where = m.site_bodyid[sites], d.site_xpos[sites]
     inside = m.tree.subtree[body]
-    torque, force = vec.halves(
-        combine(inside, dynamics.body_forces(m, d, _body_accelerations(m, d)))
-    )
-    load = vec.wrench_at(dynamics.origins(m, d, body) - where, force, torque)
-    if d.contact_rows is not None:
-        contacts, local = d.contact_rows.contacts, d.contact_force
+    needed = passes.over_subtrees(m, dynamics.body_forces(m, d, _body_accelerations(m, d)))
+    torque, force = vec.halves(needed[body].stack(len(body), len(d.time)))
+    load = vec.wrench_at(_origins(m, d, body) - where, force, torque)
+    if d.contacts is not None:
+        contacts, local = d.contacts, d.contact_force
         local = jnp.pad(local, ((0, 0), (0, 6 - local.shape[1]), (0, 0)))
         push, twist = materialize([vec.unapply(contacts.frame, x) for x in vec.halves(local)])
         end = (body + inside.sum(1))[:, None, None]  # Bodies are numbered depth first.
-        first, second = ((body[:, None, None] <= x) & (x < end) for x in d.contact_rows.bodies)
+        first, second = ((body[:, None, None] <= x) & (x < end) for x in d.contact_bodies)
         sign = jnp.asarray(second, float) - jnp.asarray(first, float)
         wrenches = vec.wrench_at(contacts.pos - where[:, None], push[None], twist[None])
         load -= total(materialize(vec.scale(wrenches, sign)), 1)
@@ -103,7 +114,7 @@ def _torque(m: Model, d: Data, sites: np.ndarray) -> Array:
 def _touch(m: Model, d: Data, sites: np.ndarray) -> Array:
     """The normal forces of the body's contacts whose outward ray starts in or meets the site."""
     readings = jnp.zeros((len(sites), 1, d.qpos.shape[-1]))
-    if d.contact_rows is None:
+    if d.contacts is None:
         return readings
     for kind in np.unique(m.site_type[sites]).tolist():
         alike = m.site_type[sites] == kind
@@ -112,8 +123,8 @@ def _touch(m: Model, d: Data, sites: np.ndarray) -> Array:
 
 
 def _touch_of_one_shape(m: Model, d: Data, sites: np.ndarray, kind: int) -> Array:
-    contacts = d.contact_rows.contacts
-    first, second = (jnp.broadcast_to(x, contacts.dist.shape) for x in d.contact_rows.bodies)
+    contacts = d.contacts
+    first, second = (jnp.broadcast_to(x, contacts.dist.shape) for x in d.contact_bodies)
     body, pos, mat = m.site_bodyid[sites, None], d.site_xpos[sites], d.site_xmat[sites]
 
     def add_slot(k: Array, sums: Array) -> Array:
@@ -123,7 +134,7 @@ def _touch_of_one_shape(m: Model, d: Data, sites: np.ndarray, kind: int) -> Arra
         felt = meets & ((body == first[k]) | (body == second[k]))
         return sums + jnp.where(felt, jnp.maximum(d.contact_force[k, 0], 0), 0)
 
-    return jax.lax.fori_loop(0, d.contact_rows.used, add_slot, jnp.zeros_like(pos[:, 0]))
+    return jax.lax.fori_loop(0, contacts.used, add_slot, jnp.zeros_like(pos[:, 0]))
 
 
 OURS: dict[int, Callable[[Model, Data, np.ndarray], Array]] = {

@@ -1,19 +1,28 @@
 """Newton's method on MuJoCo's convex constraint problem, run until it has converged."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages.constraints.rows import Rows, respond
-from mjxctrl.physics.stages.lanes import Array, any_of, contract, materialize, total
+from mjxctrl.physics.stages.kernels import map_rows, materialize, reduce_rows
+from mjxctrl.physics.stages.lanes import Array, any_of, contract, total
 
 _MAX_ITERATIONS = 100
 _MAX_SEARCH_STEPS = 15
 _SEARCH_TOLERANCE = 0.1  # Of the slope at the start of the line.
 _ROUNDINGS = 30
+
+
+class Group(NamedTuple):
+    rows: Rows
+    used: Array = None  # If given, no lane has more rows than these in use.
+
+    def project(self, x: Array) -> Array:
+        return materialize(map_rows(lambda rows: rows.project(x), self.used, self.rows))
 
 
 class _Iterate(NamedTuple):
@@ -24,7 +33,7 @@ class _Iterate(NamedTuple):
 
 
 def solve(
-    mass: Array, force: Array, warmstart: Array, groups: Sequence[Rows]
+    mass: Array, force: Array, warmstart: Array, groups: Sequence[Group]
 ) -> tuple[Array, list[Array]]:
     """The acceleration that balances the smooth `force` with the groups', and their residuals."""
     if not groups:
@@ -32,13 +41,11 @@ def solve(
 
     def improve(at: _Iterate) -> _Iterate:
         smooth_pull = materialize(force - linalg.times(mass, at.qacc))
-        pull, hessian = smooth_pull, mass
-        for rows, residual in zip(groups, at.residuals, strict=True):
-            pull, hessian = rows.add_to_newton_system(residual, pull, hessian)
+        pull, hessian = materialize(_over(groups, _add_rows, (smooth_pull, mass), at.residuals))
         step = materialize(linalg.solve(hessian, pull))
-        changes = materialize([rows.project(step) for rows in groups])
+        changes = [group.project(step) for group in groups]
 
-        exact = _is_exact(groups, at.residuals, changes)
+        exact = ~_over(groups, _misjudged, jnp.zeros_like(at.done), at.residuals, changes)
         line = _Line(
             groups, at.residuals, changes,
             -contract(step, smooth_pull), contract(step, linalg.times(mass, step)),
@@ -54,7 +61,7 @@ def solve(
 
     start = _Iterate(
         warmstart,
-        [rows.project(warmstart) - rows.aref for rows in groups],
+        [group.project(warmstart) - group.rows.aref for group in groups],
         jnp.zeros(warmstart.shape[-1], bool),
         jnp.int32(0),
     )
@@ -62,37 +69,49 @@ def solve(
     return end.qacc, end.residuals
 
 
-def _is_exact(groups: Sequence[Rows], residuals: list[Array], changes: list[Array]) -> Array:
-    """Whether the whole step leads to the forces that it assumed, and so to the minimum.
+def _over(
+    groups: Sequence[Group], add: Callable[..., Any], start: Any, *tables: list[Array]
+) -> Any:
+    """Applies `add` to the rows of each group in turn, with that group's entry in each table."""
+    for group, *own in zip(groups, *tables, strict=True):
+        start = materialize(reduce_rows(add, start, group.used, group.rows, *own))
+    return start
 
-    For pyramidal cones that is when no row switches on or off. A tolerance on the gradient or the
-    cost, as C has, would be out of float32's reach. NaN counts as exact, and so ends the loop.
+
+def _add_rows(system: tuple[Array, Array], rows: Rows, residual: Array) -> tuple[Array, Array]:
+    return rows.add_to_newton_system(residual, *system)
+
+
+def _misjudged(wrong: Array, rows: Rows, residual: Array, change: Array) -> Array:
+    """Whether the whole step leads to other forces than it assumed. If not, it is at the minimum.
+
+    For pyramidal cones that is when a row switches on or off. A tolerance on the gradient or the
+    cost, as C has, would be out of float32's reach. NaN counts as right, and so ends the loop.
     """
-    wrong = False
-    for rows, residual, change in zip(groups, residuals, changes, strict=True):
-        (force, growth), reached = respond(rows, residual, change), rows.force(residual + change)
-        error, scale = jnp.abs(force + growth - reached), jnp.abs(residual) + jnp.abs(change)
-        if scale.ndim == 3:  # A contact's axes are judged together.
-            error, scale = total(error, 1), total(scale, 1)
-        wrong |= any_of(materialize(error > _ROUNDINGS * _epsilon(scale) * rows.stiffness * scale))
-    return materialize(~wrong)
+    (force, growth), reached = respond(rows, residual, change), rows.force(residual + change)
+    error, scale = jnp.abs(force + growth - reached), jnp.abs(residual) + jnp.abs(change)
+    if scale.ndim == 3:  # A contact's axes are judged together.
+        error, scale = total(materialize(error), 1), total(scale, 1)
+    excess = materialize(error - _ROUNDINGS * _epsilon(scale) * rows.stiffness * scale)
+    return wrong | any_of(excess > 0)
 
 
 class _Line(NamedTuple):
     """The cost along a step. The smooth part is a parabola with this slope and curvature."""
 
-    groups: Sequence[Rows]
+    groups: Sequence[Group]
     residuals: list[Array]
     changes: list[Array]
     slope: Array
     curvature: Array
 
     def derivatives(self, size: Array) -> tuple[Array, Array]:
-        first, second = self.slope + size * self.curvature, self.curvature
-        for rows, residual, change in zip(self.groups, self.residuals, self.changes, strict=True):
-            force, growth = respond(rows, residual + size * change, change)
-            first, second = first - _inner(force, change), second - _inner(growth, change)
-        return materialize((first, second))
+        def add(sums: tuple[Array, Array], rows: Rows, residual: Array, change: Array) -> Any:
+            force, growth = materialize(respond(rows, residual + size * change, change))
+            return sums[0] - _inner(force, change), sums[1] - _inner(growth, change)
+
+        smooth = self.slope + size * self.curvature, self.curvature
+        return _over(self.groups, add, smooth, self.residuals, self.changes)
 
 
 def _search(line: _Line, descent: Array, skip: Array) -> Array:
@@ -117,7 +136,7 @@ def _search(line: _Line, descent: Array, skip: Array) -> Array:
 
 
 def _inner(a: Array, b: Array) -> Array:
-    return total(materialize(contract(a, b, 1))) if a.ndim == 3 else contract(a, b)
+    return total(contract(a, b, 1)) if a.ndim == 3 else contract(a, b)
 
 
 def _epsilon(x: Array) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 
 from mjxctrl.physics.stages import rays
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, materialize, pick
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, pick
 
 _BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
 

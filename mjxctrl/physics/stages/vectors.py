@@ -1,4 +1,4 @@
-"""Vectors (..., 3, L), quaternions (..., 4, L), matrices (..., 3, 3, L) and scalars (..., L).
+"""Vectors (..., 3, L), matrices (..., 3, 3, L) and scalars (..., L).
 
 A spatial vector (..., 6, L) has its rotational part first, as in MuJoCo.
 """
@@ -73,38 +73,6 @@ def unapply(matrix: Array, v: Array) -> Array:
     """Into the frame whose axes are the matrix's columns."""
     x, y, z = (scale(matrix[..., i, :, :], part) for i, part in enumerate(parts(v)))
     return x + y + z
-
-
-def quat_product(p: Array, q: Array) -> Array:
-    (a, b, c, d), (w, x, y, z) = parts(p), parts(q)
-    return vector(
-        [
-            a * w - b * x - c * y - d * z,
-            a * x + b * w + c * z - d * y,
-            a * y - b * z + c * w + d * x,
-            a * z + b * y - c * x + d * w,
-        ]
-    )
-
-
-def quat_about(axis: Array, angle: Array) -> Array:
-    return vector([jnp.cos(angle / 2), *parts(scale(axis, jnp.sin(angle / 2)))])
-
-
-def rotate(quat: Array, v: Array) -> Array:
-    axis = quat[..., 1:, :]
-    swing = 2 * cross(axis, v)
-    return v + scale(swing, quat[..., 0, :]) + cross(axis, swing)
-
-
-def quat_to_matrix(quat: Array) -> Array:
-    w, x, y, z = parts(quat)
-    entries = [
-        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
-        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
-        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
-    ]
-    return stack(map(vector, entries), -3)
 
 
 def spatial(angular: Array, linear: Array) -> Array:

@@ -6,7 +6,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import capsules
 from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, numpy_for
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, numpy_for
 
 _SLACK = 1e-4  # Metres. Covers the rounding of the bound.
 

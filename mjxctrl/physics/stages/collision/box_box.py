@@ -6,7 +6,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import capsules
 from mjxctrl.physics.stages.collision.geometry import Geom, Point
-from mjxctrl.physics.stages.lanes import Array, least, materialize, stack
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, least, stack
 
 _SQUARE = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)], np.float32)[:, None, :, None]
 

@@ -11,7 +11,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import capsules
 from mjxctrl.physics.stages.collision.geometry import Geom, Point
-from mjxctrl.physics.stages.lanes import Array, least, materialize, stack, total
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, least, stack, total
 
 # The twelve edges: the axis of each, and its middle in half sizes.
 _EDGES = [
@@ -46,7 +47,7 @@ def capsule_box(capsule: Geom, box: Geom, margin: Array) -> list[Point]:
     return points
 
 
-def _depth_of_core(centre: Array, axis: Array, half: Array, size: Array) -> tuple[Array, Array]:
+def _depth_of_core(centre: Array, axis: Array, half: Array, size: Array) -> list[Array]:
     """The least overlap over the six separating axes, and its direction out of the box."""
     faces = (vec.X, vec.Y, vec.Z)
     normals = materialize(stack([*faces, *(vec.unit(vec.cross(x, axis)) for x in faces)]))

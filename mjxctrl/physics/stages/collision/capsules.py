@@ -4,7 +4,8 @@ import jax.numpy as jnp
 
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision.geometry import SPHERE, Geom, Point
-from mjxctrl.physics.stages.lanes import Array, materialize, numpy_for
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, numpy_for
 
 _PARALLEL = 1e-8  # The squared sine of the angle below which C takes two axes to be parallel.
 

@@ -19,7 +19,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision.geometry import Geom, Point
 from mjxctrl.physics.stages.collision.support import core_support, rounding
-from mjxctrl.physics.stages.lanes import Array, least, materialize, stack, total
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, least, stack, total
 
 _MAX_ITERATIONS = 60
 _EDGES, _FACES = (np.array(list(itertools.combinations(range(4), n))).T for n in (2, 3))

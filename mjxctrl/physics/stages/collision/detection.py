@@ -10,7 +10,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import groups, packing
 from mjxctrl.physics.stages.collision.pairs import find_pairs, parameters
-from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, materialize, pick, total
+from mjxctrl.physics.stages.kernels import map_rows, materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, pick, total
 
 _CANDIDATES_A_PASS = 4
 
@@ -23,6 +24,11 @@ class Contacts(NamedTuple):
     dist: Array  # (K, L)
     pos: Array  # (K, 3, L)
     frame: Array  # (K, 3, 3, L): the normal and two tangents, as rows.
+
+    @property
+    def used(self) -> Array:
+        """The most slots that any lane fills."""
+        return jnp.minimum(self.found.max(), len(self.dist))
 
     @property
     def filled(self) -> Array:
@@ -47,9 +53,9 @@ class Detector:
         found, table = self._pack(m, d, self.slots)
         if m.opt.noslip_iterations:
             table = _in_order_of_pairs(found, table)
-        normal, hint = table[:, 5:8], table[:, 8:]
-        pair = table[:, 0].astype(jnp.int32)
-        return materialize(Contacts(found, pair, table[:, 1], table[:, 2:5], _frame(normal, hint)))
+        contacts = Contacts(found, table[:, 0].astype(jnp.int32), table[:, 1], table[:, 2:5], None)
+        frame = map_rows(lambda row: _frame(row[:, 5:8], row[:, 8:]), contacts.used, table)
+        return materialize(contacts._replace(frame=frame))
 
     def count(self, m: Model, d: Data, enough: int) -> Array:
         return self._pack(m, d, 0, enough).found
@@ -106,11 +112,19 @@ def _append(packed: _Packed, rows: Array, keep: Array) -> _Packed:
     added = packing.count(words)
     if not len(table):
         return _Packed(found + added, table)
-    rank = jnp.arange(len(table), dtype=jnp.int32)[:, None] - found
-    fresh = pick(rows, packing.nth_set(words, rank))
-    return materialize(
-        _Packed(found + added, vec.choose((rank >= 0) & (rank < added), fresh, table))
+    added = materialize(added)
+
+    def fill(slot: Array, old: Array) -> Array:
+        rank = slot - found
+        return vec.choose(
+            (rank >= 0) & (rank < added), pick(rows, packing.nth_set(words, rank)), old
+        )
+
+    slots, used = (
+        np.arange(len(table), dtype=np.int32)[:, None],
+        jnp.minimum((found + added).max(), len(table)),
     )
+    return materialize(_Packed(found + added, map_rows(fill, used, slots, table)))
 
 
 def _in_order_of_pairs(found: Array, table: Array) -> Array:

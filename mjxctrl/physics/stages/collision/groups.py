@@ -33,7 +33,8 @@ from mjxctrl.physics.stages.collision.geometry import (
     Point,
 )
 from mjxctrl.physics.stages.collision.pairs import Pairs
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize, pick
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, pick
 from mjxctrl.physics.stages.terrain import Terrain
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import convex, support
 from mjxctrl.physics.stages.collision.geometry import CAPSULE, Geom, Point
-from mjxctrl.physics.stages.lanes import Array, least, materialize, stack
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, least, stack
 from mjxctrl.physics.stages.terrain import Terrain
 
 # C's thresholds, found by experiment.

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.stages.lanes import Array, materialize, total
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, total
 
 _BITS = 32
 

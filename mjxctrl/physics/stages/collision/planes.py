@@ -9,7 +9,8 @@ import numpy as np
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import support
 from mjxctrl.physics.stages.collision.geometry import Geom, Point
-from mjxctrl.physics.stages.lanes import Array, materialize
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array
 
 
 def plane_ellipsoid(plane: Geom, ellipsoid: Geom, margin: Array) -> list[Point]:

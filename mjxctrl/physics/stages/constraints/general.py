@@ -6,7 +6,8 @@ from mujoco import mjx
 
 from mjxctrl.physics.stages import linalg
 from mjxctrl.physics.stages.constraints.rows import respond
-from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, materialize, run_mjx
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, run_mjx
 
 
 class GeneralRows:

@@ -5,7 +5,8 @@ import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.constraints.rows import respond, soften
-from mjxctrl.physics.stages.lanes import Array, Data, Model, materialize
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, Data, Model
 
 
 class JointLimits:

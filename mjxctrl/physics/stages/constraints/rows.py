@@ -14,8 +14,13 @@ from mjxctrl.physics.stages.lanes import Array, Model, numpy_for
 class Rows(Protocol):
     """Rows with a Jacobian J, whose force is a function of the residual J qacc - aref."""
 
-    aref: Array  # (rows, L), or (slots, axes, L) for contacts.
-    stiffness: Array  # Force a unit of residual, in magnitude: (rows, L) or (slots, L).
+    @property
+    def aref(self) -> Array:
+        """(rows, L), or (slots, axes, L) for contacts."""
+
+    @property
+    def stiffness(self) -> Array:
+        """Force a unit of residual, in magnitude: (rows, L) or (slots, L)."""
 
     def project(self, x: Array) -> Array:
         """J x."""
