@@ -2,13 +2,14 @@
 
 import mujoco
 
-from mjxctrl.errors import unknown
+from mjxctrl.errors import UsageError, unknown
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.native import NativeBackend
 from mjxctrl.physics.backends.stock import StockBackend
 from mjxctrl.physics.backends.tuned import TunedBackend
+from mjxctrl.physics.backends.warp import WarpBackend
 
-NAMES = ("mjx", "mujoco")
+NAMES = ("mjx", "mujoco", "warp")
 
 
 def make_backend(
@@ -18,4 +19,8 @@ def make_backend(
         raise unknown("backend", name, NAMES)
     if name == "mujoco":
         return NativeBackend(model)
+    if contact_slots is not None and contact_slots < 1:
+        raise UsageError(f"contact_slots must be 1 or more; got {contact_slots}.")
+    if name == "warp":
+        return WarpBackend(model, contact_slots)
     return TunedBackend(model, contact_slots) if tuned else StockBackend(model)
