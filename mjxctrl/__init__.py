@@ -11,6 +11,7 @@ from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.rollout import rollout
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import PhysicsError
+from mjxctrl.physics.cores import use_all_cores
 from mjxctrl.physics.physics import Physics
 from mjxctrl.registry import load, names
 from mjxctrl.timestep import Status, TimeStep
@@ -29,6 +30,7 @@ __all__ = [
     "names",
     "rewards",
     "rollout",
+    "use_all_cores",
     "wrappers",
 ]
 

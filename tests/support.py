@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from mjxctrl.composer.env import _seed
-from mjxctrl.physics.physics import Physics
 
 BATCH = 64
 
@@ -42,9 +40,12 @@ class Batched:
 
     def __init__(self, env, reset_by_stepping=False):
         self.env, self.traces = env, 0
-        self.count = BATCH // 2 if env._backend.mj_model.nv > 32 else BATCH  # One tile.
+        self.count = BATCH // 2 if env._backend.mj_model.nv > 32 else BATCH
         # `step` holds all of `reset`, so starting from an ended state saves compiling it twice.
-        self._reset_by_stepping, self._ended = reset_by_stepping, jax.jit(jax.vmap(self._end))
+        self._reset_by_stepping, self._ended = (
+            reset_by_stepping,
+            jax.jit(jax.vmap(env._before_first)),
+        )
         self._reset = jax.jit(jax.vmap(env.reset))
         self.step = jax.jit(self._step)
 
@@ -52,12 +53,7 @@ class Batched:
         keys = jax.random.split(jax.random.key(seed), self.count)
         if not self._reset_by_stepping:
             return self._reset(keys)
-        return self.step(self._ended(keys), self.actions(np.random.default_rng(0)))
-
-    def _end(self, key):
-        state = jax.tree.map(jax.numpy.zeros_like, jax.eval_shape(self.env.reset, key)[0])
-        physics = Physics._at_rest(self.env._backend)._overriding(self.env._episode_fields)
-        return state.replace(physics=physics, _ended=np.True_, _seed=_seed(key))
+        return self.step(self._ended(keys)[0], self.actions(np.random.default_rng(0)))
 
     def actions(self, rng):
         spec = self.env.action_spec()

@@ -17,7 +17,7 @@ from mjxctrl.agents.off_policy import OffPolicy
 from mjxctrl.agents.ppo import PPO
 from mjxctrl.agents.sac import SAC
 from mjxctrl.errors import UsageError, check_count, unknown
-from mjxctrl.physics.batching import on_cpu
+from mjxctrl.physics.staging import on_cpu
 
 AGENTS: dict[str, type[Agent]] = {"a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC}
 DEFAULT_AGENT = "sac"

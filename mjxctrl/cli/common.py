@@ -1,5 +1,6 @@
 """Options and output that the subcommands share."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,11 +13,12 @@ from rich.console import Console
 from rich.table import Table
 
 from mjxctrl.errors import UsageError
+from mjxctrl.physics import cores
 
 TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
-Backend = Annotated[str, typer.Option(help="mjx, or mujoco for C MuJoCo.")]
+Backend = Annotated[str, typer.Option(help="mjx, mujoco for C MuJoCo, or warp.")]
 RunBackend = Annotated[
-    str | None, typer.Option(help="mjx, or mujoco for C MuJoCo. By default the run's, or else mjx.")
+    str | None, typer.Option(help="mjx, mujoco or warp. By default the run's, or else mjx.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts and the actions.")]
 Camera = Annotated[str | None, typer.Option(help="A camera's name or index; -1 is the free one.")]
@@ -44,6 +46,11 @@ def print_rows(rows: Mapping[str, object]) -> None:
     for label, value in rows.items():
         table.add_row(label, str(value))
     Console(markup=False, highlight=False).print(table)
+
+
+def use_all_cores() -> None:
+    with contextlib.suppress(UsageError):  # A program that calls `main` may have started JAX.
+        cores.use_all_cores()
 
 
 def cache_compilations() -> None:

@@ -17,6 +17,8 @@ from mjxctrl.cli import common
 from mjxctrl.cli.video import Film
 from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.rollout import Policy, random_action, scored_steps
+from mjxctrl.physics import cores
+from mjxctrl.physics.batching import padded
 from mjxctrl.timestep import Status, TimeStep
 
 _STEPS_A_CALL = 20
@@ -52,18 +54,21 @@ def run(
 ) -> Results:
     """Without a policy, the actions are uniform."""
     console, length = Console(stderr=True), scored_steps(env)
-    keys = jax.random.split(jax.random.key(seed), count)
+    # Equal shares never pass from one core to another.
+    keys = padded(jax.random.split(jax.random.key(seed), count), cores.sharing(count))
     film = Film(env, video, common.parse_camera(camera), visualize_reward=True) if video else None
     stride = film.steps_a_frame if film else _STEPS_A_CALL
 
     started = time.perf_counter()
     with console.status("Compiling"):
-        begin = jax.jit(jax.vmap(functools.partial(_begin, env))).lower(keys).compile()
+        episodes = jax.jit(jax.vmap(env._across_cores(functools.partial(_begin, env))))(keys)
         advance = jax.vmap(functools.partial(_advance, env, policy), (0, None))
-        compiled = jax.jit(advance, donate_argnums=0).lower(begin.out_info, 0).compile()
+        places = jax.tree.map(lambda x: x.sharding, episodes)
+        jitted = jax.jit(advance, donate_argnums=0, out_shardings=places)
+        compiled = jitted.lower(episodes, 0).compile()
     compile_seconds = time.perf_counter() - started
 
-    episodes = jax.block_until_ready(begin(keys))
+    episodes = jax.block_until_ready(compiled(episodes, 1))  # The first step resets.
     seconds = 0.0
     with film or contextlib.nullcontext():
         for done in track(range(0, length, stride), "Stepping", console=console, transient=True):
@@ -73,14 +78,15 @@ def run(
             episodes = jax.block_until_ready(compiled(episodes, min(stride, length - done)))
             seconds += time.perf_counter() - started
 
-    returns, status = np.asarray(episodes.total_reward, float), np.asarray(episodes.status)
+    returns = np.asarray(episodes.total_reward, float)[:count]
+    status = np.asarray(episodes.status)[:count]
     flags = {str(f.name): int(n) for f in Status if (n := np.count_nonzero(status & int(f)))}
     return Results(returns, flags, count * length / seconds, compile_seconds)
 
 
 def _begin(env: Env, key: jax.Array) -> _Episode:
     reset_key, action_key = jax.random.split(key)
-    state, timestep = env.reset(reset_key)
+    state, timestep = env._before_first(reset_key)
     return _Episode(state, timestep, action_key, jnp.zeros(()), state.status, jnp.array(True))
 
 

@@ -20,6 +20,7 @@ def command(
     as_json: common.AsJson = False,
 ) -> None:
     """Score a run's deterministic policy, by default over 100 episodes."""
+    common.use_all_cores()
     common.cache_compilations()
     task, env, policy = open_run(folder, backend)
     results = run(env, policy, episodes, seed, video, camera)

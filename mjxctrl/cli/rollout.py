@@ -17,6 +17,7 @@ def command(
     as_json: common.AsJson = False,
 ) -> None:
     """Run one episode of uniform random actions in many environments."""
+    common.use_all_cores()
     common.cache_compilations()
     env = registry.load(task, backend=backend)
     results, length = episodes.run(env, None, envs, seed, video, camera), scored_steps(env)

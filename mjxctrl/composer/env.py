@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -21,7 +21,8 @@ from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.batching import where_needed
-from mjxctrl.physics.fields import Fields
+from mjxctrl.physics.cores import across_cores
+from mjxctrl.physics.fields import OUTPUTS, Fields
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.rendering import Renderer, show_reward
 from mjxctrl.timestep import Status, TimeStep
@@ -184,10 +185,14 @@ class Env:
         return frozenset(physics._overrides)
 
     def _compile(self) -> None:
-        self._jitted_reset = jax.jit(self._reset)
-        self._jitted_step = jax.jit(self._step)
+        self._jitted_reset = jax.jit(self._across_cores(self._reset))
+        self._jitted_step = jax.jit(self._across_cores(self._step))
         self._jitted_begin = jax.jit(self._begin)
         self._jitted_reward = jax.jit(lambda physics: jnp.squeeze(self.task.reward(physics)))
+
+    def _across_cores(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The other backends have threads of their own."""
+        return across_cores(function) if self.backend == "mjx" else function
 
     def _check_action(self, action: jax.Array | np.ndarray) -> None:
         if action.shape != (expected := (self._backend.mj_model.nu,)):
@@ -224,6 +229,16 @@ class Env:
         physics = Physics._at_rest(self._backend).replace(_overrides=overrides)
         return self.task.initialize(physics, key), jax.random.key_data(next_key)
 
+    def _draw_inputs(self, carried: tuple[jax.Array, Fields]) -> tuple[Physics, jax.Array]:
+        physics, seed = self._draw(carried)
+        return _inputs(physics), seed
+
+    def _before_first(self, key: jax.Array) -> tuple[State, TimeStep]:
+        """A state whose next step gives what `reset(key)` does, with no `reset` to compile."""
+        state, timestep = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._reset, key))
+        physics = Physics._at_rest(self._backend)._overriding(self._episode_fields)
+        return state.replace(physics=physics, _ended=jnp.array(True), _seed=_seed(key)), timestep
+
     @jax.default_matmul_precision("highest")
     def _begin(self, physics: Physics, seed: jax.Array) -> tuple[State, TimeStep]:
         return self._conclude(physics.forward(actuation=False), jnp.int32(0), seed)
@@ -234,8 +249,10 @@ class Env:
         overrides, starting = state.physics._overrides, state._ended
         kept = {name: overrides[name] for name in overrides if name not in self._episode_fields}
         physics, seed = where_needed(
-            starting, self._draw, (state._seed, kept), (state.physics, state._seed)
+            starting, self._draw_inputs, (state._seed, kept), (_inputs(state.physics), state._seed)
         )
+        outputs = {name: getattr(state.physics.data, name) for name in OUTPUTS}
+        physics = physics.replace(data=physics.data.replace(**outputs))
         physics = self._advance(physics, action, starting)
         return self._conclude(physics, jnp.where(starting, 0, state.steps + 1), seed)
 
@@ -279,6 +296,11 @@ class Env:
 
     def _measure(self, physics: Physics) -> OrderedDict[str, jax.Array]:
         return _ordered(self.task.metrics(physics))
+
+
+def _inputs(physics: Physics) -> Physics:
+    """Without what the next step computes anew."""
+    return physics.replace(data=physics.data.replace(**dict.fromkeys(OUTPUTS)))
 
 
 def _failed(physics: Physics) -> jax.Array:

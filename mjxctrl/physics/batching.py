@@ -1,10 +1,13 @@
 """Lets code written for a whole batch be called on one environment, under any number of vmaps."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+
+from mjxctrl.physics.staging import deferred, on_cpu
 
 TILE = 128
 """Environments a CPU works on at once: few enough to stay in cache and to end loops early.
@@ -12,14 +15,11 @@ TILE = 128
 LLVM unrolls a shorter loop over the lanes before it can vectorise it. Half a tile is a little
 slower an environment, and a quarter is four times slower, so all but tiny batches are padded.
 """
+SMALLEST_TILE = TILE // 2
 _SMALLEST_PADDED = 8
 _ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
 
 Result = TypeVar("Result")
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,29 +49,45 @@ def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
     return single
 
 
-def in_lanes(lane_function: Callable[..., Any]) -> Callable[..., Any]:
-    """As `per_environment`, for a function of arrays whose environment axis is last."""
-    lane_function = jax.jit(lane_function)  # Traces a tile once, whatever the batch size.
+def in_lanes(lane_function: Callable[..., Any], example: Any, is_large: bool) -> Callable[..., Any]:
+    """As `per_environment`, for a function of arrays whose environment axis is last.
 
-    def on_tile(args: Any) -> Any:
+    `example` has the shapes and the kinds of number of one environment's results. A model that
+    `is_large` gets the smaller tile.
+    """
+
+    @functools.partial(jax.jit, static_argnums=0)  # Traces a tile once, whatever the batch size.
+    def on_tile(is_cpu: bool, args: Any) -> Any:
         results = lane_function(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), args))
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
 
-    def on_batch(*args: Any) -> Any:
+    def in_tiles(*args: Any) -> Any:
         count = len(jax.tree.leaves(args)[0])
         if count < _SMALLEST_PADDED or not on_cpu():
-            return on_tile(args)
-        tile = TILE if count > TILE // 2 else TILE // 2
+            return on_tile(on_cpu(), args)
+        tile = SMALLEST_TILE if is_large or count <= SMALLEST_TILE else TILE
         tiles = -(-count // tile)
+        args = jax.tree.map(lambda x: x.reshape(tiles, tile, *x.shape[1:]), padded(args, tile))
+        results = jax.lax.map(functools.partial(on_tile, True), args)
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], results)
 
-        def split(x: jax.Array) -> jax.Array:
-            padding = jnp.broadcast_to(x[-1], (tiles * tile - count, *x.shape[1:]))
-            return jnp.concatenate([x, padding]).reshape(tiles, tile, *x.shape[1:])
-
-        results = jax.lax.map(on_tile, jax.tree.map(split, args))
-        return jax.tree.map(lambda x: x.reshape(tiles * tile, *x.shape[2:])[:count], results)
+    def on_batch(*args: Any) -> Any:
+        count = len(jax.tree.leaves(args)[0])
+        shapes = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((count, *x.shape), jnp.result_type(x)), example
+        )
+        return deferred(in_tiles, shapes, *args)
 
     return per_environment(on_batch)
+
+
+def padded(batch: Any, multiple: int) -> Any:
+    """The batch with its last environment repeated, up to a multiple of this many."""
+
+    def pad(x: jax.Array) -> jax.Array:
+        return jnp.concatenate([x, jnp.broadcast_to(x[-1], (-len(x) % multiple, *x.shape[1:]))])
+
+    return jax.tree.map(pad, batch)
 
 
 def where_needed(
@@ -87,7 +103,7 @@ def where_needed(
         count = len(needed)
         if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
             return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)
-        size = min(count, TILE // 2 if on_cpu() else _ACCELERATOR_GROUP)
+        size = min(count, SMALLEST_TILE if on_cpu() else _ACCELERATOR_GROUP)
 
         def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
             waiting, results = carry

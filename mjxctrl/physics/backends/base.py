@@ -96,6 +96,11 @@ class Backend(abc.ABC):
         mujoco.mj_forward(model, data)
         return conversion.read_fields(data, INPUTS + OUTPUTS)
 
+    def examples(self, names: tuple[str, ...]) -> Fields:
+        """Arrays like these results of an operation."""
+        examples = self.reference_fields | {"status": np.int32(0), "ncon": np.int32(0)}
+        return {name: examples[name] for name in names}
+
     def to_mjx_data(self, fields: Fields) -> mjx.Data:
         return conversion.sparse_mjx_data(fields)
 

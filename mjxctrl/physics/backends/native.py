@@ -3,7 +3,6 @@
 import copy
 import functools
 import math
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +16,7 @@ from mujoco.batch import Batch
 from mjxctrl.physics import conversion
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.batching import per_environment
+from mjxctrl.physics.cores import usable_cores
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Fields
 from mjxctrl.timestep import Status
 
@@ -63,14 +63,10 @@ class NativeBackend(Backend):
         return {"precise": state.view(np.uint32)}
 
     def load_state(self, inputs: Fields, mj_data: mujoco.MjData) -> None:
-        precise = _unpack(np.asarray(inputs["precise"]).view(float)[None], self._like(INPUTS))
+        precise = _unpack(np.asarray(inputs["precise"]).view(float)[None], self.examples(INPUTS))
         for name in INPUTS:
             values = conversion.restore_precision(np.asarray(inputs[name]), precise[name][0])
             setattr(mj_data, name, values)
-
-    def _like(self, names: tuple[str, ...]) -> Fields:
-        examples = self.reference_fields | {"status": np.int32(0), "ncon": np.int32(0)}
-        return {name: examples[name] for name in names}
 
     def _call(
         self,
@@ -83,8 +79,8 @@ class NativeBackend(Backend):
         # Each array costs a callback some 10 µs, so the fields cross as one. They cross as
         # integers because the callback's thread does not see a `jax.enable_x64` context.
         real = jnp.result_type(float)
-        given = self._like(INPUTS) | {name: getattr(self.mj_model, name) for name in overrides}
-        returned = self._like(wanted)
+        given = self.examples(INPUTS) | {name: getattr(self.mj_model, name) for name in overrides}
+        returned = self.examples(wanted)
         words = sum(np.size(x) for x in returned.values()) * real.itemsize // 4
         fields = tuple(sorted(overrides))
 
@@ -126,7 +122,7 @@ class NativeBackend(Backend):
         given: Fields,
         wanted: tuple[str, ...],
     ) -> list[Any]:
-        for name, values in _unpack(state, self._like(INPUTS)).items():
+        for name, values in _unpack(state, self.examples(INPUTS)).items():
             batch.bind(name)[...] = values
         for name in given.keys() - INPUTS:
             values = conversion.restore_precision(given[name], getattr(self.mj_model, name))
@@ -148,17 +144,13 @@ class NativeBackend(Backend):
             copy.copy(self.mj_model) if actuation else conversion.without_actuation(self.mj_model)
         )
         conversion.prepare_for_overrides(model, overridden)
-        batch = Batch(model, count, nthread=min(count, _usable_cores()))
+        # Batch's own default counts the cores that this process may not use too.
+        batch = Batch(model, count, nthread=min(count, usable_cores()))
         if "hfield_data" in overridden:  # Batch shares assets, unless each simulation has a model.
             batch.set_models([copy.copy(model) for _ in range(count)])
         for name in (*OUTPUTS, "ncon"):
             batch.bind(name)
         return batch
-
-
-def _usable_cores() -> int:
-    """Batch's own default counts the cores that this process may not use too."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _position_stage(batch: Batch) -> None:

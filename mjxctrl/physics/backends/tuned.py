@@ -22,6 +22,8 @@ from mjxctrl.physics.stages.kinematics import kinematics
 from mjxctrl.physics.stages.lanes import Array, Data, Model
 from mjxctrl.timestep import Status
 
+_LARGE = 32  # Past so many dofs, the matrices of a whole tile no longer fit in cache.
+
 Stage = Callable[[Model, Data], None]
 
 
@@ -37,18 +39,21 @@ class TunedBackend(Backend):
         self._in_lanes = functools.cache(self._wrap)
 
     def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
-        return self._in_lanes(self._step, substeps=substeps)({"held": False} | inputs, overrides)
+        step = self._in_lanes(self._step, (*INPUTS, *OUTPUTS, "status"), substeps=substeps)
+        return step({"held": False} | inputs, overrides)
 
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
-        return self._in_lanes(self._forward)(inputs | {"held": not actuation}, overrides)
+        forward = self._in_lanes(self._forward, (*OUTPUTS, "status"))
+        return forward(inputs | {"held": not actuation}, overrides)
 
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
-        return self._in_lanes(self._kinematics)(inputs, overrides)
+        return self._in_lanes(self._kinematics, POSES)(inputs, overrides)
 
     def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
         if not self._detect.slots:
             return jnp.int32(0)
-        return self._in_lanes(self._count_contacts, enough=enough)(inputs, overrides)
+        count = self._in_lanes(self._count_contacts, ("ncon",), enough=enough)
+        return count(inputs, overrides)["ncon"]
 
     def describe(self) -> dict[str, str]:
         slots, pairs = self._detect.slots, len(self._detect.pairs.first)
@@ -62,7 +67,7 @@ class TunedBackend(Backend):
         }
 
     def _wrap(
-        self, operation: Callable[..., Any], **options: Any
+        self, operation: Callable[..., Data], wanted: tuple[str, ...], **options: Any
     ) -> Callable[[Fields, Fields], Any]:
         @jax.default_matmul_precision("highest")
         def run(inputs: Fields, overrides: Fields) -> Any:
@@ -71,28 +76,29 @@ class TunedBackend(Backend):
             flags = stock.opt.disableflags | mjx.DisableBit.EULERDAMP
             options_for_stages = {"opt.disableflags": flags, "opt.jacobian": mjx.JacobianType.DENSE}
             m = Model(self.mj_model, stock.tree_replace(options_for_stages), overrides)
-            return operation(m, inputs | self._blank_results(len(inputs["time"])), **options)
+            state = inputs | self._blank_results(len(inputs["time"]))
+            return operation(m, state, **options).select(wanted)
 
-        return in_lanes(run)
+        return in_lanes(run, self.examples(wanted), is_large=self.mj_model.nv > _LARGE)
 
     def _blank_results(self, lanes: int) -> Fields:
         shapes = {name: self.reference_fields[name].shape for name in (*FORCES, "sensordata")}
         blank = {name: jnp.zeros((*shape, lanes)) for name, shape in shapes.items()}
         return blank | {"status": jnp.zeros(lanes, jnp.int32)}
 
-    def _kinematics(self, m: Model, state: Fields) -> Fields:
-        return _run(m, Data(**state), kinematics).select(POSES)
+    def _kinematics(self, m: Model, state: Fields) -> Data:
+        return _run(m, Data(**state), kinematics)
 
-    def _count_contacts(self, m: Model, state: Fields, enough: int) -> Array:
+    def _count_contacts(self, m: Model, state: Fields, enough: int) -> Data:
         d = _run(m, Data(**state), kinematics)
-        return as_one_kernel(lambda: self._detect.count(m, d, enough))
+        return Data(ncon=as_one_kernel(lambda: self._detect.count(m, d, enough)))
 
-    def _forward(self, m: Model, state: Fields) -> Fields:
+    def _forward(self, m: Model, state: Fields) -> Data:
         d = self._accelerate(m, state, sense=True)
         sensors.sense_state(m, d)
-        return d.select((*OUTPUTS, "status"))
+        return d
 
-    def _step(self, m: Model, state: Fields, substeps: int) -> Fields:
+    def _step(self, m: Model, state: Fields, substeps: int) -> Data:
         def substep(i: Array, state: Fields) -> Fields:
             def forward(state: Fields, is_start: Array) -> Data:
                 return self._accelerate(m, state, sense=is_start & (i == substeps - 1))
@@ -104,7 +110,7 @@ class TunedBackend(Backend):
             substep(0, state) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, state),
         )
         sensors.sense_state(m, d)
-        return d.select((*INPUTS, *OUTPUTS, "status"))
+        return d
 
     def _accelerate(self, m: Model, state: Fields, sense: Array) -> Data:
         """The forward dynamics, and if `sense` holds, the force sensors."""

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
-from mjxctrl.physics import batching
+from mjxctrl.physics.staging import on_cpu
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ def materialize(values: Result) -> Result:
     def store(x: Any) -> Any:
         if not _is_traced(x):
             return x
-        if _CPU_FUSES_THROUGH_BARRIERS and batching.on_cpu():
+        if _CPU_FUSES_THROUGH_BARRIERS and on_cpu():
             return set_xla_metadata(_barrier_call(x), inlineable="false")
         return jax.lax.optimization_barrier(x)
 
@@ -44,7 +44,7 @@ def join(arrays: Sequence[Any], axis: int = 0) -> jax.Array:
 
 def as_one_kernel(compute: Callable[[], Result]) -> Result:
     """`compute()`, which on a CPU becomes one native function unless it calls a library."""
-    if not batching.on_cpu():
+    if not on_cpu():
         return compute()
     leaves: list[Any] = []
     structures = []
@@ -102,14 +102,14 @@ def reduce_rows(add: Callable[..., Result], start: Result, used: Any, *tables: A
 
     A CPU gives `add` one row at a time. A table of one row stands for as many as the others have.
     """
-    if used is None or not batching.on_cpu():
+    if used is None or not on_cpu():
         return add(start, *tables)
     return jax.lax.fori_loop(0, used, lambda i, so_far: add(so_far, *_row(tables, i)), start)
 
 
 def map_rows(compute: Callable[..., Result], used: Any, *tables: Any) -> Result:
     """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros."""
-    if used is None or not batching.on_cpu():
+    if used is None or not on_cpu():
         return compute(*tables)
     count = max(len(x) for x in jax.tree.leaves(tables))
     compute = jax.jit(compute)  # Traces it once.

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics import batching
 from mjxctrl.physics.stages.kernels import join, materialize, put_rows, take_rows
 from mjxctrl.physics.stages.lanes import Array, contract
+from mjxctrl.physics.staging import on_cpu
 
 _LARGEST_UNROLLED = 16  # Unrolled is three times as fast, but compiles in time n².
 _ROWS_A_PASS = 8
@@ -19,7 +19,7 @@ def times(symmetric: Array, x: Array) -> Array:
 
 def outer_sum(a: Array, b: Array) -> Array:
     """The sum of the outer products of the rows of (k, n, L) and (k, n, L)."""
-    if len(a) >= 48 and not batching.on_cpu():
+    if len(a) >= 48 and not on_cpu():
         return jnp.einsum("kil,kjl->ijl", a, b)
     return contract(a[:, :, None], b)
 
@@ -53,7 +53,7 @@ def solve(matrix: Array, rhs: Array) -> Array:
 def cholesky(matrix: Array) -> Array:
     """The upper triangular U of (n, n, L) = Uᵀ U. What lies below its diagonal means nothing."""
     size = len(matrix)
-    width = min(size, _ROWS_A_PASS) if batching.on_cpu() else size
+    width = min(size, _ROWS_A_PASS) if on_cpu() else size
 
     def add_row(i: Array, upper: Array) -> Array:
         def subtract(block: Array, row: Array) -> Array:

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics import batching
 from mjxctrl.physics.stages.folding import ZERO
 from mjxctrl.physics.stages.kernels import join, materialize, put_rows, take_rows
 from mjxctrl.physics.stages.lanes import Array, Model, combine, stack
+from mjxctrl.physics.staging import on_cpu
 
 Components = TypeVar("Components")
 
@@ -44,7 +44,7 @@ def _sum(
 
     if not traced:
         sums: Iterator[Array] = iter(())
-    elif batching.on_cpu():
+    elif on_cpu():
         sums = iter(jax.lax.fori_loop(0, len(moves), add, join(traced)))
     else:
         sums = iter(jnp.unstack(combine(weights, stack(traced, 1)), axis=1))

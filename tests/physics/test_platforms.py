@@ -1,0 +1,85 @@
+"""The programs for GPUs and TPUs, which need no such device to be built, and for several cores."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+import mjxctrl
+from mjxctrl.physics.batching import TILE
+from tests.physics.test_pipeline import COUPLING, assert_small, creature, errors_against_c
+from tests.slider import KEY, PUSH, slider
+from tests.support import QUICK_ON_MJX
+from tests.test_package import python
+
+COUNT = 3 * TILE + 1
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        x if x in QUICK_ON_MJX[:2] else pytest.param(x, marks=pytest.mark.sweep)
+        for x in mjxctrl.names()
+    ],
+)
+def test_a_step_lowers_with_no_callback_and_no_tiles(name, platform, loaded):
+    env = loaded(name)
+    states, _ = jax.eval_shape(jax.vmap(env.reset), jax.random.split(KEY, COUNT))
+    actions = np.zeros((COUNT, *env.action_spec().shape))
+    step = jax.vmap(lambda leaves, action: jax.tree.leaves(env.step(rebuild(leaves), action)))
+    leaves, structure = jax.tree.flatten(states)
+    rebuild = structure.unflatten
+    program = jax.export.export(jax.jit(step), platforms=[platform])(leaves, actions).mlir_module()
+    for sign_of_a_cpu in ("custom_call", "xla_cpu", "inlineable", f"<4x{TILE}x"):
+        assert sign_of_a_cpu not in program
+    assert f"x{COUNT}xf32>" in program  # The environment axis is last, and whole.
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    return functools.lru_cache(1)(mjxctrl.load)
+
+
+def test_the_accelerators_stages_match_c(monkeypatch, float64):
+    for module in ("batching", "stages.kernels", "stages.linalg", "stages.passes"):
+        monkeypatch.setattr(f"mjxctrl.physics.{module}.on_cpu", lambda: False)
+    monkeypatch.setattr("mjxctrl.physics.stages.linalg._LARGEST_UNROLLED", 0)
+    assert_small(errors_against_c(creature(extra=COUPLING), lambda physics: physics.step(2)))
+
+
+def test_forward_mode_derivatives_pass_through_a_step():
+    env = slider("mjx")
+    state, _ = env.reset(KEY)
+    _, slope = jax.jvp(lambda push: env.step(state, push)[0].physics.data.qvel, [PUSH], [PUSH])
+    np.testing.assert_allclose(slope, [env.control_timestep], rtol=1e-5)  # Of 1 kg.
+
+
+SHARING = """
+import jax, numpy as np, mjxctrl
+from tests.slider import slider
+
+def run(count):
+    env, keys = slider("mjx", time_limit=0.3), jax.random.split(jax.random.key(0), count)
+    return jax.jit(jax.vmap(lambda key: mjxctrl.rollout(env, key, steps=6)))(keys)
+
+alone = run(200)
+mjxctrl.use_all_cores()
+for count in (198, 200):
+    states, timesteps = run(count)
+    assert len(states.physics.data.qpos.sharding.device_set) == 3
+    for x, y in zip(*map(jax.tree.leaves, ((states, timesteps), alone))):
+        np.testing.assert_allclose(x, y[:count], rtol=1e-6)
+"""
+
+
+def test_a_batch_that_is_shared_among_cores_gives_the_same_episodes():
+    python("-c", SHARING, JAX_NUM_CPU_DEVICES="3")
+
+
+def test_asking_for_all_cores_too_late_names_the_fix(monkeypatch):
+    jax.numpy.zeros(1)
+    monkeypatch.setattr("mjxctrl.physics.cores.usable_cores", lambda: 7)
+    with pytest.raises(ValueError, match="before you load a task"):
+        mjxctrl.use_all_cores()
