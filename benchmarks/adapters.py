@@ -9,8 +9,8 @@ import json
 import gymnasium
 import jax
 import numpy as np
+from contenders import Run, best_rates
 from dm_control import suite as dm_suite
-from speed import Run, best_rates
 
 import mjxctrl
 from mjxctrl import suite

@@ -102,5 +102,11 @@ def test_the_footprint_benchmark_runs():
 def test_the_benchmark_runs():
     options = ["pendulum/swingup", "--envs", "2", "--steps", "2", "--turns", "1", "--json"]
     rates = json.loads(python("benchmarks/speed.py", *options).stdout)["pendulum/swingup"]
-    assert set(rates) == {"mjxctrl", "stock MJX", "mujoco backend", "mujoco.batch", "dm_control"}
+    assert set(rates) > {"mjxctrl", "stock MJX", "mujoco backend", "mujoco.batch", "dm_control"}
     assert min(rates.values()) > 0
+
+
+def test_the_scaling_benchmark_draws_its_plot(tmp_path):
+    options = "pendulum/swingup --envs 2 --turns 1 --backend mujoco --against mujoco.batch".split()
+    python("benchmarks/scaling.py", *options, "--plot", tmp_path / "scaling.png")
+    assert (tmp_path / "scaling.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,139 @@
+"""The simulators that are compared. Each is a function that takes a turn."""
+
+import importlib.util
+import math
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+import mjxctrl
+from mjxctrl.physics.cores import usable_cores
+
+WARM_UP_STEPS = 100
+SHORTEST_TURN = 0.3  # Seconds.
+
+Run = Callable[[], int]
+"""Takes some steps and returns how many, over all environments."""
+
+
+class Start:
+    """A batch of mid-episode states, and actions to take from them."""
+
+    def __init__(self, task: str, envs: int, steps: int):
+        self.task, self.envs = task, envs
+        self.env = mjxctrl.load(task, backend="mujoco")
+        keys = jax.random.split(jax.random.key(0), envs)
+        warm_up = jax.vmap(lambda key: mjxctrl.rollout(self.env, key, steps=WARM_UP_STEPS)[0])
+        self.states = jax.device_get(jax.jit(warm_up)(keys))
+        spec = self.env.action_spec()
+        low, high = np.maximum(spec.minimum, -1), np.minimum(spec.maximum, 1)
+        self.actions = np.random.default_rng(0).uniform(low, high, (steps, envs, *spec.shape))
+
+    def moment(self, i: int) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        return self.env.to_mujoco(jax.tree.map(lambda x: x[i], self.states))
+
+
+def jitted(start: Start, steps: int | None = None, **options: object) -> Run:
+    env, states = mjxctrl.load(start.task, **options), start.states
+    if env.backend != "mujoco":  # As `from_mujoco` would, with nothing more to compile.
+        states = states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))
+    actions = start.actions[:steps].astype(env.action_spec().dtype)
+    scan = jax.jit(lambda *given: jax.lax.scan(jax.vmap(env.step), *given), keep_unused=True)
+    episode = scan.lower(states, actions).compile()
+    given = jax.device_put((states, actions), episode.input_shardings[0])
+
+    def run() -> int:
+        jax.block_until_ready(episode(*given))
+        return len(actions) * start.envs
+
+    return run
+
+
+def stock(start: Start) -> Run | None:
+    try:
+        return jitted(start, 1 if jax.default_backend() == "cpu" else None, tuned=False)
+    except ValueError as refusal:
+        print(f"{start.task}: {refusal}", file=sys.stderr)
+        return None
+
+
+def c_batch(start: Start) -> Run:
+    model, _ = start.moment(0)
+    batch, physics = Batch(model, start.envs, usable_cores()), start.states.physics
+    substeps = round(start.env.control_timestep / model.opt.timestep)
+
+    def run() -> int:
+        for name in ("qpos", "qvel", "act", "qacc_warmstart"):
+            batch.bind(name)[...] = getattr(physics.data, name)
+        for action in start.actions:
+            batch.ctrl = action
+            batch.step(nstep=substeps, stage=mujoco.mjtStage.mjSTAGE_VEL)
+        return len(start.actions) * start.envs
+
+    # Each has its own scenery, but for terrain, which a batch shares.
+    for name in physics._overrides.keys() - {"hfield_data"}:
+        batch.expand(name)[...] = physics._overrides[name]
+    return run
+
+
+def reference(start: Start) -> Run | None:
+    if not importlib.util.find_spec("dm_control"):
+        return None
+    from dm_control import suite
+
+    env = suite.load(*start.task.split("/"), task_kwargs={"time_limit": math.inf, "random": 0})
+    env.reset()
+    moments = [start.moment(i)[1] for i in range(min(start.envs, 32))]
+
+    def run() -> int:
+        for i, data in enumerate(moments):
+            env.physics.set_state(np.concatenate([data.qpos, data.qvel, data.act]))
+            env.physics.forward()
+            for action in start.actions[:, i]:
+                env.step(action)
+        return len(start.actions) * len(moments)
+
+    return run
+
+
+def peer(name: str, python: str, start: Start) -> Run | None:
+    """A contender that another Python runs, if that has it and it has the task."""
+    sizes = map(str, (start.envs, len(start.actions), WARM_UP_STEPS, usable_cores()))
+    command = [python, Path(__file__).with_name("peers.py"), name, start.task, *sizes]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+    def run() -> int:
+        process.stdin.write(b"\n")
+        return int(process.stdout.readline())
+
+    return run if process.stdout.readline() else None
+
+
+def rivals(peers: str) -> dict[str, Callable[[Start], Run | None]]:
+    return {
+        "stock MJX": stock,
+        "mujoco backend": lambda start: jitted(start, backend="mujoco"),
+        "mujoco.batch": c_batch,
+        "dm_control": reference,
+        "EnvPool": lambda start: peer("envpool", peers, start),
+        "Playground": lambda start: peer("mujoco_playground", peers, start),
+    }
+
+
+def best_rates(runs: dict[str, Run], turns: int) -> dict[str, float]:
+    """Steps a second in each one's best turn."""
+    rates = dict.fromkeys(runs, 0.0)
+    for turn in range(1 + turns):  # The first one warms up.
+        for name, run in runs.items():
+            began, steps = time.perf_counter(), run()
+            while (seconds := time.perf_counter() - began) < SHORTEST_TURN:
+                steps += run()
+            rates[name] = max(rates[name], steps / seconds) if turn else 0.0
+    return rates
