@@ -71,12 +71,13 @@ def load(
         else control_timestep,
         "flat_observation": flat_observation,
     }
+    own_slots = domain.contact_slots if backend == "mjx" else None  # Warp counts them otherwise.
     # The effect on the built-in tasks is measured, and stated in the docs.
     with warnings.catch_warnings(action="ignore", category=SingleContactWarning):
         env = Env(
             _configure(name, domain.tasks[task], task_arguments),
             backend=backend,
-            contact_slots=domain.contact_slots if contact_slots is None else contact_slots,
+            contact_slots=own_slots if contact_slots is None else contact_slots,
             **options,
         )
     env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments

@@ -65,10 +65,10 @@ class Env:
       task: What to simulate, observe and reward.
       control_timestep: Seconds a step, a multiple of the model's timestep, which is the default.
       time_limit: Seconds an episode. Reaching it ends the episode with discount 1.
-      backend: "mjx", or "mujoco" for C MuJoCo behind a host callback.
+      backend: "mjx", "mujoco" for C MuJoCo behind a host callback, or "warp" for MuJoCo Warp.
       tuned: False runs stock `mjx.step` in place of the `mjx` backend's own stages.
       flat_observation: Joins the observations into one vector, under the key "observations".
-      contact_slots: How many simultaneous contacts the tuned `mjx` backend has room for.
+      contact_slots: How many simultaneous contacts `mjx` and `warp` have room for.
     """
 
     _loaded_as: tuple[str, dict[str, Any]]  # Set by `load`, so that a run can load it again.
