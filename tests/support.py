@@ -23,11 +23,16 @@ SIBLINGS = """
 """Each is another task but for its reward, so `make test` compares its model and one episode."""
 
 
-def every_task(backend):
+def quick_only(values, quick):
+    """Parameters, of which all but the `quick` ones are marked for the sweep."""
+    return [x if x in quick else pytest.param(x, marks=pytest.mark.sweep) for x in values]
+
+
+def every_task(backend, slow=()):
     """Parameters (name, backend), marked for the sweep where they would take too long."""
 
     def is_quick(name):
-        return name in QUICK_ON_MJX if backend == "mjx" else name not in SIBLINGS
+        return name in QUICK_ON_MJX if backend == "mjx" else name not in (*SIBLINGS, *slow)
 
     return [
         pytest.param(name, backend, marks=() if is_quick(name) else pytest.mark.sweep)

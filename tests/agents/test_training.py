@@ -19,7 +19,7 @@ from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.loop import Loop
 from tests.agents import tiny
 from tests.slider import KEY, Slide, slider
-from tests.support import assert_same
+from tests.support import assert_same, quick_only
 from tests.test_package import ROOT
 
 SEEN = {"z": np.array([0.3]), "goal": np.array(0.5)}
@@ -43,7 +43,7 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-@pytest.mark.parametrize("agent", tiny.SETTINGS)
+@pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["ppo", "d4pg"]))
 def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path, monkeypatch):
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     iterate = Loop.iterate

@@ -3,13 +3,10 @@ import pytest
 
 import mjxctrl
 from tests.parity import oracle
-from tests.support import batched
+from tests.support import batched, quick_only
 
 
-@pytest.mark.parametrize(
-    "name",
-    [x if x == "hopper/hop" else pytest.param(x, marks=pytest.mark.sweep) for x in mjxctrl.names()],
-)
+@pytest.mark.parametrize("name", quick_only(mjxctrl.names(), ["hopper/hop"]))
 def test_random_episodes_raise_no_flag_and_return_what_dm_controls_do(name):
     ours, theirs, rng = batched(name, "mjx"), oracle.load(name), np.random.default_rng(0)
     states, _ = ours.reset(seed=0)

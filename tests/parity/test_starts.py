@@ -13,7 +13,9 @@ def thin(values):
     return values[..., :: 1 + values.shape[-1] // 500]
 
 
-@pytest.mark.parametrize(("name", "backend"), every_task("mujoco") + every_task("mjx"))
+@pytest.mark.parametrize(
+    ("name", "backend"), every_task("mujoco", slow=["quadruped/escape"]) + every_task("mjx")
+)
 def test_start_distribution_is_dm_controls(name, backend):
     """Kolmogorov-Smirnov on each number of the state, the drawn model and the observation."""
     ours, theirs = batched(name, backend), oracle.load(name)

@@ -10,20 +10,14 @@ import mjxctrl
 from mjxctrl.physics.batching import TILE
 from tests.physics.test_pipeline import COUPLING, assert_small, creature, errors_against_c
 from tests.slider import KEY, PUSH, slider
-from tests.support import QUICK_ON_MJX
+from tests.support import QUICK_ON_MJX, quick_only
 from tests.test_package import python
 
 COUNT = 3 * TILE + 1
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize(
-    "name",
-    [
-        x if x in QUICK_ON_MJX[:2] else pytest.param(x, marks=pytest.mark.sweep)
-        for x in mjxctrl.names()
-    ],
-)
+@pytest.mark.parametrize("name", quick_only(mjxctrl.names(), QUICK_ON_MJX[:2]))
 def test_a_step_lowers_with_no_callback_and_no_tiles(name, platform, loaded):
     env = loaded(name)
     states, _ = jax.eval_shape(jax.vmap(env.reset), jax.random.split(KEY, COUNT))
