@@ -1,11 +1,15 @@
 """The simulators that are compared. Each is a function that takes a turn."""
 
+import contextlib
 import importlib.util
 import math
+import multiprocessing
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import jax
@@ -116,8 +120,35 @@ def peer(name: str, python: str, start: Start) -> Run | None:
     return run if process.stdout.readline() else None
 
 
+def one_core(start: Start) -> Run | None:
+    """The `mjx` backend, in a process that is held to one core of the several there are."""
+    if usable_cores() == 1 or jax.default_backend() != "cpu" or sys.platform != "linux":
+        return None
+    ours, theirs = multiprocessing.Pipe()
+    args = theirs, start.task, start.envs, len(start.actions)
+    multiprocessing.get_context("spawn").Process(target=_serve, args=args, daemon=True).start()
+    theirs.close()
+    ours.recv()
+
+    def run() -> int:
+        ours.send("turn")
+        return ours.recv()
+
+    return run
+
+
+def _serve(pipe: Connection, task: str, envs: int, steps: int) -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    run = jitted(Start(task, envs, steps))
+    pipe.send("ready")
+    with contextlib.suppress(EOFError):  # The benchmark is over.
+        while pipe.recv():
+            pipe.send(take_turn(run))
+
+
 def rivals(peers: str) -> dict[str, Callable[[Start], Run | None]]:
     return {
+        "mjx on one core": one_core,
         "stock MJX": stock,
         "mujoco backend": lambda start: jitted(start, backend="mujoco"),
         "mujoco.batch": c_batch,
@@ -127,13 +158,19 @@ def rivals(peers: str) -> dict[str, Callable[[Start], Run | None]]:
     }
 
 
+def take_turn(run: Run) -> int:
+    began, steps = time.perf_counter(), run()
+    while time.perf_counter() - began < SHORTEST_TURN:
+        steps += run()
+    return steps
+
+
 def best_rates(runs: dict[str, Run], turns: int) -> dict[str, float]:
     """Steps a second in each one's best turn."""
     rates = dict.fromkeys(runs, 0.0)
     for turn in range(1 + turns):  # The first one warms up.
         for name, run in runs.items():
-            began, steps = time.perf_counter(), run()
-            while (seconds := time.perf_counter() - began) < SHORTEST_TURN:
-                steps += run()
+            began, steps = time.perf_counter(), take_turn(run)
+            seconds = time.perf_counter() - began
             rates[name] = max(rates[name], steps / seconds) if turn else 0.0
     return rates

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from mjxctrl.physics.cores import usable_cores
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -103,6 +105,7 @@ def test_the_benchmark_runs():
     options = ["pendulum/swingup", "--envs", "2", "--steps", "2", "--turns", "1", "--json"]
     rates = json.loads(python("benchmarks/speed.py", *options).stdout)["pendulum/swingup"]
     assert set(rates) > {"mjxctrl", "stock MJX", "mujoco backend", "mujoco.batch", "dm_control"}
+    assert ("mjx on one core" in rates) == (usable_cores() > 1 and sys.platform == "linux")
     assert min(rates.values()) > 0
 
 
