@@ -22,7 +22,7 @@ PUCK = """
   </body>
 </worldbody>
 <actuator><position joint="lift" kp="10"/></actuator>
-<sensor><touch site="skin"/><jointvel joint="lift"/></sensor></mujoco>
+<sensor><touch site="skin"/><jointvel joint="lift"/><subtreelinvel body="puck"/></sensor></mujoco>
 """
 KEYS, ACTIONS = jax.random.split(jax.random.key(0), 4), np.full((4, 1), -0.3, np.float32)
 

@@ -24,6 +24,7 @@ from mjxctrl.timestep import Status
 
 _FEWEST_SLOTS = 48
 _SCENERY = frozenset({"geom_pos", "geom_quat", "body_pos", "body_quat"})
+_SENSOR_TYPE_MASKS = ("sensor_plain_types", "sensor_maybe_plain_types", "sensor_delayed_types")
 
 Operation = Callable[[mjx.Model, mjx.Data], Any]
 
@@ -44,7 +45,10 @@ class WarpBackend(Backend):
             raise UsageError(
                 f'Warp cannot simulate this model: {error} Use backend="mujoco".'
             ) from None
-        self._model = model.tree_replace({"opt._impl.warn_overflow": 0})
+        # These pass 32 bits with a subtree sensor. JAX refuses such a Python int but lets NumPy's
+        # by, and Warp reads them whole while it is traced.
+        masks = {f"_impl.{x}": np.int64(getattr(model._impl, x)) for x in _SENSOR_TYPE_MASKS}
+        self._model = model.tree_replace({"opt._impl.warn_overflow": 0} | masks)
 
     def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
         m = self.mj_model
