@@ -14,7 +14,7 @@ from tests.support import XmlTask, assert_same, relative_error, take
 pytestmark = pytest.mark.xdist_group("warp")  # Warp compiles its kernels once a process.
 
 PUCK = """
-<mujoco><option timestep="0.005"/><worldbody>
+<mujoco><option timestep="0.005"><flag energy="enable"/></option><worldbody>
   <geom name="hump" size="0.5" pos="3 0 -0.5"/>
   <body name="puck" pos="0 0 0.1">
     <joint type="slide" axis="1 0 0"/><joint name="lift" type="slide"/>
@@ -25,6 +25,7 @@ PUCK = """
 <sensor><touch site="skin"/><jointvel joint="lift"/><subtreelinvel body="puck"/></sensor></mujoco>
 """
 KEYS, ACTIONS = jax.random.split(jax.random.key(0), 4), np.full((4, 1), -0.3, np.float32)
+FIRST_OF_EACH_DOMAIN = list({x.split("/")[0]: x for x in reversed(mjxctrl.names())}.values())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,8 +105,24 @@ def test_without_warp_the_error_gives_the_command(monkeypatch):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize(
-    "name", ["finger/turn_hard", "hopper/hop", "humanoid/run", "manipulator/insert_peg"]
+    "name",
+    [
+        "cartpole/swingup",
+        "finger/turn_hard",
+        "hopper/hop",
+        "humanoid/run",
+        "manipulator/insert_peg",
+    ],
 )
 def test_one_step_matches_dm_control(name):
     errors = oracle.step_errors(name, "warp")
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.95]), (1e-3, 3e-2))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", FIRST_OF_EACH_DOMAIN)
+def test_every_domain_is_accepted(name):
+    env = mjxctrl.load(name, backend="warp")
+    state, first = jax.eval_shape(env.reset, KEYS[0])
+    _, second = jax.eval_shape(env.step, state, np.zeros(env.action_spec().shape, np.float32))
+    assert second.observation == first.observation

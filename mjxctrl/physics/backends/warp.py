@@ -4,6 +4,7 @@ Warp's own `Data` lives for one operation. Nothing of it is carried, so states c
 gathered and stored like any other backend's.
 """
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -39,8 +40,10 @@ class WarpBackend(Backend):
         super().__init__(mj_model, contact_slots)
         # Pairs that only pass the broad phase take up slots too.
         self._slots = contact_slots or max(_FEWEST_SLOTS, 2 * mj_model.ngeom)
+        self._source = copy.copy(mj_model)
+        self._source.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # It only reports.
         try:
-            model = mjx.put_model(mj_model, impl="warp")
+            model = mjx.put_model(self._source, impl="warp")
         except NotImplementedError as error:
             raise UsageError(
                 f'Warp cannot simulate this model: {error} Use backend="mujoco".'
@@ -108,7 +111,7 @@ class WarpBackend(Backend):
         return per_environment(on_batch)(inputs, overrides)
 
     def _blank_data(self, count: int) -> mjx.Data:
-        m = self.mj_model
+        m = self._source
         rows = 4 * self._slots + 2 * (m.nv + m.ntendon) + 6 * m.neq
         with jax.ensure_compile_time_eval():
             return mjx.make_data(m, impl="warp", naconmax=count * self._slots, njmax=rows)
