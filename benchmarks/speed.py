@@ -12,6 +12,7 @@ import argparse
 import json
 import sys
 import time
+from collections.abc import Iterable
 
 import contenders
 import footprint
@@ -40,6 +41,12 @@ def measure(task: str, envs: int, options: argparse.Namespace) -> dict[str, floa
     return contenders.best_rates(runs, options.turns) | costs
 
 
+def columns_of(rows: Iterable[dict[str, float]]) -> list[str]:
+    """Every contender that ran at least once, and then the costs."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return sorted(names, key=lambda name: name in COSTS)
+
+
 def table(results: dict[str, dict[str, float]]) -> str:
     """In Markdown. Beside each rival's rate stands how many times as fast mjxctrl is."""
 
@@ -51,7 +58,7 @@ def table(results: dict[str, dict[str, float]]) -> str:
         gain = "" if column == "mjxctrl" else f" ({figures['mjxctrl'] / figures[column]:,.1f})"
         return f"{figures[column]:,.0f}{gain}"
 
-    columns = list(max(results.values(), key=len))
+    columns = columns_of(results.values())
     rows = [["Task", *columns], ["---", *["--:"] * len(columns)]]
     rows += [[task, *(cell(figures, x) for x in columns)] for task, figures in results.items()]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

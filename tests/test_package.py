@@ -109,6 +109,20 @@ def test_the_benchmark_runs():
     assert min(rates.values()) > 0
 
 
+def test_the_benchmarks_report_contenders_that_ran_only_some_cases(tmp_path):
+    code = """
+import sys
+sys.path.insert(0, "benchmarks")
+import scaling, speed
+results = {"1": {"mjxctrl": 8, "EnvPool": 4}, "2": {"mjxctrl": 8, "Playground": 2}}
+scaling.plot("walker/walk", {int(envs): x for envs, x in results.items()}, sys.argv[1])
+print(speed.table(results))
+"""
+    rows = python("-c", code, tmp_path / "scaling.png").stdout.splitlines()
+    assert rows[-2:] == ["| 1 | 8 | 4 (2.0) | - |", "| 2 | 8 | - | 2 (4.0) |"]
+    assert (tmp_path / "scaling.png").exists()
+
+
 def test_the_scaling_benchmark_draws_its_plot(tmp_path):
     options = "pendulum/swingup --envs 2 --turns 1 --backend mujoco --against mujoco.batch".split()
     python("benchmarks/scaling.py", *options, "--plot", tmp_path / "scaling.png")
