@@ -35,7 +35,8 @@ def take(spec: mujoco.MjSpec) -> dict[str, bytes]:
         texture.cubefiles = [rename(texture, file) for file in texture.cubefiles]
     for owner in (spec, *loaded):
         owner.compiler.meshdir = owner.compiler.texturedir = ""
-    spec.assets, spec.modelfiledir, spec.strippath = {}, "", False
+    spec.assets.clear()  # Assignment would add to them.
+    spec.modelfiledir, spec.strippath = "", False
     return files
 
 

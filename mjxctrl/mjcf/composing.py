@@ -25,6 +25,7 @@ def compose(root: Part) -> mujoco.MjSpec:
     files: dict[str, bytes] = {}
     with debugging.explained(root.spec.modelname):
         composed = _join(root, merged, files)
+        _check_references(composed)
         composed.assets = files
         keyframes.add(root, composed)
     naming.record_scene(composed, [(namespace, part.spec) for namespace, part in parts])
@@ -60,7 +61,7 @@ def _simplify(child: mujoco.MjSpec, files: dict[str, bytes]) -> None:
         child.discard_visual()
     if child.compiler.fusestatic:
         child.fuse_static()
-    child.assets = {}
+    child.assets.clear()
     child.compiler.discardvisual = child.compiler.fusestatic = False
 
 
@@ -72,8 +73,8 @@ def _attach(spec: mujoco.MjSpec, child: mujoco.MjSpec, frame: Element, namespace
     spec.attach(child, prefix=namespace, frame=frame)
     if lost := expected - census(spec):
         raise UsageError(
-            f"MuJoCo left out a {next(iter(lost))} when it attached {namespace!r}, as it does when "
-            "one refers to the child's world body. Add it to the parent instead."
+            f"MuJoCo left out a {next(iter(lost))} when it attached {namespace!r}. Add that "
+            "element to the outermost model instead."
         )
 
 

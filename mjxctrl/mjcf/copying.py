@@ -65,7 +65,7 @@ def _tendon_paths(spec: mujoco.MjSpec) -> list[ElementTree.Element]:
     finally:
         spec.compiler.savecompiled = was_compiled
     section = re.findall(r"^  <tendon>$.*?^  </tendon>$", xml, re.DOTALL | re.MULTILINE)[0]
-    return list(ElementTree.fromstring(section))
+    return list(elements.parse_xml(section))
 
 
 def _thread(original: Element, clone: Element, path: ElementTree.Element) -> None:

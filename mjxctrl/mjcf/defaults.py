@@ -54,7 +54,9 @@ class Defaults:
             current = {}
             self._spread(_class_tree(self._spec), {}, {}, members, current)
         self._recorded = current
-        self._existing = {element for group in members.values() for _, element in group}
+        self._existing = {
+            elements.held(element, self._spec) for group in members.values() for _, element in group
+        }
 
     def _spread(
         self,
@@ -101,7 +103,7 @@ def _class_tree(spec: mujoco.MjSpec) -> ElementTree.Element:
     for kind in ("material", "mesh", "hfield", "texture"):
         for element in KINDS[kind].all(bare):
             bare.delete(element)
-    (tree,) = ElementTree.fromstring(bare.to_xml()).findall("default/default")
+    (tree,) = elements.parse_xml(bare.to_xml()).findall("default/default")
     for node in tree.iter("default"):
         node.attrib["class"] = node.attrib["class"].removeprefix("/")
     return tree

@@ -1,7 +1,10 @@
 """The kinds of element in an `MjSpec`, and their fields as plain values."""
 
 import functools
+import re
+import weakref
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -49,6 +52,7 @@ REFERENCES = (
     *("geomname1", "geomname2", "bodyname1", "bodyname2"),
 )
 
+_OWNERS: weakref.WeakKeyDictionary[Element, mujoco.MjSpec] = weakref.WeakKeyDictionary()
 _NOT_VALUES = {"classname", "compiler", "frame", "id", "info", "name", "parent", "path", "plugin"}
 
 
@@ -86,6 +90,18 @@ def values(element: Element) -> dict[str, Any]:
 def same(one: Any, other: Any) -> bool:
     """Equality under which NaN, MuJoCo's mark for an unset number, equals itself."""
     return one == other or repr(one) == repr(other)
+
+
+def held(element: Element, spec: mujoco.MjSpec) -> Element:
+    """Keeps `spec` alive as long as `element`. A handle from a list such as `geoms` does not."""
+    _OWNERS[element] = spec
+    return element
+
+
+def parse_xml(xml: str) -> ElementTree.Element:
+    """Reads what MuJoCo wrote. It leaves line breaks in names, which XML would turn to spaces."""
+    escapes = {ord(space): f"&#{ord(space)};" for space in "\t\n\r"}
+    return ElementTree.fromstring(re.sub('"[^"]*"', lambda text: text[0].translate(escapes), xml))
 
 
 def copy_pose(source: Element, target: Element) -> None:

@@ -13,10 +13,10 @@ from mjxctrl.errors import UsageError
 from mjxctrl.mjcf import debugging
 
 _MARK = b"<!-- Exported by mjxctrl. The next export here replaces this file. -->\n"
-_MAIN = "model.xml"  # The name that MuJoCo looks for first in an archive.
+MAIN = "model.xml"  # The name that MuJoCo looks for first in an archive.
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"})
-# Search trees, in which a tie may fall either way, and file names.
-_INCIDENTAL = re.compile(r"bvh_|oct_|.*_pathadr")
+# Search trees, in which a tie may fall either way; file names; the looks of undrawn, fixed tendons.
+_INCIDENTAL = re.compile(r"bvh_|oct_|.*_pathadr|tendon_(width|rgba|matid)")
 
 
 def to_xml(composed: mujoco.MjSpec) -> str:
@@ -37,9 +37,9 @@ def export(composed: mujoco.MjSpec, path: Path) -> Path:
     xml = to_xml(composed).encode() + _MARK
     files = dict(composed.assets)
     if path.suffix.lower() == ".zip":
-        main, outputs = path, {path: _archive({_MAIN: xml} | files)}
+        main, outputs = path, {path: _archive({MAIN: xml} | files)}
     else:
-        main = path if path.suffix.lower() == ".xml" else path / _MAIN
+        main = path if path.suffix.lower() == ".xml" else path / MAIN
         outputs = {main.with_name(name): contents for name, contents in files.items()} | {main: xml}
     try:
         for file, contents in outputs.items():

@@ -2,17 +2,19 @@
 
 import codecs
 import os
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import mujoco
 
 from mjxctrl.errors import UsageError
+from mjxctrl.mjcf import exporting
 from mjxctrl.mjcf.model import Model
 
 
 def from_path(path: str | os.PathLike[str]) -> Model:
-    """Loads an MJCF or URDF file. Its includes and assets are found relative to it."""
+    """Loads an MJCF or URDF file, with includes and assets relative to it, or an exported .zip."""
     file = Path(path).expanduser().absolute()
     try:
         contents = file.read_bytes()
@@ -20,6 +22,8 @@ def from_path(path: str | os.PathLike[str]) -> Model:
         raise UsageError(
             f"Cannot read {str(file)!r}: {error.strerror}. Give the path of an XML file."
         ) from None
+    if file.suffix.lower() in (".zip", ".mjz"):
+        return _from_archive(file)
     # MuJoCo picks its parser by a lower-case suffix, so it is shown the file under another name.
     alias = f"{file}.xml"
     with mujoco.MjVfs() as files:
@@ -39,11 +43,28 @@ def from_string(xml: str | bytes, assets: Mapping[str, bytes | str] | None = Non
         os.fspath(name): contents.encode() if isinstance(contents, str) else bytes(contents)
         for name, contents in (assets or {}).items()
     }
-    try:
-        spec = mujoco.MjSpec.from_string(text, assets=files)
-    except ValueError as error:
-        raise _malformed("the string", str(error)) from None
+    with mujoco.MjVfs() as includes:
+        for name, contents in files.items():
+            includes[name] = contents
+        try:
+            spec = mujoco.MjSpec.from_string(text, vfs=includes)
+        except ValueError as error:
+            raise _malformed("the string", str(error)) from None
+    spec.assets = files
     return Model(spec=spec)
+
+
+def _from_archive(file: Path) -> Model:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            files = {name: archive.read(name) for name in archive.namelist() if name[-1] != "/"}
+        xml = files.pop(exporting.MAIN)
+    except (zipfile.BadZipFile, KeyError):
+        raise UsageError(
+            f"Cannot load {str(file)!r}: it is not an archive with a {exporting.MAIN} at its top. "
+            "Unpack it, and give the path of the XML file."
+        ) from None
+    return from_string(xml, files)
 
 
 def _decode(contents: bytes, source: str) -> str:

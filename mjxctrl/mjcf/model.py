@@ -22,7 +22,7 @@ _REFUSED = {
     "copy_back": "to_spec().copy_back",
     "from_file": "mjcf.from_path",
     "from_string": "mjcf.from_string",
-    "from_zip": "mjcf.Model(spec=mujoco.MjSpec.from_zip(path))",
+    "from_zip": "mjcf.from_path",
 }
 
 
@@ -132,7 +132,11 @@ class Model:
     def find_all(self, kind: str, *, attached: bool = True) -> list[Element]:
         """The elements of a kind in the compiled model's order, without the world body."""
         placed = self._part.in_order(_kind(kind).name)
-        return [one.element for one in placed if attached or not one.namespace]
+        return [
+            elements.held(one.element, one.part.spec)
+            for one in placed
+            if attached or not one.namespace
+        ]
 
     def name_of(self, element: Element) -> str:
         """The name by which this model refers to an element of its own or of an attached model."""
@@ -225,7 +229,7 @@ class Model:
                 if kind.name == "joint":
                     part.name_attachment_joints()
                 if (element := kind.get(part.spec, name.removeprefix(namespace))) is not None:
-                    return element
+                    return elements.held(element, part.spec)
         return None
 
     def _names(self, kind: str) -> list[str]:
