@@ -16,6 +16,9 @@ def take(spec: mujoco.MjSpec) -> dict[str, bytes]:
     """Points the elements of `spec` at new file names, and returns those files."""
     given = {_normal(name): contents for name, contents in spec.assets.items()}
     files = {}
+    loaded = [*spec.meshes, *spec.hfields, *spec.skins, *spec.textures]
+    if spec.modelfiledir and any(one.file and one.compiler is not spec.compiler for one in loaded):
+        _make_absolute(spec)
 
     def rename(element: Element, file: str) -> str:
         if not file:
@@ -28,16 +31,38 @@ def take(spec: mujoco.MjSpec) -> dict[str, bytes]:
         files[name] = contents
         return name
 
-    loaded = [*spec.meshes, *spec.hfields, *spec.skins, *spec.textures]
     for element in loaded:
         element.file = rename(element, element.file)
     for texture in spec.textures:
         texture.cubefiles = [rename(texture, file) for file in texture.cubefiles]
-    for owner in (spec, *loaded):
-        owner.compiler.meshdir = owner.compiler.texturedir = ""
+    spec.compiler.meshdir = spec.compiler.texturedir = ""
     spec.assets.clear()  # Assignment would add to them.
     spec.modelfiledir, spec.strippath = "", False
     return files
+
+
+def _make_absolute(spec: mujoco.MjSpec) -> None:
+    """Only compiling shows the folder of an asset that came through an XML <attach>."""
+    probe = spec.copy()
+    for key in probe.keys:
+        probe.delete(key)
+    for joint in probe.joints:  # Its body's mass may be in a model that is not attached yet.
+        probe.delete(joint)
+    compiled = probe.compile()
+    for name, table in (
+        ("mesh", "mesh"),
+        ("hfield", "hfield"),
+        ("skin", "skin"),
+        ("texture", "tex"),
+    ):
+        kind = elements.KINDS[name]
+        for element in kind.all(spec):
+            index = mujoco.mj_name2id(compiled, kind.objtype, element.name)
+            if element.file and index >= 0:
+                start = getattr(compiled, f"{table}_pathadr")[index]
+                path = Path(compiled.paths[start:].partition(b"\0")[0].decode())
+                if element.compiler is not spec.compiler and path.is_file():
+                    element.file = str(path.absolute())
 
 
 def _normal(path: str) -> str:

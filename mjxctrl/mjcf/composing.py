@@ -91,6 +91,7 @@ def _check_references(child: mujoco.MjSpec) -> None:
             f"The {elements.describe(lost)} of {child.modelname!r} refers to {names}, which that "
             "model does not have. Check the name and the kind of object. What joins two models "
             "belongs to one that holds both, with names from its name_of()."
+            + debugging.hint(lost.info)
         )
 
 

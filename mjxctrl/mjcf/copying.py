@@ -19,14 +19,27 @@ def copy_spec(spec: mujoco.MjSpec) -> mujoco.MjSpec:
         if len(kind.all(copy)) == len(originals):
             continue
         copy.delete(copy.add_text())  # Any deletion frees the names of what was left out.
-        # The survivors are made again too, to keep the order.
-        for survivor in kind.all(copy):
+        # The survivors after the first gap are made again too, to keep the order.
+        survivors, intact = kind.all(copy), 0
+        while intact < len(survivors) and _is_same(originals[intact], survivors[intact]):
+            intact += 1
+        for survivor in survivors[intact:]:
             copy.delete(survivor)
-        clones = [_clone(original, copy) for original in originals]
-        if kind.name == "tendon":
-            for original, clone, path in zip(originals, clones, _tendon_paths(spec), strict=True):
-                _thread(original, clone, path)
+        paths = _tendon_paths(spec) if kind.name == "tendon" else []
+        for index in range(intact, len(originals)):
+            clone = _clone(originals[index], copy)
+            if paths:
+                _thread(originals[index], clone, paths[index])
     return copy
+
+
+def _is_same(original: Element, survivor: Element) -> bool:
+    # The values do not include a tendon's path, so an unnamed one cannot be told from another.
+    if isinstance(original, mujoco.MjsTendon) and not original.name:
+        return False
+    return original.name == survivor.name and elements.same(
+        elements.values(original), elements.values(survivor)
+    )
 
 
 def _clone(original: Element, spec: mujoco.MjSpec) -> Element:
@@ -38,14 +51,10 @@ def _clone(original: Element, spec: mujoco.MjSpec) -> Element:
     for field, value in elements.values(original).items():
         elements.write(clone, field, value)
     if kind in ("actuator", "sensor") and original.plugin.active:
-        if not original.plugin.name:
-            raise UsageError(
-                f"The {elements.describe(original)} configures its plugin in place, and its model "
-                f"has a {kind} that refers outside the model. Declare a named plugin instance "
-                "under <extension>, and refer to that."
-            )
-        for field in ("active", "name", "plugin_name"):
-            setattr(clone.plugin, field, getattr(original.plugin, field))
+        raise UsageError(
+            f"The {elements.describe(original)} uses a plugin, and is not before every {kind} "
+            "that refers outside its model. Add those last, or add it to the result of to_spec()."
+        )
     return clone
 
 

@@ -55,9 +55,14 @@ def explained(name: str) -> Iterator[None]:
         raise
     except (ValueError, mujoco.FatalError) as error:
         message = f"MuJoCo rejects {name!r}: {str(error).removeprefix('Error: ').strip()}"
-        if not message.rpartition(":")[2].isdigit():
-            message += (
-                "\nTo see the Python line that made an element, build the model inside "
-                "`with mjxctrl.mjcf.debug():`."
-            )
-        raise UsageError(message) from None
+        raise UsageError(message + hint(message)) from None
+
+
+def hint(place: str) -> str:
+    """How to turn debug mode on, unless `place` ends with a file and a line already."""
+    if place.rpartition(":")[2].isdigit():
+        return ""
+    return (
+        "\nTo see the Python line that made an element, build the model inside "
+        "`with mjxctrl.mjcf.debug():`."
+    )

@@ -84,7 +84,8 @@ def write(element: Element, field: str, value: Any) -> None:
 
 
 def values(element: Element) -> dict[str, Any]:
-    return {field: read(element, field) for field in field_names(type(element))}
+    handle: Any = type(element)
+    return {field: read(element, field) for field in field_names(handle)}
 
 
 def same(one: Any, other: Any) -> bool:

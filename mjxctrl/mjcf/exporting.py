@@ -26,10 +26,7 @@ def to_xml(composed: mujoco.MjSpec) -> str:
         xml = _write(composed)
         reloaded = mujoco.MjSpec.from_string(xml, assets=dict(composed.assets)).compile()
     if field := _first_difference(compiled, reloaded):
-        raise UsageError(
-            f"MuJoCo's XML cannot express {composed.modelname!r}: {field} would change. "
-            "Save the compiled model instead, with mujoco.mj_saveModel."
-        )
+        raise _inexpressible(composed, f"{field} would change")
     return xml
 
 
@@ -67,10 +64,20 @@ def _write(spec: mujoco.MjSpec) -> str:
     for text in spec.texts:
         token = uuid.uuid4().hex
         texts[token], text.data = text.data, token
-    xml = spec.to_xml()
+    try:
+        xml = spec.to_xml()
+    except (ValueError, mujoco.FatalError) as error:
+        raise _inexpressible(spec, str(error).strip().rstrip(".")) from None
     for token, data in texts.items():
         xml = xml.replace(token, data.translate(_ESCAPES))
     return xml
+
+
+def _inexpressible(spec: mujoco.MjSpec, reason: str) -> UsageError:
+    return UsageError(
+        f"MuJoCo's XML cannot express {spec.modelname!r}: {reason}. "
+        "Save the compiled model instead, with mujoco.mj_saveModel."
+    )
 
 
 def _first_difference(one: mujoco.MjModel, other: mujoco.MjModel) -> str | None:

@@ -66,6 +66,31 @@ def test_missing_files(tmp_path):
     assert arena.compile().nmesh == 1
 
 
+def test_assets_that_come_through_an_xml_attach(tmp_path):
+    (tmp_path / "parts/meshes").mkdir(parents=True)
+    (tmp_path / "parts/meshes/rock.obj").write_bytes(tetrahedron(1))
+    (tmp_path / "parts/rock.xml").write_text(MESHED)
+    (tmp_path / "pile.xml").write_text("""<mujoco model="pile">
+      <asset><model name="rock" file="parts/rock.xml"/></asset>
+      <worldbody><frame><attach model="rock" body="rock" prefix="a-"/></frame></worldbody>
+    </mujoco>""")
+    arena = mjcf.Model()
+    arena.attach(mjcf.from_path(tmp_path / "pile.xml"))
+    compiled, file = arena.compile(), arena.export(tmp_path / "out")
+    shutil.rmtree(tmp_path / "parts")
+    assert compiled.body("pile/a-rock").mass == pytest.approx(1000 / 6)
+    assert_same_parameters(mujoco.MjModel.from_xml_path(str(file)), compiled)
+
+
+def test_what_xml_cannot_hold_is_refused(tmp_path):
+    model = mjcf.Model()
+    flat = mujoco.mjtTexture.mjTEXTURE_2D
+    model.add_texture(name="paint", type=flat, height=1, width=1, nchannel=3).data = bytes(3)
+    with pytest.raises(UsageError, match=r"buffer textures.*mj_saveModel"):
+        model.export(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def quarry():
     arena = mjcf.Model()
     for edge in (1, 2):

@@ -199,6 +199,27 @@ def test_an_element_that_refers_to_nothing_is_named(add, depth):
         model.compile()
 
 
+def test_references_to_a_child_keep_their_place_and_their_path():
+    model = leg()
+    model.attach(leg())
+    model.worldbody.add_site(name="side", pos=[0, 1, 0])
+    rope = model.add_tendon(name="rope")
+    rope.wrap_site("tip")
+    rope.wrap_geom("leg/socket", "side")
+    rope.wrap_site("leg/tip")
+    rope.wrap_pulley(2)
+    rope.wrap_site("side")
+    rope.wrap_site("tip")
+    model.add_tendon(name="cord").wrap_joint("hip", 3)
+    model.add_actuator(name="far", trntype=JOINT, target="leg/hip")
+    model.add_actuator(name="near", trntype=mujoco.mjtTrn.mjTRN_TENDON, target="cord")
+    compiled = model.compile()
+    assert names(compiled, "actuator") == ["servo", "far", "near", "leg/servo"]
+    assert names(compiled, "tendon") == ["rope", "cord"]
+    assert compiled.wrap_prm.tolist() == [0, compiled.site("side").id, 0, 2, 0, 0, 3]
+    assert compiled.wrap_objid[1] == compiled.geom("leg/socket").id
+
+
 def test_a_childs_reference_to_the_world_is_kept():
     extra = """<equality><weld body1="thigh" body2="world"/></equality>
       <contact><exclude body1="world" body2="thigh"/></contact>
