@@ -6,8 +6,19 @@ from types import ModuleType
 from mjxctrl import _engines  # noqa: F401
 
 # isort: split
-from mjxctrl import adapters, gymnasium_ids, rewards, wrappers
+from mjxctrl import (
+    adapters,
+    gymnasium_ids,
+    initializers,
+    mjcf,
+    rewards,
+    testing,
+    variations,
+    wrappers,
+)
+from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.observable import Observable
 from mjxctrl.composer.rollout import rollout
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import PhysicsError
@@ -17,7 +28,9 @@ from mjxctrl.registry import load, names
 from mjxctrl.timestep import Status, TimeStep
 
 __all__ = [
+    "Entity",
     "Env",
+    "Observable",
     "Physics",
     "PhysicsError",
     "State",
@@ -26,11 +39,15 @@ __all__ = [
     "TimeStep",
     "adapters",
     "agents",
+    "initializers",
     "load",
+    "mjcf",
     "names",
     "rewards",
     "rollout",
+    "testing",
     "use_all_cores",
+    "variations",
     "wrappers",
 ]
 

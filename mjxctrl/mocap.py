@@ -48,7 +48,7 @@ def convert(path: str | os.PathLike[str], timestep: float) -> Motion:
     if not 0 < timestep < math.inf:
         raise UsageError(f"timestep must be a positive number of seconds; got {timestep}.")
     bones = _read(Path(path))
-    model = registry.task("humanoid_CMU/stand").build().compile()
+    model = registry.spec("humanoid_CMU/stand").compile()
     recorded = _to_qpos(model, bones)
     seconds = (len(recorded) - 1) / _FRAMES_A_SECOND
     if seconds / timestep > MAX_SAMPLES:

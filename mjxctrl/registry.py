@@ -3,10 +3,13 @@
 import dataclasses
 import importlib
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
+import mujoco
+
 from mjxctrl.composer.env import Env
-from mjxctrl.composer.task import Task
+from mjxctrl.composer.task import Task, to_spec
 from mjxctrl.errors import SingleContactWarning, unknown
 from mjxctrl.tasks.domain import Domain
 
@@ -46,6 +49,11 @@ def task(name: str) -> Task:
     return domain.tasks[task]
 
 
+def spec(name: str) -> mujoco.MjSpec:
+    """The task's model, with its default arguments."""
+    return to_spec(task(name).build())
+
+
 def load(
     name: str,
     *,
@@ -55,6 +63,7 @@ def load(
     control_timestep: float | None = None,
     flat_observation: bool = False,
     contact_slots: int | None = None,
+    vary: Mapping[Any, Any] | None = None,
     **task_arguments: Any,
 ) -> Env:
     """The environment of a built-in task, such as "walker/walk".
@@ -78,9 +87,11 @@ def load(
             _configure(name, domain.tasks[task], task_arguments),
             backend=backend,
             contact_slots=own_slots if contact_slots is None else contact_slots,
+            vary=vary,
             **options,
         )
-    env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
+    if not vary:  # A variation may hold any function, so a run's folder cannot store it.
+        env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
     return env
 
 

@@ -68,7 +68,7 @@ def load(
         if options.get("control_timestep") is not None:
             raise UsageError("Give control_timestep or n_sub_steps, not both.")
         check_count("n_sub_steps", substeps, 1, 10**6)
-        options["control_timestep"] = substeps * registry.task(name).build().option.timestep
+        options["control_timestep"] = substeps * registry.spec(name).option.timestep
     if hasattr(registry.task(name), "seed"):  # The model itself is random.
         options["seed"] = int(seed_data(None)[0]) if seed is None else seed
     env = registry.load(name, backend=backend, **options)

@@ -38,3 +38,7 @@ class Status(enum.IntFlag):
     """No acceptable start was found in the allowed tries; the last one drawn is used."""
     CONTACT_OVERFLOW = 8
     """There were more contacts than `contact_slots`, and the extra ones exerted no force."""
+    NOT_SETTLED = 16
+    """Props were still moving when `initializers.settle` ran out of time."""
+    IK_FAILED = 32
+    """`initializers.inverse_kinematics` did not reach its target."""

@@ -9,7 +9,7 @@ import numpy as np
 from dm_env import specs
 from numpy.typing import ArrayLike
 
-from mjxctrl.adapters.stateful import Outcome, make_stateful, seed_data
+from mjxctrl.adapters.stateful import Outcome, make_stateful
 from mjxctrl.composer.env import Env
 from mjxctrl.physics.rendering import show_reward
 
@@ -19,7 +19,7 @@ class DmEnvironment(dm_env.Environment):
 
     def __init__(self, env: Env, seed: int | None, visualize_reward: bool):
         self._stateful = make_stateful(env, float64=env.backend == "mujoco")
-        self._stateful.seed = seed_data(seed)
+        self._stateful.seed(seed)
         self._visualize_reward = visualize_reward
         self.physics, self.task = self._stateful.physics, env.task
         with jax.enable_x64():

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from mjxctrl.adapters import spaces
-from mjxctrl.adapters.stateful import Outcome, make_stateful, seed_data
+from mjxctrl.adapters.stateful import Outcome, make_stateful
 from mjxctrl.adapters.viewer import Window
 from mjxctrl.composer.env import Env
 from mjxctrl.physics.rendering import camera_id
@@ -30,7 +30,7 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._stateful.seed = seed_data(seed)
+            self._stateful.seed(seed)
         return self._hand_out(self._stateful.reset())
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from mjxctrl.adapters import spaces
 from mjxctrl.adapters.stateful import describe, seed_data
 from mjxctrl.adapters.viewer import Window
-from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.env import Env, Origin, State
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics import exchange
 from mjxctrl.physics.batching import where_needed
@@ -70,14 +70,14 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        seeds, mask = self._seeds(seed), (options or {}).get("reset_mask")
+        origins, mask = self._origins(seed), (options or {}).get("reset_mask")
         if mask is None:
-            self._states, self._now = self._start_all(seeds)
+            self._states, self._now = self._start_all(origins)
         else:
             self._require_episodes()
             if np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool:
                 raise UsageError(f"reset_mask must be booleans of shape ({self.num_envs},).")
-            self._states, self._now = self._restart_some(mask, seeds, (self._states, self._now))
+            self._states, self._now = self._restart_some(mask, origins, (self._states, self._now))
         return self._hand_out(self._states.status + 0, mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -121,24 +121,24 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
     def _see(self, state: State, timestep: TimeStep) -> _Seen:
         return _Seen(spaces.convert(jnp, timestep.observation, self._flat), state.metrics)
 
-    def _start(self, seed: jax.Array) -> tuple[State, _Seen]:
-        state, timestep = self._env._restart((seed, {}))
+    def _start(self, origin: Origin) -> tuple[State, _Seen]:
+        state, timestep = self._env._restart(origin)
         return state, self._see(state, timestep)
 
     def _restart_if(
-        self, needed: jax.Array, seed: jax.Array, otherwise: tuple[State, _Seen]
+        self, needed: jax.Array, origin: Origin, otherwise: tuple[State, _Seen]
     ) -> tuple[State, _Seen]:
-        return where_needed(needed, self._start, seed, otherwise)
+        return where_needed(needed, self._start, origin, otherwise)
 
     def _step(self, state: State, action: jax.Array) -> tuple[State, _Seen, _Step]:
         state, timestep = self._env.step(state, action)
         now, terminated = self._see(state, timestep), timestep.discount == 0
         step = _Step(timestep.reward, terminated, timestep.last() & ~terminated, state.status, now)
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            state, now = self._restart_if(timestep.last(), state._seed, (state, now))
+            state, now = self._restart_if(timestep.last(), state._next_origin, (state, now))
         return state, now, step
 
-    def _seeds(self, seed: int | Sequence[int | None] | None) -> np.ndarray:
+    def _origins(self, seed: int | Sequence[int | None] | None) -> Origin:
         """An environment that is given no seed goes on with its own sequence of episodes."""
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
@@ -146,10 +146,12 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         given = [None] * self.num_envs if seed is None else list(seed)
         if len(given) != self.num_envs:
             raise UsageError(f"Give one seed, or a list of {self.num_envs}; got {len(given)}.")
+        fresh = Origin(np.stack([seed_data(x) for x in given]), np.zeros(len(given), np.int32))
         if self._states is None:
-            return np.stack([seed_data(x) for x in given])
-        own = np.asarray(self._states._seed)
-        return np.stack([own[i] if x is None else seed_data(x) for i, x in enumerate(given)])
+            return fresh
+        own, goes_on = self._states._next_origin, np.array([x is None for x in given])
+        seeds = np.where(goes_on[:, None], own.seed, fresh.seed)
+        return Origin(seeds, np.where(goes_on, own.episode, fresh.episode))
 
     def _require_episodes(self) -> None:
         if self._states is None:

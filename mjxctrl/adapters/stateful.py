@@ -14,9 +14,10 @@ import numpy as np
 from mujoco.batch import MODEL_FIELDS
 from numpy.typing import ArrayLike
 
-from mjxctrl.composer.env import FATAL, Env, State
+from mjxctrl.composer.env import FATAL, Env, Origin, State
 from mjxctrl.errors import PhysicsError, UsageError
 from mjxctrl.physics import conversion, exchange
+from mjxctrl.physics.conversion import model_field
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
 from mjxctrl.physics.mutable import MutablePhysics
 from mjxctrl.physics.physics import Physics
@@ -52,15 +53,20 @@ class Stateful(abc.ABC):
         model = copy.copy(self._backend.mj_model)
         conversion.prepare_for_overrides(model, self._episode_fields)
         self.physics, self._unedited = MutablePhysics(model), copy.copy(model)
-        self.seed = seed_data(None)
+        self.physics._source = env._source
+        self.seed(None)
         self.needs_reset = True
         self._restart = jax.jit(env._restart)
 
+    def seed(self, seed: int | None) -> None:
+        self._origin = Origin(seed_data(seed), np.int32(0))
+
     def reset(self) -> Outcome:
-        edits = {x: getattr(self.physics.model, x) for x in self._edited() - self._episode_fields}
+        edited = self._edited() - self._episode_fields
+        edits = {x: model_field(self.physics.model, x) for x in edited}
         with jax.enable_x64(self._float64):
-            state, timestep = self._restart((self.seed, edits))
-            self.seed, self.needs_reset = np.asarray(state._seed), False
+            state, timestep = self._restart(self._origin._replace(edits=edits))
+            self._origin, self.needs_reset = jax.device_get(state._next_origin), False
             _report(state.status)
             exchange.load(
                 state.physics, self.physics.model, self.physics.data, self._episode_fields
@@ -89,7 +95,7 @@ class Stateful(abc.ABC):
 
     def _differing(self, names: Iterable[str]) -> set[str]:
         now, then = self.physics.model, self._unedited
-        return {x for x in names if not np.array_equal(getattr(now, x), getattr(then, x))}
+        return {x for x in names if not np.array_equal(model_field(now, x), model_field(then, x))}
 
 
 class _InPlace(Stateful):
@@ -100,7 +106,7 @@ class _InPlace(Stateful):
         data, model = self.physics.data, self.physics.model
         views = {x: getattr(data, x) for x in INPUTS + OUTPUTS if x != "time"}
         views = {x: conversion.as_matrices(x, values) for x, values in views.items()}
-        views |= {x: getattr(model, x) for x in self._backend.overridable}
+        views |= {x: model_field(model, x) for x in self._backend.overridable}
         with jax.enable_x64(self._float64):
             self._views = _those_read(lambda views: self._conclude(views, 0.0, 0), views)
         self._jitted_conclude = jax.jit(self._conclude)
@@ -122,7 +128,9 @@ class _InPlace(Stateful):
         data = {x: views[x] for x in views if x not in overrides} | {"time": time}
         physics = Physics._at_rest(self._backend)._absorb(data).replace(_overrides=overrides)
         with jax.default_matmul_precision("highest"):
-            state, timestep = self.env._conclude(physics, jnp.int32(steps), jnp.uint32(0))
+            state, timestep = self.env._conclude(
+                physics, jnp.int32(steps), jnp.zeros(2, jnp.uint32)
+            )
         return Outcome(timestep, state.metrics)
 
 
@@ -139,17 +147,21 @@ class _Mirrored(Stateful):
         physics = exchange.from_mujoco(
             self._backend, model, data, self._edited() | self._episode_fields
         )
-        before = self._state.replace(physics=physics.replace(status=self._state.status))
+        physics = physics.replace(status=self._state.status, _memory=self._state.physics._memory)
+        before = self._state.replace(physics=physics)
         self._state, timestep = self.env.step(before, action)
         _report(self._state.status & ~before.status)
         exchange.load(self._state.physics, model, data, self._episode_fields)
         return Outcome(timestep, self._state.metrics)
 
     def _refuse_structural_edits(self, model: mujoco.MjModel) -> None:
+        conversion.prepare_for_overrides(self._unedited, self.physics._written)  # As `bind` did.
         changed = self._differing(
             self._backend.model_arrays & MODEL_FIELDS - self._backend.overridable
         )
-        if changed or model.opt != self._unedited.opt:
+        options = copy.copy(self._unedited.opt)
+        options.gravity = model.opt.gravity
+        if changed or model.opt != options:
             raise UsageError(
                 f"An edit to model.{min(changed, default='opt')} cannot reach this environment. "
                 f'Make it in the task\'s build(), or use backend="mujoco" without wrappers.'
@@ -157,8 +169,8 @@ class _Mirrored(Stateful):
 
 
 def make_stateful(env: Env, *, float64: bool = False) -> Stateful:
-    is_plain = type(env) is Env and env.backend == "mujoco"
-    return (_InPlace if is_plain else _Mirrored)(env, float64)
+    is_plain = type(env) is Env and env.backend == "mujoco" and env._scene.only_simulates
+    return (_InPlace if is_plain and not env._remembers else _Mirrored)(env, float64)
 
 
 def _those_read(function: Any, arrays: Fields) -> Fields:

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mjxctrl.adapters.stateful import make_stateful, seed_data
+from mjxctrl.adapters.stateful import make_stateful
 from mjxctrl.composer.env import Env
 from mjxctrl.errors import PhysicsError, RenderingError
 from mjxctrl.physics.rendering import camera_id, show_reward
@@ -76,7 +76,7 @@ def view(
     a body and drag with Ctrl held to push it. Escape frees the camera.
     """
     stateful = make_stateful(env)
-    stateful.seed = seed_data(seed)
+    stateful.seed(seed)
     model, data = stateful.physics.model, stateful.physics.data
     timestep, total, paused = stateful.reset().timestep, 0.0, False
     window = Window(model, data, camera_id(model, camera))

@@ -16,7 +16,7 @@ def open_run(folder: Path, backend: str | None) -> tuple[str, Env, Policy]:
     config = runs.read_config(folder)
     if config.task is None:
         raise UsageError(
-            f"{folder} was trained on an environment that did not come straight from mjxctrl.load. "
+            f"{folder} was trained on an environment that is not a built-in task as it comes. "
             f"Use it from Python: mjxctrl.rollout(env, key, mjxctrl.agents.load_policy(folder))."
         )
     options: dict[str, Any] = config.task_options | {"backend": backend or config.backend}

@@ -7,7 +7,7 @@ import functools
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,10 @@ import numpy as np
 from dm_env import StepType, specs
 from jax.typing import ArrayLike
 
-from mjxctrl.composer.task import Task
+from mjxctrl.composer.entity import Entity
+from mjxctrl.composer.randomiser import Randomiser
+from mjxctrl.composer.scene import Scene, unless
+from mjxctrl.composer.task import Task, model_of, to_spec
 from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
@@ -29,6 +32,17 @@ from mjxctrl.timestep import Status, TimeStep
 
 FATAL = Status.BAD_ACTION | Status.DIVERGED
 FLAT_OBSERVATION_KEY = "observations"
+_VARY = "vary"  # In the physics' memory.
+# Random streams of a seed. 0 and 1 are the task's start and the next seed.
+_ENTITIES, _VARIATIONS, _EPISODE = 2, 3, 4
+
+
+class Origin(NamedTuple):
+    """What an episode is drawn from."""
+
+    seed: Any
+    episode: Any = 0  # How many came before it.
+    edits: Fields | None = None  # The user's own, to the model.
 
 
 @jax.tree_util.register_dataclass
@@ -54,6 +68,11 @@ class State:
         """`Status` flags raised in this episode; 0 when all is well."""
         return self.physics.status
 
+    @property
+    def _next_origin(self) -> Origin:
+        counted = self.physics._memory.get(_VARY, {"episodes": jnp.zeros_like(self.steps)})
+        return Origin(self._seed, counted["episodes"])
+
     def replace(self, **changes: Any) -> State:
         return dataclasses.replace(self, **changes)
 
@@ -69,6 +88,8 @@ class Env:
       tuned: False runs stock `mjx.step` in place of the `mjx` backend's own stages.
       flat_observation: Joins the observations into one vector, under the key "observations".
       contact_slots: How many simultaneous contacts `mjx` and `warp` have room for.
+      vary: Model fields to draw for each episode, such as `{"body_mass": variation}`. A key is a
+        field, or a tuple of a field, its rows and its columns, as in `physics.named.model`.
     """
 
     _loaded_as: tuple[str, dict[str, Any]]  # Set by `load`, so that a run can load it again.
@@ -83,14 +104,20 @@ class Env:
         tuned: bool = True,
         flat_observation: bool = False,
         contact_slots: int | None = None,
+        vary: Mapping[Any, Any] | None = None,
     ):
         if not time_limit > 0:
             raise UsageError(f"time_limit must be a positive number of seconds; got {time_limit}.")
-        model = task.build().compile()
+        built = task.build()
+        self._source = model_of(built)  # Kept alive, so that its elements can be bound.
+        model = self._source.compile()
+        self._vary = Randomiser(vary, to_spec(built)) if vary else None
+        model = self._vary.model if self._vary else model
         self.task = task
         self.time_limit = time_limit
         self._substeps = _count_substeps(control_timestep, model.opt.timestep)
         self.control_timestep: float = self._substeps * model.opt.timestep
+        self._scene = Scene(task, built if isinstance(built, Entity) else None, self._substeps)
         self._flat_observation = flat_observation
         self._backend = make_backend(backend, model, tuned=tuned, contact_slots=contact_slots)
         self._renderer = Renderer()
@@ -112,10 +139,14 @@ class Env:
         low, high = np.where(
             model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unlimited
         ).T
-        return specs.BoundedArray((model.nu,), jnp.result_type(float), low, high)
+        actuators = specs.BoundedArray((model.nu,), jnp.result_type(float), low, high)
+        return self.task.action_spec(actuators)
 
     def observation_spec(self) -> OrderedDict[str, specs.Array]:
-        shapes = jax.eval_shape(lambda: self._observe(Physics._at_rest(self._backend)))
+        def observe() -> OrderedDict[str, jax.Array]:
+            return self._observe(self._blank(), jnp.int32(0), jax.random.key(0))
+
+        shapes = jax.eval_shape(observe)
         return OrderedDict((key, specs.Array(x.shape, x.dtype, key)) for key, x in shapes.items())
 
     def reset(self, key: jax.Array) -> tuple[State, TimeStep]:
@@ -171,23 +202,46 @@ class Env:
         """Starts an episode from the moment in `mj_data`; `key` seeds the episodes after it.
 
         Takes the integration state, and the model fields that the task draws for each episode,
-        from any model laid out like this one.
+        from any model laid out like this one. What tasks and entities remember is drawn from `key`.
         """
         physics = exchange.from_mujoco(self._backend, mj_model, mj_data, self._episode_fields)
-        return self._jitted_begin(physics, _seed(jax.random.key(0) if key is None else key))
+        return self._jitted_resume(physics, jax.random.key(0) if key is None else key)
 
     @functools.cached_property
     def _episode_fields(self) -> frozenset[str]:
-        """The model fields that the task writes."""
-        physics = jax.eval_shape(
-            lambda: self.task.initialize(Physics._at_rest(self._backend), jax.random.key(0))
-        )
-        return frozenset(physics._overrides)
+        """The model fields that an episode writes."""
+        return frozenset(self._rehearsed._overrides)
+
+    @functools.cached_property
+    def _rehearsed(self) -> Physics:
+        """The shapes of the physics, with all that an episode writes and remembers."""
+
+        def rehearse(key: jax.Array) -> Physics:
+            physics, _ = self._initialize(Origin(_seed(key)))
+            return self._scene.rehearse(physics, jnp.zeros(self._action_shape), key)
+
+        return jax.eval_shape(rehearse, jax.random.key(0))
+
+    @functools.cached_property
+    def _action_shape(self) -> tuple[int, ...]:
+        return Env.action_spec(self).shape
+
+    @property
+    def _remembers(self) -> bool:
+        return bool(self._rehearsed._memory.keys() - {_VARY})
+
+    def _blank(self) -> Physics:
+        """At rest, in the structure of an episode's physics."""
+        physics = Physics._at_rest(self._backend)._overriding(self._episode_fields)
+        if not self._rehearsed._memory:
+            return physics
+        drawn, _ = jax.eval_shape(self._initialize, Origin(np.zeros(2, np.uint32)))
+        return physics.replace(_memory=jax.tree.map(jnp.zeros_like, drawn._memory))
 
     def _compile(self) -> None:
         self._jitted_reset = jax.jit(self._across_cores(self._reset))
         self._jitted_step = jax.jit(self._across_cores(self._step))
-        self._jitted_begin = jax.jit(self._begin)
+        self._jitted_resume = jax.jit(self._resume)
         self._jitted_reward = jax.jit(lambda physics: jnp.squeeze(self.task.reward(physics)))
 
     def _across_cores(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -195,7 +249,7 @@ class Env:
         return across_cores(function) if self.backend == "mjx" else function
 
     def _check_action(self, action: jax.Array | np.ndarray) -> None:
-        if action.shape != (expected := (self._backend.mj_model.nu,)):
+        if action.shape != (expected := self._action_shape):
             raise UsageError(f"The action must have shape {expected}; got shape {action.shape}.")
 
     def _check_state(self, state: State) -> None:
@@ -216,28 +270,43 @@ class Env:
             )
 
     def _reset(self, key: jax.Array) -> tuple[State, TimeStep]:
-        return self._restart((_seed(key), {}))
+        return self._restart(Origin(_seed(key)))
 
-    def _restart(self, carried: tuple[jax.Array, Fields]) -> tuple[State, TimeStep]:
-        return self._begin(*self._draw(carried))
+    def _restart(self, origin: Origin) -> tuple[State, TimeStep]:
+        return self._begin(*self._draw(origin))
+
+    def _resume(self, physics: Physics, key: jax.Array) -> tuple[State, TimeStep]:
+        if self._rehearsed._memory:
+            drawn, _ = self._draw(Origin(_seed(jax.random.fold_in(key, 0))))
+            physics = physics.replace(_memory=drawn._memory)
+        return self._begin(physics, _seed(key))
 
     @jax.default_matmul_precision("highest")
-    def _draw(self, carried: tuple[jax.Array, Fields]) -> tuple[Physics, jax.Array]:
-        """A start, from a seed and the user's model edits, and the seed of the one after it."""
-        seed, overrides = carried
-        key, next_key = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"))
-        physics = Physics._at_rest(self._backend).replace(_overrides=overrides)
-        return self.task.initialize(physics, key), jax.random.key_data(next_key)
+    def _initialize(self, origin: Origin) -> tuple[Physics, jax.Array]:
+        """A start, and the seed of the one after it."""
+        key, next_key = jax.random.split(_key(origin.seed))
+        physics = Physics._at_rest(self._backend).replace(_overrides=origin.edits or {})
+        if self._vary:
+            episode = jnp.asarray(origin.episode, jnp.int32)
+            physics = self._vary(physics, _stream(origin.seed, _VARIATIONS), episode)
+            physics = physics.replace(_memory={_VARY: {"episodes": episode + 1}})
+        physics = self._scene.initialize(physics, key, _stream(origin.seed, _ENTITIES))
+        return physics, jax.random.key_data(next_key)
 
-    def _draw_inputs(self, carried: tuple[jax.Array, Fields]) -> tuple[Physics, jax.Array]:
-        physics, seed = self._draw(carried)
+    def _draw(self, origin: Origin) -> tuple[Physics, jax.Array]:
+        """As `_initialize`, with room for the model fields that later hooks write."""
+        physics, seed = self._initialize(origin)
+        return physics._overriding(self._episode_fields), seed
+
+    def _draw_inputs(self, origin: Origin) -> tuple[Physics, jax.Array]:
+        physics, seed = self._draw(origin)
         return _inputs(physics), seed
 
     def _before_first(self, key: jax.Array) -> tuple[State, TimeStep]:
         """A state whose next step gives what `reset(key)` does, with no `reset` to compile."""
         state, timestep = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._reset, key))
-        physics = Physics._at_rest(self._backend)._overriding(self._episode_fields)
-        return state.replace(physics=physics, _ended=jnp.array(True), _seed=_seed(key)), timestep
+        ended = state.replace(physics=self._blank(), _ended=jnp.array(True), _seed=_seed(key))
+        return ended, timestep
 
     @jax.default_matmul_precision("highest")
     def _begin(self, physics: Physics, seed: jax.Array) -> tuple[State, TimeStep]:
@@ -248,38 +317,36 @@ class Env:
         # The user's own edits to the model outlast the episode; the task's are drawn anew.
         overrides, starting = state.physics._overrides, state._ended
         kept = {name: overrides[name] for name in overrides if name not in self._episode_fields}
+        origin = state._next_origin._replace(edits=kept)
         physics, seed = where_needed(
-            starting, self._draw_inputs, (state._seed, kept), (_inputs(state.physics), state._seed)
+            starting, self._draw_inputs, origin, (_inputs(state.physics), state._seed)
         )
         outputs = {name: getattr(state.physics.data, name) for name in OUTPUTS}
         physics = physics.replace(data=physics.data.replace(**outputs))
-        physics = self._advance(physics, action, starting)
+        physics = self._advance(physics, action, state, _stream(seed, _EPISODE))
         return self._conclude(physics, jnp.where(starting, 0, state.steps + 1), seed)
 
-    def _advance(self, before: Physics, action: jax.Array, starting: jax.Array) -> Physics:
+    def _advance(self, before: Physics, action: jax.Array, state: State, key: jax.Array) -> Physics:
         """The physics after a control step, or as it was if the step failed."""
-        action = action.astype(before.data.ctrl.dtype)
+        action, starting = action.astype(before.data.ctrl.dtype), state._ended
         is_bad = ~jnp.isfinite(action).all() & ~starting
-        ctrl = jnp.where(is_bad | starting, before.data.ctrl, action)
-        after = before.replace(data=before.data.replace(ctrl=ctrl))
-        after = after._step_unless(starting, self._substeps)._flag(Status.BAD_ACTION, is_bad)
-        choose = functools.partial(jnp.where, _failed(after))
-        data, private = jax.tree.map(
-            choose, (before.data, before._private), (after.data, after._private)
-        )
-        return after.replace(data=data, _private=private)
+        after = unless(is_bad | starting, self._scene.act(before, action), before)
+        after = self._scene.advance(after, starting, state.steps * self._substeps, key)
+        after = after._flag(Status.BAD_ACTION, is_bad)
+        return unless(_failed(after), after, before.replace(status=after.status))
 
     def _conclude(
         self, physics: Physics, steps: jax.Array, seed: jax.Array
     ) -> tuple[State, TimeStep]:
         """Observes and rewards the physics, `steps` into its episode."""
-        failed, first = _failed(physics), steps == 0
+        failed, first, key = _failed(physics), steps == 0, _stream(seed, _EPISODE)
+        physics = self._scene.record(physics, steps * self._substeps, key)
         reward = jnp.where(failed | first, 0, _scalar("reward", self.task.reward(physics), float))
         terminal = (failed | _scalar("terminated", self.task.terminated(physics), bool)) & ~first
         ended = terminal | (steps >= self.episode_length) if self.episode_length else terminal
         observation = jax.tree.map(
             lambda x: jnp.where(failed, jnp.nan_to_num(x, posinf=0, neginf=0), x),
-            self._observe(physics),
+            self._observe(physics, steps, key),
         )
         step_type = jnp.where(first, StepType.FIRST, jnp.where(ended, StepType.LAST, StepType.MID))
         timestep = TimeStep(
@@ -287,8 +354,10 @@ class Env:
         )
         return State(physics, self._measure(physics), steps, ended, seed), timestep
 
-    def _observe(self, physics: Physics) -> OrderedDict[str, jax.Array]:
-        observation = _ordered(self.task.observe(physics))
+    def _observe(
+        self, physics: Physics, steps: jax.Array, key: jax.Array
+    ) -> OrderedDict[str, jax.Array]:
+        observation = _ordered(self._scene.observe(physics, steps * self._substeps, key))
         if self._flat_observation:
             flat = jnp.concatenate([jnp.ravel(x) for x in observation.values()])
             return OrderedDict({FLAT_OBSERVATION_KEY: flat})
@@ -310,6 +379,14 @@ def _failed(physics: Physics) -> jax.Array:
 def _seed(key: jax.Array) -> jax.Array:
     """Plain integers rather than a typed key, so that a state is made of ordinary arrays."""
     return jax.random.bits(key, (2,), jnp.uint32)
+
+
+def _key(seed: jax.Array) -> jax.Array:
+    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+
+
+def _stream(seed: jax.Array, purpose: int) -> jax.Array:
+    return jax.random.fold_in(_key(seed), purpose)
 
 
 def _ordered(arrays: Mapping[str, Any]) -> OrderedDict[str, jax.Array]:

@@ -1,12 +1,15 @@
 """Pieces from which tasks draw their starts."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from mjxctrl import rotations
+from mjxctrl.errors import check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import Status
 
@@ -15,24 +18,28 @@ _JOINT = mujoco.mjtJoint
 Draw = Callable[[Physics, jax.Array], Physics]
 
 
-def random_joints(physics: Physics, key: jax.Array) -> Physics:
+def random_joints(physics: Physics, key: jax.Array, joints: Any = None) -> Physics:
     """Draws limited joints within their range, and turns the unlimited ones that can turn.
 
-    Unlimited slides and the positions of free bodies stay as they are.
+    Unlimited slides and the positions of free bodies stay as they are. `joints` is a joint, its
+    name, or a list of those; the default is all.
     """
     model, scalar_key, quat_key = physics._backend.mj_model, *jax.random.split(key)
+    chosen = range(model.njnt) if joints is None else physics._backend.index.ids("njnt", joints)
     limited, is_hinge = model.jnt_limited.astype(bool), model.jnt_type == int(_JOINT.mjJNT_HINGE)
     drawn = is_hinge | (limited & (model.jnt_type == int(_JOINT.mjJNT_SLIDE)))
+    drawn &= np.isin(range(model.njnt), chosen)
     ranges = physics.named.model.jnt_range[:]
     low, high = jnp.where(limited[:, None], ranges, np.array([-np.pi, np.pi]))[drawn].T
     values = jax.random.uniform(scalar_key, low.shape, minval=low, maxval=high)
     physics = physics.named.data.qpos.at[model.jnt_qposadr[drawn]].set(values)
 
-    for joint, start in enumerate(model.jnt_qposadr):
+    for joint in chosen:
+        start = model.jnt_qposadr[joint]
         if model.jnt_type[joint] == int(_JOINT.mjJNT_FREE):
             # As in dm_control, whose start distributions depend on it: not uniform over rotations.
             quat = jax.random.uniform(jax.random.fold_in(quat_key, joint), (4,))
-            physics = physics.named.data.qpos.at[start + 3 : start + 7].set(_unit(quat))
+            physics = physics.named.data.qpos.at[start + 3 : start + 7].set(rotations.unit(quat))
         elif model.jnt_type[joint] == int(_JOINT.mjJNT_BALL):
             limit = ranges[joint, 1] if limited[joint] else None
             quat = _ball_rotation(jax.random.fold_in(quat_key, joint), limit)
@@ -42,7 +49,7 @@ def random_joints(physics: Physics, key: jax.Array) -> Physics:
 
 def random_direction(key: jax.Array, dimensions: int) -> jax.Array:
     """A uniformly distributed unit vector; in four dimensions, a uniform rotation."""
-    return _unit(jax.random.normal(key, (dimensions,)))
+    return rotations.unit(jax.random.normal(key, (dimensions,)))
 
 
 def random_heading(key: jax.Array) -> jax.Array:
@@ -57,14 +64,23 @@ def uniform(key: jax.Array, *ranges: tuple[float, float]) -> jax.Array:
     return jax.random.uniform(key, low.shape, minval=low, maxval=high)
 
 
+def contact_free(physics: Physics) -> jax.Array:
+    return physics.count_contacts(at_most=1) == 0
+
+
 def resample(
     physics: Physics,
     key: jax.Array,
     draw: Draw,
-    accept: Callable[[Physics], jax.Array],
+    accept: Callable[[Physics], jax.Array] = contact_free,
     tries: int = 1000,
 ) -> Physics:
-    """Applies `draw` until `accept` holds, or flags `SAMPLING_EXHAUSTED` after `tries`."""
+    """Applies `draw` until `accept` holds, or flags `SAMPLING_EXHAUSTED` after `tries`.
+
+    `draw(physics, key)` is given the last attempt. One that raises a flag is rejected with it.
+    """
+    check_count("tries", tries, 1, 10**9)
+    status = physics.status
 
     def unfinished(carry: tuple[Physics, jax.Array, jax.Array]) -> jax.Array:
         _, accepted, tried = carry
@@ -74,17 +90,22 @@ def resample(
         carry: tuple[Physics, jax.Array, jax.Array],
     ) -> tuple[Physics, jax.Array, jax.Array]:
         physics, _, tried = carry
-        physics = draw(physics, jax.random.fold_in(key, tried))
-        return physics, accept(physics), tried + 1
+        physics = draw(physics.replace(status=jnp.int32(0)), jax.random.fold_in(key, tried))
+        return physics, accept(physics) & (physics.status == 0), tried + 1
 
-    physics = physics._overriding(jax.eval_shape(draw, physics, key)._overrides)
+    drawn = jax.eval_shape(draw, physics, key)
+    physics = physics._overriding(drawn._overrides)
+    physics = physics.replace(_memory=_with_room(physics._memory, drawn._memory))
     start = physics, jnp.array(False), jnp.int32(0)
     physics, accepted, _ = jax.lax.while_loop(unfinished, attempt, start)
+    physics = physics.replace(status=physics.status | status)
     return physics._flag(Status.SAMPLING_EXHAUSTED, ~accepted)
 
 
-def contact_free(physics: Physics) -> jax.Array:
-    return physics.count_contacts(at_most=1) == 0
+def _with_room(memory: dict[str, Any], shapes: dict[str, Any]) -> dict[str, Any]:
+    """The memory, with zeros for what only `shapes` has."""
+    blank = jax.tree.map(jnp.zeros_like, shapes)
+    return {owner: values | memory.get(owner, {}) for owner, values in blank.items()}
 
 
 def _ball_rotation(key: jax.Array, limit: jax.Array | None) -> jax.Array:
@@ -93,7 +114,3 @@ def _ball_rotation(key: jax.Array, limit: jax.Array | None) -> jax.Array:
     axis_key, angle_key = jax.random.split(key)
     half_angle = jax.random.uniform(angle_key, (1,), maxval=limit / 2)
     return jnp.append(jnp.cos(half_angle), jnp.sin(half_angle) * random_direction(axis_key, 3))
-
-
-def _unit(vector: jax.Array) -> jax.Array:
-    return vector / jnp.linalg.norm(vector)

@@ -13,7 +13,7 @@ import numpy as np
 from dm_env import specs
 from jax.typing import ArrayLike
 
-from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.env import Env, Origin, State
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import TimeStep
@@ -52,8 +52,8 @@ class _Wrapper(Env):
     def _on_step(self, memory: Any, state: State, action: jax.Array) -> Transition:
         raise NotImplementedError
 
-    def _restart(self, carried: Any) -> tuple[State, TimeStep]:
-        return self._push(*self._on_first(*self._inner._restart(carried)))
+    def _restart(self, origin: Origin) -> tuple[State, TimeStep]:
+        return self._push(*self._on_first(*self._inner._restart(origin)))
 
     def _begin(self, physics: Physics, seed: jax.Array) -> tuple[State, TimeStep]:
         return self._push(*self._on_first(*self._inner._begin(physics, seed)))

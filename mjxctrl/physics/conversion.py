@@ -1,6 +1,7 @@
 """Moves models and data between C MuJoCo's structures and MJX's."""
 
 import copy
+import operator
 from collections.abc import Collection, Iterable
 
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.physics.fields import Fields
+from mjxctrl.physics.fields import GRAVITY, Fields
 
 _DISABLE = mujoco.mjtDisableBit
 _MJX_MODEL_FIELDS = frozenset(field.name for field in mjx.Model.fields())
@@ -28,6 +29,11 @@ def as_matrices(name: str, values: np.ndarray) -> np.ndarray:
 def array_fields(struct: mujoco.MjModel | mujoco.MjData) -> frozenset[str]:
     names = (name for name in dir(struct) if not name.startswith("_"))
     return frozenset(name for name in names if isinstance(getattr(struct, name), np.ndarray))
+
+
+def model_field(model: mujoco.MjModel, name: str) -> np.ndarray:
+    """Also takes `GRAVITY`."""
+    return operator.attrgetter(name)(model)
 
 
 def restore_precision(rounded: np.ndarray, precise: np.ndarray) -> np.ndarray:
@@ -52,7 +58,8 @@ def prepare_for_overrides(model: mujoco.MjModel, names: Collection[str]) -> None
         if any(field in names for field in fields):
             getattr(model, flags)[:] = 0
     # The midphase's bounding boxes are compiled.
-    if any(name in names for name in ("geom_pos", "geom_quat", "geom_size", "body_ipos")):
+    bounded = ("geom_pos", "geom_quat", "geom_size", "geom_margin", "body_ipos", "body_iquat")
+    if any(name in names for name in bounded):
         model.opt.disableflags |= _DISABLE.mjDSBL_MIDPHASE
 
 
@@ -85,6 +92,8 @@ def with_overrides(model: mjx.Model, overrides: Fields) -> mjx.Model:
     known = {name: values for name, values in overrides.items() if name in _MJX_MODEL_FIELDS}
     if "cam_mat0" in known:
         known["cam_mat0"] = jnp.reshape(known["cam_mat0"], (*known["cam_mat0"].shape[:-1], 3, 3))
+    if GRAVITY in overrides:
+        known["opt"] = model.opt.replace(gravity=overrides[GRAVITY])
     return model.replace(**known) if known else model
 
 

@@ -31,8 +31,8 @@ def load(
     """Puts the moment in `physics` into `data`, and these of its fields into `model`."""
     backend, physics = physics._backend, jax.device_get(physics)
     for name in model_fields:
-        compiled = getattr(backend.mj_model, name)
-        getattr(model, name)[...] = conversion.restore_precision(physics._overrides[name], compiled)
+        compiled, own = (conversion.model_field(x, name) for x in (backend.mj_model, model))
+        own[...] = conversion.restore_precision(physics._overrides[name], compiled)
     backend.load_state(
         {name: getattr(physics.data, name) for name in INPUTS} | physics._private, data
     )
@@ -62,5 +62,5 @@ def from_mujoco(
         jax.tree.map(jnp.array, conversion.read_fields(data, INPUTS) | backend.private_fields(data))
     )
     return physics.replace(
-        _overrides={name: jnp.array(getattr(model, name), float) for name in model_fields}
+        _overrides={x: jnp.array(conversion.model_field(model, x), float) for x in model_fields}
     )

@@ -1,9 +1,14 @@
 """The fields of `mjx.Data` that a `Physics` carries; every backend computes the same ones."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 Fields = dict[str, Any]
 """Arrays by their MuJoCo field name."""
+
+GRAVITY = "opt.gravity"
+"""The one option that an episode may write, under this name among its model fields."""
 
 INPUTS = (
     "time", "qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl", "qfrc_applied",
@@ -22,3 +27,19 @@ FORCES = ("qacc", "actuator_force", "qfrc_actuator")
 """After a step these describe its last substep, as do the force sensors."""
 
 OUTPUTS = (*POSES, *MOTION, *FORCES, "sensordata")
+
+
+class Between(NamedTuple):
+    """Two groups of geom ids."""
+
+    these: tuple[int, ...]
+    those: tuple[int, ...]
+
+    def joins(self, first: Any, second: Any) -> Any:
+        """Which of these pairs of geom ids, NumPy's or JAX's, have one in each group."""
+
+        def has(group: tuple[int, ...], ids: Any) -> Any:
+            return (ids[..., None] == np.array(group, np.int32)).any(-1)
+
+        forwards = has(self.these, first) & has(self.those, second)
+        return forwards | (has(self.those, first) & has(self.these, second))

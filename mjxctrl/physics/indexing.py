@@ -1,5 +1,8 @@
 """Turns element names and column labels into array indices, for any field of a model or data."""
 
+from __future__ import annotations
+
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +11,8 @@ import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError, unknown
+from mjxctrl.mjcf import naming
+from mjxctrl.physics.fields import GRAVITY
 
 _OBJ = mujoco.mjtObj
 
@@ -47,6 +52,10 @@ _RUNS = {
 }
 # On these a run of one row reads as that row; on the others it keeps its axis, as in dm_control.
 _USUALLY_ONE_ROW = ("nu", "nout", "nmocap")
+_PREFIXES = (
+    "body", "jnt", "dof", "geom", "site", "cam", "light", "mesh", "hfield", "tex", "mat", "pair",
+    "eq", "tendon", "ten", "actuator", "sensor", "numeric", "key",
+)  # fmt: skip
 
 
 class Axis:
@@ -79,6 +88,31 @@ class Axis:
         return names.tolist()
 
 
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """One element, or a list of elements of one kind."""
+
+    index: Index
+    size: str | None  # Such as "nbody". An empty list is of any kind.
+    names: str | list[str]
+
+    @property
+    def kind(self) -> str:
+        return _KINDS[self.size][0] if self.size else "element"
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """This kind's fields, by their names and by those less a prefix such as "geom_"."""
+        return _attributes(self.size)
+
+    def rows(self, field: str) -> Any:
+        axis = self.index.rows(field)
+        for name in np.atleast_1d(self.names).tolist():
+            if name not in axis.labels:
+                raise UsageError(f"The {self.kind} {name!r} has no {field}.")
+        return axis.resolve(self.names)
+
+
 class Index:
     """The names in one compiled model."""
 
@@ -93,8 +127,49 @@ class Index:
             return (row, *map(self.columns(field).resolve, columns))
         return (self.rows(field).resolve(row), *map(self.columns(field).resolve, columns))
 
+    def select(self, elements: Any) -> Selection:
+        """From one element of a spec, or a list of them."""
+        is_list = isinstance(elements, list | tuple)
+        located = [self._locate(x) for x in (elements if is_list else [elements])]
+        sizes = list(dict.fromkeys(size for size, _ in located))
+        if len(sizes) > 1:
+            kinds = " and a ".join(_KINDS[size][0] for size in sizes)
+            raise UsageError(f"Bind elements of one kind at a time; got a {kinds}.")
+        names = [name for _, name in located]
+        return Selection(self, sizes[0] if sizes else None, names if is_list else names[0])
+
+    def ids(self, size: str, elements: Any) -> tuple[int, ...]:
+        """From a name, an element or an id of this kind, such as "ngeom", or a list of them."""
+        axis, found = self._axis(size), []
+        for x in elements if isinstance(elements, list | tuple | np.ndarray) else [elements]:
+            if isinstance(x, int | np.integer):
+                check_index(axis.kind, (getattr(self._model, size),), (x,))
+                found.append(int(x) % getattr(self._model, size))
+                continue
+            own_size, name = (size, x) if isinstance(x, str) else self._locate(x)
+            if own_size != size:
+                raise UsageError(f"Expected a {axis.kind}; got the {_KINDS[own_size][0]} {name!r}.")
+            found.append(axis.resolve(name))
+        return tuple(found)
+
+    def _locate(self, element: Any) -> tuple[str, str]:
+        if not naming.is_element(element):
+            raise UsageError(
+                f"Expected an element of a model, such as model.find('geom', 'foot'); got "
+                f"{element!r}."
+            )
+        object_type, name = naming.locate(element, self._model)
+        for size, (_, known_type) in _KINDS.items():
+            if known_type == object_type:
+                return size, name
+        raise UsageError(f"{type(element).__name__} {name!r} has no fields in a compiled model.")
+
     def rows(self, field: str) -> Axis:
-        size = _extents().get(field, ("",))[0]
+        if field == GRAVITY:
+            return Axis("axis", {"x": 0, "y": 1, "z": 2})
+        return self._axis(_extents().get(field, ("",))[0])
+
+    def _axis(self, size: str) -> Axis:
         if size not in self._rows:
             self._rows[size] = self._make_rows(size)
         return self._rows[size]
@@ -145,6 +220,15 @@ def check_index(field: str, shape: tuple[int, ...], index: tuple[Any, ...]) -> N
         np.broadcast_to(False, shape)[index]
     except IndexError as error:
         raise UsageError(f"Bad index for {field}, of shape {shape}: {error}.") from None
+
+
+@functools.cache
+def _attributes(size: str | None) -> dict[str, str]:
+    owners = {field: _RUNS.get(extent[0], extent)[0] for field, extent in _extents().items()}
+    fields = [field for field in owners if owners[field] in ([size] if size else _KINDS)]
+    split = (field.partition("_") for field in reversed(fields))  # A joint's before its dofs'.
+    short = {rest: f"{prefix}_{rest}" for prefix, _, rest in split if prefix in _PREFIXES}
+    return short | {field: field for field in fields}
 
 
 @functools.cache

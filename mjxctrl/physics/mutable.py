@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,8 +14,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
+from mjxctrl import mjcf
 from mjxctrl.errors import PhysicsError, UnknownFieldError, UsageError, unknown
 from mjxctrl.physics import conversion
+from mjxctrl.physics.binding import MutableBinding
+from mjxctrl.physics.fields import INPUTS
 from mjxctrl.physics.indexing import Index
 from mjxctrl.physics.named import Named, Struct
 from mjxctrl.physics.rendering import Renderer
@@ -58,7 +62,10 @@ class MutablePhysics:
 
     def __init__(self, model: mujoco.MjModel):
         self.model, self.data = model, mujoco.MjData(model)
-        index = Index(model)
+        self._index = index = Index(model)
+        self._is_stale = False  # Since a write through `bind`.
+        self._written: set[str] = set()
+        self._source: Any = None  # Kept alive, so that its elements can be bound.
         self.named = Named(_views("model", model, index), _views("data", self.data, index))
         self._renderer = Renderer()
         self._warnings = self.data.warning.number
@@ -74,8 +81,38 @@ class MutablePhysics:
     def from_xml_path(cls, file_path: str | os.PathLike[str]) -> MutablePhysics:
         return cls(mujoco.MjModel.from_xml_path(os.fspath(file_path)))
 
+    @classmethod
+    def from_mjcf_model(cls, mjcf_model: mjcf.Model) -> MutablePhysics:
+        physics = cls(mjcf_model.compile())
+        physics._source = mjcf_model
+        return physics
+
+    def bind(self, elements: Any) -> MutableBinding:
+        """The model and data fields of an element, or of a list of them, as attributes.
+
+        After a write such as `physics.bind(joint).qpos = 1`, the next read of a computed field
+        through `bind` runs `forward` first.
+        """
+        selection = self._index.select(elements)
+        return MutableBinding(selection, self._read_fresh, self._mark_stale, self._writable)
+
+    @functools.cached_property
+    def _writable(self) -> frozenset[str]:
+        return conversion.array_fields(self.model) | set(INPUTS)
+
+    def _read_fresh(self, name: str) -> np.ndarray:
+        if self._is_stale and name not in self._writable:
+            self.forward()
+        return getattr(self.model if hasattr(self.model, name) else self.data, name)
+
+    def _mark_stale(self, name: str) -> None:
+        conversion.prepare_for_overrides(self.model, [name])
+        self._written.add(name)
+        self._is_stale = True
+
     def copy(self) -> MutablePhysics:
         twin = type(self)(copy.copy(self.model))
+        twin._is_stale, twin._source = self._is_stale, self._source
         mujoco.mj_copyData(twin.data, twin.model, self.data)
         return twin
 
@@ -102,13 +139,13 @@ class MutablePhysics:
 
     def forward(self) -> None:
         """Recomputes everything from the current state."""
-        self._warnings[:] = 0
+        self._warnings[:], self._is_stale = 0, False
         mujoco.mj_forward(self.model, self.data)
         self._raise_warnings()
 
     def step(self, nstep: int = 1) -> None:
         """Advances `nstep` timesteps, leaving poses and velocities up to date."""
-        self._warnings[:] = 0
+        self._warnings[:], self._is_stale = 0, False
         mujoco.mj_step(self.model, self.data, nstep)
         mujoco.mj_step1(self.model, self.data)
         self._raise_warnings()

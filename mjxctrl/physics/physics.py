@@ -16,7 +16,8 @@ from mjxctrl.errors import UnknownFieldError, UsageError, unknown
 from mjxctrl.physics import derived
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.batching import where_needed
-from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
+from mjxctrl.physics.binding import Binding
+from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
 from mjxctrl.physics.named import Field, Named, Struct
 from mjxctrl.timestep import Status
 
@@ -39,6 +40,7 @@ class Physics:
     _overrides: Fields  # The model fields that this episode has written.
     _private: Fields  # What the backend keeps between calls.
     _backend: Backend = dataclasses.field(metadata={"static": True})
+    _memory: dict[str, Any] = dataclasses.field(default_factory=dict)  # By owner, such as a task.
 
     @classmethod
     def _at_rest(cls, backend: Backend) -> Physics:
@@ -56,9 +58,16 @@ class Physics:
     def named(self) -> Named[Field[Physics]]:
         """`named.model` and `named.data`, whose fields are indexed by element name."""
         return Named(
-            Struct(self._model_field, self._backend.model_arrays),
+            Struct(self._model_view, self._backend.model_arrays - {GRAVITY} | {"opt"}),
             Struct(self._data_field, INPUTS + OUTPUTS),
         )
+
+    def bind(self, elements: Any) -> Binding[Physics]:
+        """The model and data fields of an element of the task's model, or of a list of them.
+
+        Read `physics.bind(geom).xpos`, and write `physics = physics.bind(geom).set(rgba=red)`.
+        """
+        return Binding(self._backend.index.select(elements), self, Physics._field)
 
     def replace(self, **changes: Any) -> Physics:
         return dataclasses.replace(self, **changes)
@@ -71,9 +80,38 @@ class Physics:
         """Recomputes the poses of bodies, joints, geoms and sites: the cheap part of `forward`."""
         return self._absorb(self._run(self._backend.kinematics))
 
-    def count_contacts(self, at_most: int = 2**30) -> jax.Array:
-        """The contact points at the current `qpos`, with no `forward` first. A bound saves time."""
-        return jnp.minimum(self._run(self._backend.count_contacts, at_most), at_most)
+    def set_const(self) -> Physics:
+        """Refreshes the model's derived constants after a write, as C's `mj_setConst` does.
+
+        Among them are the inverse weights, which scale the softness of contacts and limits.
+        """
+        if not (stale := derived.stale(self._backend.mj_model, self._overrides)):
+            return self
+        return self.replace(_overrides=self._overrides | self._run(self._backend.constants, stale))
+
+    def count_contacts(
+        self, at_most: int = 2**30, *, between: tuple[Any, Any] | None = None
+    ) -> jax.Array:
+        """The contact points at the current `qpos`, with no `forward` first.
+
+        Args:
+          at_most: Where to stop counting, which saves time.
+          between: Two groups of geoms, as in `touching`.
+        """
+        groups = None if between is None else Between(*map(self._geom_ids, between))
+        return jnp.minimum(self._run(self._backend.count_contacts, at_most, groups), at_most)
+
+    def touching(self, geoms: Any, others: Any = None) -> jax.Array:
+        """Whether any of `geoms` touches any of `others`, or by default anything at all.
+
+        Each is a geom, a geom's name or id, or a list of those.
+        """
+        return self.count_contacts(1, between=(geoms, others)) > 0
+
+    def _geom_ids(self, geoms: Any) -> tuple[int, ...]:
+        if geoms is None:
+            return tuple(range(self._backend.mj_model.ngeom))
+        return self._backend.index.ids("ngeom", geoms)
 
     def step(self, substeps: int = 1) -> Physics:
         """Advances by `substeps` physics timesteps.
@@ -133,6 +171,14 @@ class Physics:
         status = self.status | results.pop("status", 0)
         private = {name: results.pop(name, old) for name, old in self._private.items()}
         return self.replace(data=self.data.replace(**results), status=status, _private=private)
+
+    def _field(self, name: str) -> Field[Physics]:
+        return (self._model_field if name in self._backend.model_arrays else self._data_field)(name)
+
+    def _model_view(self, name: str) -> Any:
+        if name == "opt":
+            return Struct(lambda option: self._model_field(f"opt.{option}"), ["gravity"])
+        return self._model_field(name)
 
     def _data_field(self, name: str) -> Field[Physics]:
         if name not in INPUTS + OUTPUTS:

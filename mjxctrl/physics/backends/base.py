@@ -13,8 +13,8 @@ import numpy as np
 from mujoco import mjx
 from mujoco.batch import MODEL_FIELDS
 
-from mjxctrl.physics import conversion
-from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
+from mjxctrl.physics import conversion, derived
+from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
 from mjxctrl.physics.indexing import Index
 
 
@@ -57,12 +57,19 @@ class Backend(abc.ABC):
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields: ...
 
     @abc.abstractmethod
-    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
+    def count_contacts(
+        self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
+    ) -> jax.Array:
         """May stop counting at `enough`."""
 
     @abc.abstractmethod
     def describe(self) -> dict[str, str]:
         """What computes each stage of the pipeline."""
+
+    def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
+        """These of the model's derived constants."""
+        with jax.default_matmul_precision("highest"):
+            return derived.constants(self.mj_model, self.to_mjx_model(overrides), wanted)
 
     def private_fields(self, mj_data: mujoco.MjData) -> Fields:
         """What this backend keeps beside the fields of `mj_data`."""
@@ -76,16 +83,19 @@ class Backend(abc.ABC):
     @functools.cached_property
     def model_arrays(self) -> frozenset[str]:
         """The names of the model's array fields."""
-        return conversion.array_fields(self.mj_model)
+        return conversion.array_fields(self.mj_model) | {GRAVITY}
 
     @functools.cached_property
     def overridable(self) -> frozenset[str]:
         """The model fields that an episode may write: real numbers, and of assets only terrain."""
         per_simulation = self.model_arrays & (MODEL_FIELDS | {"hfield_data"})
-        return frozenset(x for x in per_simulation if getattr(self.mj_model, x).dtype.kind == "f")
+        return frozenset(x for x in per_simulation if self.compiled(x).dtype.kind == "f")
+
+    def compiled(self, name: str) -> np.ndarray:
+        return conversion.model_field(self.mj_model, name)
 
     def model_constant(self, name: str) -> jax.Array:
-        values = getattr(self.mj_model, name)
+        values = self.compiled(name)
         return jnp.asarray(values, float if values.dtype.kind == "f" else None)
 
     @functools.cached_property
@@ -97,9 +107,9 @@ class Backend(abc.ABC):
         return conversion.read_fields(data, INPUTS + OUTPUTS)
 
     def examples(self, names: tuple[str, ...]) -> Fields:
-        """Arrays like these results of an operation."""
+        """Arrays like these data or model fields."""
         examples = self.reference_fields | {"status": np.int32(0), "ncon": np.int32(0)}
-        return {name: examples[name] for name in names}
+        return {x: examples[x] if x in examples else self.compiled(x) for x in names}
 
     def to_mjx_data(self, fields: Fields) -> mjx.Data:
         return conversion.sparse_mjx_data(fields)

@@ -5,7 +5,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from mjxctrl.physics import conversion
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.batching import per_environment
 from mjxctrl.physics.cores import usable_cores
-from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Fields
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Between, Fields
 from mjxctrl.timestep import Status
 
 _STAGE, _WARNING = mujoco.mjtStage, mujoco.mjtWarning
@@ -28,6 +28,11 @@ _FLAGS = {
 }
 _BATCHES_KEPT = 8
 _TERRAINS_AT_ONCE = 8  # Each needs a whole copy of the model, textures and all.
+
+Operation = Callable[[Batch], Fields | None]
+"""Returns those of its results that cannot be bound."""
+Use = Literal["simulation", "unactuated", "constants"]
+"""Each has batches of its own, since `set_const` leaves its results in a batch's model."""
 
 
 class NativeBackend(Backend):
@@ -47,13 +52,26 @@ class NativeBackend(Backend):
         return self._call(step, inputs, overrides, (*INPUTS, *OUTPUTS, "status"))
 
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
-        return self._call(Batch.forward, inputs, overrides, (*OUTPUTS, "status"), actuation)
+        use: Use = "simulation" if actuation else "unactuated"
+        return self._call(Batch.forward, inputs, overrides, (*OUTPUTS, "status"), use)
 
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
         return self._call(_position_stage, inputs, overrides, POSES)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
-        return self._call(_position_stage, inputs, overrides, ("ncon",))["ncon"]
+    def count_contacts(
+        self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
+    ) -> jax.Array:
+        count = functools.partial(_count_between, between) if between else _position_stage
+        return self._call(count, inputs, overrides, ("ncon",))["ncon"]
+
+    def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
+        def refresh(batch: Batch) -> Fields:
+            batch.set_const()
+            return {name: batch.expand(name) for name in wanted}
+
+        sources = {name: x for name, x in overrides.items() if name != "hfield_data"}
+        results = self._call(refresh, inputs, sources, wanted, "constants")
+        return {name: results[name] for name in wanted}
 
     def describe(self) -> dict[str, str]:
         return {"all": "C MuJoCo"}
@@ -70,16 +88,16 @@ class NativeBackend(Backend):
 
     def _call(
         self,
-        operation: Callable[[Batch], None],
+        operation: Operation,
         inputs: Fields,
         overrides: Fields,
         wanted: tuple[str, ...],
-        actuation: bool = True,
+        use: Use = "simulation",
     ) -> Fields:
         # Each array costs a callback some 10 µs, so the fields cross as one. They cross as
         # integers because the callback's thread does not see a `jax.enable_x64` context.
         real = jnp.result_type(float)
-        given = self.examples(INPUTS) | {name: getattr(self.mj_model, name) for name in overrides}
+        given = self.examples((*INPUTS, *overrides))
         returned = self.examples(wanted)
         words = sum(np.size(x) for x in returned.values()) * real.itemsize // 4
         fields = tuple(sorted(overrides))
@@ -97,7 +115,7 @@ class NativeBackend(Backend):
             rounded, state = packed.view(real), precise.view(float)
             state = conversion.restore_precision(rounded[:, : state.shape[1]], state)
             with self._lock:
-                batch = self._batch(len(state), fields, actuation)
+                batch = self._batch(len(state), fields, use)
                 results = self._simulate(batch, operation, state, _unpack(rounded, given), wanted)
                 state = _pack(np, [batch.bind(name) for name in INPUTS], float)
                 return _pack(np, results, real).view(np.uint32), state.view(np.uint32)
@@ -117,7 +135,7 @@ class NativeBackend(Backend):
     def _simulate(
         self,
         batch: Batch,
-        operation: Callable[[Batch], None],
+        operation: Operation,
         state: np.ndarray,
         given: Fields,
         wanted: tuple[str, ...],
@@ -125,24 +143,22 @@ class NativeBackend(Backend):
         for name, values in _unpack(state, self.examples(INPUTS)).items():
             batch.bind(name)[...] = values
         for name in given.keys() - INPUTS:
-            values = conversion.restore_precision(given[name], getattr(self.mj_model, name))
+            values = conversion.restore_precision(given[name], self.compiled(name))
             if batch.models is None:
                 batch.expand(name)[...] = values
             else:
                 for model, row in zip(batch.models, values, strict=True):
-                    getattr(model, name)[...] = row
+                    conversion.model_field(model, name)[...] = row
         batch.warning[...] = 0
-        operation(batch)
+        results = operation(batch) or {}
         warned = batch.warning[:, :, 1] > 0
-        status = sum(
+        results["status"] = sum(
             int(flag) * warned[:, list(map(int, kinds))].any(1) for flag, kinds in _FLAGS.items()
         )
-        return [status if name == "status" else batch.bind(name) for name in wanted]
+        return [results[name] if name in results else batch.bind(name) for name in wanted]
 
-    def _make_batch(self, count: int, overridden: tuple[str, ...], actuation: bool) -> Batch:
-        model = (
-            copy.copy(self.mj_model) if actuation else conversion.without_actuation(self.mj_model)
-        )
+    def _make_batch(self, count: int, overridden: tuple[str, ...], use: Use) -> Batch:
+        model = (conversion.without_actuation if use == "unactuated" else copy.copy)(self.mj_model)
         conversion.prepare_for_overrides(model, overridden)
         # Batch's own default counts the cores that this process may not use too.
         batch = Batch(model, count, nthread=min(count, usable_cores()))
@@ -155,6 +171,19 @@ class NativeBackend(Backend):
 
 def _position_stage(batch: Batch) -> None:
     batch.forward(stage=_STAGE.mjSTAGE_POS)
+
+
+def _count_between(between: Between, batch: Batch) -> Fields:
+    """A batch cannot bind contacts, so this looks at one simulation at a time."""
+    model, data, counts = copy.copy(batch.model), mujoco.MjData(batch.model), []
+    for sim in range(batch.nsim):
+        batch.get_model(sim, model)
+        batch.get_data(sim, data)
+        mujoco.mj_fwdKinematics(model, data)
+        mujoco.mj_collision(model, data)
+        is_touching = data.contact.dist < data.contact.includemargin
+        counts.append(np.count_nonzero(is_touching & between.joins(*data.contact.geom.T)))
+    return {"ncon": np.array(counts)}
 
 
 def _pack(xp: Any, arrays: list[Any], dtype: Any) -> Any:

@@ -11,7 +11,7 @@ from mujoco import mjx
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.coverage import check_model
-from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Fields
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Between, Fields
 
 _full_precision = functools.partial(jax.default_matmul_precision, "highest")
 
@@ -52,11 +52,14 @@ class StockBackend(Backend):
         with _full_precision():
             return _read(mjx.com_pos(model, mjx.kinematics(model, data)), POSES)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
+    def count_contacts(
+        self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
+    ) -> jax.Array:
         model, data = self._load(inputs, overrides)
         with _full_precision():
             contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact
-        return jnp.sum(contact.dist < contact.includemargin, dtype=jnp.int32)
+        is_asked = between.joins(*contact.geom.T) if between else True
+        return jnp.sum(is_asked & (contact.dist < contact.includemargin), dtype=jnp.int32)
 
     def describe(self) -> dict[str, str]:
         return {"all": "MJX"}

@@ -13,7 +13,7 @@ from mujoco import mjx
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.coverage import check_model, warn_of_single_contacts
 from mjxctrl.physics.batching import in_lanes
-from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Fields
+from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Between, Fields
 from mjxctrl.physics.stages import dynamics, forces, integrators, noslip, sensors, solver
 from mjxctrl.physics.stages.collision.detection import Detector
 from mjxctrl.physics.stages.constraints import contacts, general, limits
@@ -35,6 +35,7 @@ class TunedBackend(Backend):
         check_model(mj_model, tuned=True)
         super().__init__(mj_model, contact_slots)
         self._detect = Detector(mj_model, contact_slots)
+        self._detect_between = functools.cache(functools.partial(Detector, mj_model, None))
         warn_of_single_contacts(mj_model, self._detect.pairs)
         self._in_lanes = functools.cache(self._wrap)
 
@@ -49,10 +50,13 @@ class TunedBackend(Backend):
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
         return self._in_lanes(self._kinematics, POSES)(inputs, overrides)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
-        if not self._detect.slots:
+    def count_contacts(
+        self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
+    ) -> jax.Array:
+        detect = self._detect_between(between) if between else self._detect
+        if not detect.slots:
             return jnp.int32(0)
-        count = self._in_lanes(self._count_contacts, ("ncon",), enough=enough)
+        count = self._in_lanes(self._count_contacts, ("ncon",), detect=detect, enough=enough)
         return count(inputs, overrides)["ncon"]
 
     def describe(self) -> dict[str, str]:
@@ -89,9 +93,9 @@ class TunedBackend(Backend):
     def _kinematics(self, m: Model, state: Fields) -> Data:
         return _run(m, Data(**state), kinematics)
 
-    def _count_contacts(self, m: Model, state: Fields, enough: int) -> Data:
+    def _count_contacts(self, m: Model, state: Fields, detect: Detector, enough: int) -> Data:
         d = _run(m, Data(**state), kinematics)
-        return Data(ncon=as_one_kernel(lambda: self._detect.count(m, d, enough)))
+        return Data(ncon=as_one_kernel(lambda: detect.count(m, d, enough)))
 
     def _forward(self, m: Model, state: Fields) -> Data:
         d = self._accelerate(m, state, sense=True)

@@ -20,7 +20,7 @@ from mujoco.mjx._src import math
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.batching import per_environment
-from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Fields
+from mjxctrl.physics.fields import FORCES, GRAVITY, INPUTS, OUTPUTS, POSES, Between, Fields
 from mjxctrl.timestep import Status
 
 _FEWEST_SLOTS = 48
@@ -80,14 +80,17 @@ class WarpBackend(Backend):
 
         return self._call(locate, inputs, overrides)
 
-    def count_contacts(self, inputs: Fields, overrides: Fields, enough: int) -> jax.Array:
+    def count_contacts(
+        self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
+    ) -> jax.Array:
         def count(model: mjx.Model, data: mjx.Data) -> jax.Array:
             found = mjx.forward(model.tree_replace({"opt.iterations": 0}), data)._impl
             # All environments' contacts are in one list.
             is_own = found.contact__worldid == jax.lax.axis_index("world")
             is_filled = jnp.arange(len(is_own)) < found.nacon
             is_touching = found.contact__dist < found.contact__includemargin
-            return jnp.sum(is_own & is_filled & is_touching, dtype=jnp.int32)
+            is_asked = between.joins(*found.contact__geom.T) if between else True
+            return jnp.sum(is_own & is_filled & is_touching & is_asked, dtype=jnp.int32)
 
         return self._call(count, inputs, overrides)
 
@@ -129,6 +132,8 @@ class WarpBackend(Backend):
                 path = name if name in vars(model) else f"_impl.{name}"
                 shape = functools.reduce(getattr, path.split("."), model).shape
                 model = model.tree_replace({path: values.reshape(shape)})
+        if GRAVITY in overrides:
+            model = model.tree_replace({GRAVITY: overrides[GRAVITY]})
         if "geom_size" in overrides:  # Bounding spheres follow it, but bounding boxes do not.
             tests = mjx_warp.mjwp_types.BroadphaseFilter
             spheres = int(tests.PLANE | tests.SPHERE)

@@ -107,8 +107,8 @@ def bias(m: Model, d: Data) -> None:
 
 def accelerations(m: Model, d: Data, by_dof: Vector) -> Vector:
     """Each body's spatial acceleration, given each dof's share. Gravity is the world's rising."""
-    gravity = np.zeros(3) if m.disables("GRAVITY") else m.opt.gravity
-    falling = Vector(np.full((m.nbody, 1), x) for x in (0, 0, 0, *gravity))
+    gravity = np.zeros(3) if m.disables("GRAVITY") else m.gravity
+    falling = Vector(np.ones((m.nbody, 1)) * x for x in (0, 0, 0, *gravity))
     return materialize(_at(passes.over_ancestors(m, by_dof), m.tree.last_dof) - falling)
 
 

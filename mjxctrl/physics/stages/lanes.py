@@ -13,7 +13,7 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics import conversion
-from mjxctrl.physics.fields import Fields
+from mjxctrl.physics.fields import GRAVITY, Fields
 from mjxctrl.physics.stages.tree import Tree
 
 Array = Any
@@ -42,6 +42,11 @@ class Model:
         value = getattr(self.compiled, name)
         is_real_array = isinstance(value, np.ndarray) and value.dtype.kind == "f"
         return value[..., None].astype(float) if is_real_array else value
+
+    @property
+    def gravity(self) -> Array:
+        """(3, L)."""
+        return self.overrides.get(GRAVITY, self.opt.gravity[:, None].astype(float))
 
     def disables(self, *features: str) -> bool:
         """Whether any of these flags, such as "CONTACT", is switched off."""

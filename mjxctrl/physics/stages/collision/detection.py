@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from mjxctrl.physics.fields import Between
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import groups, packing
-from mjxctrl.physics.stages.collision.pairs import find_pairs, parameters
+from mjxctrl.physics.stages.collision.pairs import Pairs, find_pairs, parameters
 from mjxctrl.physics.stages.kernels import map_rows, materialize
 from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, pick, total
 
@@ -41,10 +42,13 @@ class _Packed(NamedTuple):
 
 
 class Detector:
-    """The collision stage of one model."""
+    """The collision stage of one model, or of the pairs `between` two groups of its geoms."""
 
-    def __init__(self, model: mujoco.MjModel, slots: int | None):
+    def __init__(self, model: mujoco.MjModel, slots: int | None, between: Between | None = None):
         self.pairs = find_pairs(model)
+        if between:
+            kept = between.joins(self.pairs.first, self.pairs.second)
+            self.pairs = Pairs(*(x[kept] for x in vars(self.pairs).values()))
         self._groups = groups.group(model, self.pairs)
         possible = sum(group.most_points for group in self._groups)
         self.slots = min(possible, max(16, model.nv) if slots is None else slots)

@@ -1,0 +1,137 @@
+"""`vary=`: draws model fields for each episode, and lets follow what the compiler would."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxctrl import rotations
+from mjxctrl.errors import UsageError
+from mjxctrl.mjcf import naming
+from mjxctrl.physics import derived
+from mjxctrl.physics.backends import make_backend
+from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.solids import SHAPES, Solids
+from mjxctrl.variations import evaluate
+
+# A zero in one of these leaves the feature out of the compiled simulation.
+_SWITCHES = ("frictionloss", "gravcomp", "adhesion", "surfacevel", "poly", "yield", "delay")
+_MORE_SWITCHES = ("actuator_damping", "actuator_armature", "pair_solreffriction")
+_TRIALS = 64
+_SERVO_COLUMNS = np.array([False, True, True])  # Of biasprm: a position's and a velocity's.
+
+
+class _Change(NamedTuple):
+    field: str
+    entries: tuple[Any, ...]
+    rows: np.ndarray  # Whether each is among those changed.
+    variation: Any
+
+
+class Randomiser:
+    """Applies `vary`, a mapping from a field, or (field, rows, columns), to a variation.
+
+    Attributes:
+      model: The spec, compiled so that C MuJoCo assumes nothing that a draw could make untrue.
+    """
+
+    def __init__(self, vary: Mapping[Any, Any], spec: mujoco.MjSpec):
+        if not isinstance(vary, Mapping):
+            raise UsageError(f'vary must be a mapping like {{"body_mass": variation}}; got {vary}.')
+        spec = spec.copy()
+        physics = Physics._at_rest(make_backend("mujoco", spec.compile()))
+        self._changes = [_parse(physics, *entry) for entry in vary.items()]
+        model, fields = physics._backend.mj_model, {change.field for change in self._changes}
+        for name in fields & (set(derived.stale(model, fields)) - {"eq_data"}):
+            raise UsageError(f"{name} follows from the other fields in vary. Leave it out.")
+        self._solids = Solids(spec, model, {x: self._rows(x, model.ngeom) for x in SHAPES})
+        off_centre = self._rows("body_ipos", model.nbody) | self._rows("body_iquat", model.nbody)
+        off_axis = self._rows("jnt_pos", model.njnt) | self._rows("jnt_axis", model.njnt)
+        off_centre[model.jnt_bodyid[off_axis]] = True
+        for body in spec.bodies[1:]:
+            if off_centre[body.id] or self._solids.shifting[body.id]:
+                body.simple = False  # Or C would keep only the diagonal of its mass matrix.
+        self.model = spec.compile()
+
+    def __call__(self, physics: Physics, key: jax.Array, episode: jax.Array) -> Physics:
+        def apply(physics: Physics, *fields: str, others: bool = False) -> Physics:
+            for i, change in enumerate(self._changes):
+                if (change.field in fields) != others:
+                    physics = _apply(physics, change, jax.random.fold_in(key, i), episode)
+            return physics
+
+        shaped = self._solids.weigh(apply(physics, *SHAPES))
+        physics = apply(shaped, "body_mass", "actuator_gainprm")
+        physics = _scale_inertias(shaped, _keep_servos(shaped, physics))
+        return apply(physics, *SHAPES, "body_mass", "actuator_gainprm", others=True).set_const()
+
+    def _rows(self, field: str, count: int) -> np.ndarray:
+        return np.any([np.zeros(count), *(x.rows for x in self._changes if x.field == field)], 0)
+
+
+def _parse(physics: Physics, target: Any, variation: Any) -> _Change:
+    field, *key = target if isinstance(target, tuple) and target else (target,)
+    view, index = physics._model_field(field), physics._backend.index
+    if key and any(map(naming.is_element, jax.tree.leaves(key[0]))):
+        key[0] = index.select(key[0]).names
+    located = view._locate(tuple(key) or slice(None))
+    rows = np.zeros(len(view), bool)
+    rows[located[0]] = True
+    change = _Change(field, located, rows, variation)
+    physics._write_model(field, view.values)  # Refuses a field that cannot change.
+
+    def trial(i: Any) -> jax.Array:
+        return _apply(physics, change, jax.random.key(i), i)._model_values(field)
+
+    jax.eval_shape(trial, 0)
+    if field.endswith(_SWITCHES) or field in _MORE_SWITCHES:
+        is_set = jax.jit(jax.vmap(trial))(np.arange(_TRIALS)).any(0)
+        for row in np.argwhere((view.values == 0) & is_set)[:1, 0]:
+            name = index.rows(field).names(len(view))[row] or int(row)
+            raise UsageError(
+                f"{field} of {name!r} is 0, which compiles the feature out. Give it a value in "
+                f"the model, or leave that row out of vary."
+            )
+    return change
+
+
+def _apply(physics: Physics, change: _Change, key: jax.Array, episode: Any) -> Physics:
+    values = physics._model_values(change.field)
+    old = values[change.entries]
+    try:
+        new = jnp.broadcast_to(evaluate(change.variation, key, old, index=episode), old.shape)
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"vary cannot draw {change.field}, of shape {old.shape}, from {change.variation!r}: "
+            f"{error}"
+        ) from error
+    values = values.at[change.entries].set(new)
+    is_quat = change.field.endswith("quat")
+    return physics._write_model(change.field, rotations.unit(values) if is_quat else values)
+
+
+def _scale_inertias(before: Physics, physics: Physics) -> Physics:
+    """A body keeps its shape, so its inertia is in proportion to its mass."""
+    if physics._overrides.get("body_mass") is before._overrides.get("body_mass"):
+        return physics
+    old, new = before._model_values("body_mass"), physics._model_values("body_mass")
+    ratio = jnp.where(old > 0, new / old, 1)
+    return physics.named.model.body_inertia.at[:].multiply(ratio[:, None])
+
+
+def _keep_servos(before: Physics, physics: Physics) -> Physics:
+    """A servo's kp or kv is both its gain and, negated, a term of its bias."""
+    if physics._overrides.get("actuator_gainprm") is before._overrides.get("actuator_gainprm"):
+        return physics
+    model = physics._backend.mj_model
+    is_affine = model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
+    tied = (model.actuator_biasprm[:, :3] == -model.actuator_gainprm[:, :1]) & _SERVO_COLUMNS
+    tied[:, 2] &= ~tied[:, 1]
+    rows, columns = np.nonzero(tied & is_affine[:, None])
+    if not len(rows):
+        return physics
+    gains = physics.named.model.actuator_gainprm[rows, 0]
+    return physics.named.model.actuator_biasprm.at[rows, columns].set(-gains)
