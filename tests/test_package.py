@@ -14,6 +14,7 @@ from mjxctrl.physics.cores import usable_cores
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOK = ROOT / "examples/tutorial.ipynb"
 
 
 def python(*arguments, cwd=ROOT, **environment):
@@ -87,7 +88,26 @@ def test_the_readmes_make_targets_exist(arguments):
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
 def test_the_examples_run(example, tmp_path):
-    assert python(example, cwd=tmp_path).stdout
+    assert python(example, cwd=tmp_path, STEPS="1").stdout
+
+
+def test_the_notebook_is_the_examples(tmp_path):
+    python("docs/notebook.py", tmp_path / "tutorial.ipynb")
+    assert (tmp_path / "tutorial.ipynb").read_text() == NOTEBOOK.read_text()
+
+
+@pytest.mark.sweep
+def test_the_notebook_teaches_a_creature_to_press_the_button(tmp_path):
+    cells = json.loads(NOTEBOOK.read_text())["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    (tmp_path / "cells.py").write_text("\n".join(code))
+    random, trained = re.findall(r"return: (.*)", python("cells.py", cwd=tmp_path).stdout)
+    assert float(trained) > max(5 * float(random), 20)
+
+
+def test_the_randomisation_benchmark_runs():
+    options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --backend mujoco".split()
+    assert min(json.loads(python("benchmarks/randomised.py", *options).stdout).values()) > 0
 
 
 def test_the_adapter_benchmark_runs():
