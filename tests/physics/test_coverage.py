@@ -4,6 +4,7 @@ import jax
 import pytest
 
 import mjxctrl
+from mjxctrl.physics.physics import Physics
 from tests.support import XmlTask
 
 
@@ -62,8 +63,30 @@ def test_without_the_assets_the_error_gives_the_command(monkeypatch):
         mjxctrl.load("dog/run")
 
 
-def test_flat_faces_that_will_touch_at_one_point_are_warned_of():
+@pytest.mark.parametrize("shape", ["box", "capsule"])
+def test_flat_faces_and_edges_that_will_touch_at_one_point_are_warned_of(shape):
     table = '<worldbody><geom name="table" type="cylinder" size="1 1"/></worldbody>'
-    task = XmlTask(model(extra=table).xml.replace('size="0.1"', 'type="box" size="1 1 1"'))
-    with pytest.warns(UserWarning, match="'table' and 'bob' touch at one point"):
+    task = XmlTask(model(extra=table).xml.replace('size="0.1"', f'type="{shape}" size="1 1 1"'))
+    with pytest.warns(UserWarning, match="'(table|bob)' touch at one point") as caught:
         mjxctrl.Env(task)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("option", ['iterations="4"', 'ls_iterations="4"'])
+def test_a_solver_that_c_would_stop_early_is_warned_of(option):
+    with pytest.warns(UserWarning, match="iterations=4.*always converges") as caught:
+        mjxctrl.Env(model(option))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("multiccd", "points"), [("enable", 2), ("disable", 1)])
+def test_a_capsule_on_terrain_follows_the_multiccd_flag(multiccd, points):
+    task = XmlTask(f"""<mujoco><option><flag multiccd="{multiccd}"/></option>
+      <asset><hfield name="flat" nrow="2" ncol="2" size="2 2 1 1"/></asset>
+      <worldbody><geom type="hfield" hfield="flat"/><body pos="1 -1 0.09"><freejoint/>
+        <geom type="capsule" size="0.1 0.2" zaxis="1 0 0.01"/></body>
+      </worldbody></mujoco>""")
+    with pytest.warns(UserWarning, match="one is a heightfield"):
+        envs = [mjxctrl.Env(task, backend=backend) for backend in ("mjx", "mujoco")]
+    assert [Physics._at_rest(env._backend).count_contacts() for env in envs] == [points, points]

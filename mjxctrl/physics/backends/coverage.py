@@ -9,12 +9,14 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.errors import SingleContactWarning, UsageError
-from mjxctrl.physics.stages.collision.geometry import BOX, CYLINDER, HFIELD, MESH
+from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, HFIELD, MESH
 from mjxctrl.physics.stages.collision.pairs import Pairs
 from mjxctrl.physics.stages.tree import Tree
 
 _SENSOR, _INTEGRATOR = mujoco.mjtSensor, mujoco.mjtIntegrator
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")  # They leave the motion as it is.
+_ENOUGH_ITERATIONS = 20  # With 10, C's solver stops short on a dexterous hand.
+_SINGULAR = 1e10  # A dof's inertia with the others held, over that with them free.
 
 Gap = tuple[str, Any, str]
 """A kind of element (or "option"), which of them have the feature, and the feature."""
@@ -24,24 +26,44 @@ def check_model(model: mujoco.MjModel, *, tuned: bool) -> None:
     _refuse(model, _common_gaps(model), 'backend="mujoco"')
     if tuned:
         _refuse(model, _tuned_gaps(model), 'backend="mujoco"')
+        _warn_of_few_iterations(model)
     else:
         _refuse(model, _stock_gaps(model), 'tuned=True or backend="mujoco"')
 
 
 def warn_of_single_contacts(model: mujoco.MjModel, pairs: Pairs) -> None:
+    def warn(which: np.ndarray, difference: str) -> None:
+        if which.any():
+            a, b = (
+                model.geom(ids[which.argmax()]).name or int(ids[which.argmax()])
+                for ids in (pairs.first, pairs.second)
+            )
+            warnings.warn(f"Geoms {a!r} and {b!r} {difference}", SingleContactWarning, stacklevel=6)
+
     first, second = model.geom_type[pairs.first], model.geom_type[pairs.second]
-    flat = np.isin(first, [HFIELD, CYLINDER, BOX, MESH]) & np.isin(second, [CYLINDER, BOX, MESH])
-    flat &= (first != BOX) | (second != BOX)
-    if flat.any() and not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD):
-        a, b = (
-            model.geom(ids[flat.argmax()]).name or int(ids[flat.argmax()])
-            for ids in (pairs.first, pairs.second)
+    warn(
+        first == HFIELD,
+        "may touch at other points on the mjx backend than in C, because one is a heightfield. "
+        'Use backend="mujoco" for the same contacts.',
+    )
+    if not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD):
+        straight = [CAPSULE, CYLINDER, BOX, MESH]
+        has_own_collider = np.isin(first, [CAPSULE, BOX]) & np.isin(second, [CAPSULE, BOX])
+        warn(
+            np.isin(first, straight) & np.isin(second, straight) & ~has_own_collider,
+            "touch at one point on the mjx backend, and at up to four in C. "
+            'Use backend="mujoco", or disable the multiccd flag so that the two agree.',
         )
+
+
+def _warn_of_few_iterations(model: mujoco.MjModel) -> None:
+    iterations, ls_iterations = model.opt.iterations, model.opt.ls_iterations
+    if min(iterations, ls_iterations) < _ENOUGH_ITERATIONS:
         warnings.warn(
-            f"Geoms {a!r} and {b!r} touch at one point on the mjx backend, and at up to four in C. "
-            f'Use backend="mujoco", or disable the multiccd flag so that the two agree.',
-            SingleContactWarning,
-            stacklevel=5,
+            f"The model has iterations={iterations} and ls_iterations={ls_iterations}, which may "
+            f'stop C\'s solver early, but the mjx backend always converges. Use backend="mujoco", '
+            f"or raise both to {_ENOUGH_ITERATIONS} or more so that the two agree.",
+            stacklevel=6,
         )
 
 
@@ -83,6 +105,8 @@ def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
         np.isin(range(m.njnt), m.dof_jntid[m.dof_dampingpoly.any(1)]),
         "polynomial damping",
     )
+    redundant = np.isin(range(m.njnt), m.dof_jntid[m.dof_M0 * m.dof_invweight0 > _SINGULAR])
+    yield "joint", redundant, "a motion that other joints repeat, and so a singular inertia"
     yield "joint", m.jnt_plasticadr >= 0, "a spring that yields"
     yield "tendon", m.tendon_stiffnesspoly, "polynomial stiffness"
     yield "tendon", m.tendon_dampingpoly, "polynomial damping"

@@ -114,8 +114,10 @@ class Group:
 
         def collide(chosen: Array) -> tuple[Array, Sequence[Point]]:
             pair, triangle = materialize(divmod(chosen, near.shape[1]))
-            geoms = _geoms(m, d, self.second, pair)
-            return pair, heightfields.touch(terrain, geoms, cells, triangle, pick(margin, pair))
+            geoms, several = _geoms(m, d, self.second, pair), not m.disables("MULTICCD")
+            return pair, heightfields.touch(
+                terrain, geoms, cells, triangle, pick(margin, pair), several
+            )
 
         return Candidates(jax.lax.collapse(near, 0, 2), collide)
 

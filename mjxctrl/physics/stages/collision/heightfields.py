@@ -48,9 +48,9 @@ def may_touch(terrain: Terrain, geom: Geom, cells: tuple[int, int], margin: Arra
 
 
 def touch(
-    terrain: Terrain, geom: Geom, cells: tuple[int, int], index: Array, margin: Array
+    terrain: Terrain, geom: Geom, cells: tuple[int, int], index: Array, margin: Array, several: bool
 ) -> list[Point]:
-    """The contacts of each geom with the triangle at `index` in its window."""
+    """The contacts of each geom with the triangle at `index` in its window: one, or `several`."""
     geom = _in_frame(terrain, geom)
     grid = materialize(stack(_corners(terrain, _footprint(geom, margin)[0], cells, index)))
     beyond = grid[0] + grid[1] + grid[2] - 2 * grid  # The far corner across each corner's edge.
@@ -97,7 +97,7 @@ def touch(
     is_graze = edge.dist > _GRAZE * on_face(lowest).dist
     is_own = jnp.where(is_ridge, comes_first | ~has_next, ~is_level & ~is_graze)
     points = [first.only_if(over_face | ((edge.dist < margin) & is_own))]
-    if CAPSULE in geom.kinds:
+    if several and CAPSULE in geom.kinds:
         slope = vec.dot(geom.axis, normal)
         span = materialize(vec.scale(geom.axis, jnp.where(slope > 0, 2, -2) * geom.size[:, 1]))
         here, there = shares(lowest), shares(lowest + span)
