@@ -32,7 +32,7 @@ class TrainingError(RuntimeError):
 
 
 class SingleContactWarning(UserWarning):
-    """Two flat-faced geoms will touch at one point, where C would give them several."""
+    """Two geoms will touch at fewer points than in C, or on a heightfield at other ones."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:

@@ -1,12 +1,14 @@
 """Orbax checkpoints, one folder a save, named by its steps. Arrays are stored under their paths."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 
@@ -15,6 +17,8 @@ from mjxctrl.errors import UsageError
 
 _FOLDER = "checkpoints"
 _KEPT = 2
+_FLAG_COUNTS = "actors:flags"  # (envs, flags)
+_FLAGS_NEW_IN_2 = ("not_settled", "ik_failed")
 
 
 class Progress(NamedTuple):
@@ -47,16 +51,18 @@ def save(run: Path, progress: Progress, **trees: Any) -> None:
 
 def read_progress(checkpoint: Path) -> Progress:
     with _reading(checkpoint):
-        stored = json.loads((checkpoint / "progress/metadata").read_bytes())
-        runs.check_format(stored.pop("format"), checkpoint)
-        return Progress(stored["steps"], stored["seconds"], tuple(stored["rows"]))
+        stored = _record(checkpoint)
+        never_raised = dict.fromkeys(_FLAGS_NEW_IN_2 if stored["format"] == 1 else (), 0)
+        rows = tuple(row | never_raised for row in stored["rows"])
+        return Progress(stored["steps"], stored["seconds"], rows)
 
 
 def read(checkpoint: Path, name: str, like: Any) -> Any:
     """The tree that was saved as `name`, with the shapes and shardings of `like`."""
-    read_progress(checkpoint)
     with _reading(checkpoint), ocp.StandardCheckpointer() as reader:
-        arrays = reader.restore((checkpoint / name).absolute(), _by_path(like))
+        restore = functools.partial(reader.restore, (checkpoint / name).absolute())
+        is_format_1 = _record(checkpoint)["format"] == 1
+        arrays = _from_format_1(restore, _by_path(like)) if is_format_1 else restore(_by_path(like))
 
     def fill(path: Any, x: jax.ShapeDtypeStruct) -> jax.Array:
         if x.size:
@@ -66,6 +72,22 @@ def read(checkpoint: Path, name: str, like: Any) -> Any:
         )
 
     return jax.tree.map_with_path(fill, like)
+
+
+def _record(checkpoint: Path) -> dict[str, Any]:
+    stored = json.loads((checkpoint / "progress/metadata").read_bytes())
+    runs.check_format(stored["format"], checkpoint)
+    return stored
+
+
+def _from_format_1(restore: Callable[[Any], Any], like: dict[str, Any]) -> dict[str, Any]:
+    """It counted fewer status flags."""
+    if (counts := like.get(_FLAG_COUNTS)) is None:
+        return restore(like)
+    (envs, flags), added = counts.shape, len(_FLAGS_NEW_IN_2)
+    arrays = restore(like | {_FLAG_COUNTS: counts.update(shape=(envs, flags - added))})
+    widen = jax.jit(lambda x: jnp.pad(x, ((0, 0), (0, added))), out_shardings=counts.sharding)
+    return arrays | {_FLAG_COUNTS: widen(arrays[_FLAG_COUNTS])}
 
 
 @contextlib.contextmanager

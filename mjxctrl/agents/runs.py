@@ -15,7 +15,7 @@ from mjxctrl.agents.agent import Agent
 from mjxctrl.agents.interface import Interface
 from mjxctrl.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, METRICS, LOCK = "config.json", "metrics.csv", ".lock"
 
 Row = dict[str, float]

@@ -216,8 +216,8 @@ def test_the_papers_presets_train(name, tmp_path):
     ("files", "change", "message"),
     [
         ("config.json", lambda x: x[:50], "config.json is damaged"),
-        ("config.json", lambda x: x.replace(b'"format": 1', b'"format": 2'), "Upgrade mjxctrl"),
-        ("checkpoints/80/progress/*", lambda x: x.replace(b't": 1', b't": 2', 1), "Upgrade"),
+        ("config.json", lambda x: x.replace(b'"format": 2', b'"format": 3'), "Upgrade mjxctrl"),
+        ("checkpoints/80/progress/*", lambda x: x.replace(b't": 2', b't": 3', 1), "Upgrade"),
         ("checkpoints/80/progress/*", lambda x: b"", "80 is damaged"),
         ("checkpoints/80/policy/**/d/*", lambda x: x[: len(x) // 2], "80 is damaged"),
         ("checkpoints/80/policy/**/d/*", lambda x: x[::-1], "80 is damaged"),
@@ -243,3 +243,4 @@ def test_runs_of_format_1_open_and_go_on(agent, tmp_path):
     env = mjxctrl.load(config.task, backend=config.backend, **config.task_options)
     agents.train(env, tmp_path / agent, steps=60, resume=True)
     assert [row["steps"] for row in metrics(tmp_path / agent)] == ["0", "20", "40", "60"]
+    assert {row["ik_failed"] for row in metrics(tmp_path / agent)} == {"0"}
