@@ -19,6 +19,7 @@ from mjxctrl import (
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.rollout import rollout
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import PhysicsError
@@ -33,6 +34,7 @@ __all__ = [
     "Observable",
     "Physics",
     "PhysicsError",
+    "Pixels",
     "State",
     "Status",
     "Task",

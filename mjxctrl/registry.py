@@ -9,6 +9,7 @@ from typing import Any
 import mujoco
 
 from mjxctrl.composer.env import Env
+from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.task import Task, to_spec
 from mjxctrl.errors import SingleContactWarning, unknown
 from mjxctrl.tasks.domain import Domain
@@ -64,6 +65,7 @@ def load(
     flat_observation: bool = False,
     contact_slots: int | None = None,
     vary: Mapping[Any, Any] | None = None,
+    pixels: Pixels | None = None,
     **task_arguments: Any,
 ) -> Env:
     """The environment of a built-in task, such as "walker/walk".
@@ -88,9 +90,11 @@ def load(
             backend=backend,
             contact_slots=own_slots if contact_slots is None else contact_slots,
             vary=vary,
+            pixels=pixels,
             **options,
         )
     if not vary:  # A variation may hold any function, so a run's folder cannot store it.
+        options |= {"pixels": dataclasses.asdict(pixels)} if pixels else {}
         env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
     return env
 

@@ -9,6 +9,7 @@ import numpy as np
 from mjxctrl import registry
 from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
 from mjxctrl.adapters.stateful import seed_data
+from mjxctrl.composer.pixels import Pixels
 from mjxctrl.errors import PhysicsError, UsageError, check_count, unknown
 from mjxctrl.physics.mutable import MutablePhysics as Physics
 
@@ -46,6 +47,7 @@ def load(
     visualize_reward: bool = False,
     *,
     backend: str = "mujoco",
+    pixels: Pixels | None = None,
 ) -> DmEnvironment:
     """A stateful NumPy environment, as from `dm_control.suite.load`.
 
@@ -56,6 +58,7 @@ def load(
       environment_kwargs: `flat_observation`, and `control_timestep` or `n_sub_steps`.
       visualize_reward: Lets the colours follow the reward.
       backend: "mujoco" is the fastest for one environment.
+      pixels: Observes a camera's image, as dm_control's pixel wrapper does.
     """
     name, options = f"{domain_name}/{task_name}", dict(task_kwargs or {})
     seed = options.pop("random", None)
@@ -71,5 +74,5 @@ def load(
         options["control_timestep"] = substeps * registry.spec(name).option.timestep
     if hasattr(registry.task(name), "seed"):  # The model itself is random.
         options["seed"] = int(seed_data(None)[0]) if seed is None else seed
-    env = registry.load(name, backend=backend, **options)
+    env = registry.load(name, backend=backend, pixels=pixels, **options)
     return to_dm_env(env, seed=seed, visualize_reward=visualize_reward)

@@ -66,7 +66,9 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
         if self.render_mode == "human":
             self.render()
         info = {key: x.item() if x.ndim == 0 else x for key, x in outcome.metrics.items()}
-        return spaces.convert(np, outcome.timestep.observation, self._flat), info
+        return spaces.convert(
+            np, self._stateful.env, outcome.timestep.observation, self._flat
+        ), info
 
 
 def to_gymnasium(

@@ -119,7 +119,9 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             self._window.close()
 
     def _see(self, state: State, timestep: TimeStep) -> _Seen:
-        return _Seen(spaces.convert(jnp, timestep.observation, self._flat), state.metrics)
+        return _Seen(
+            spaces.convert(jnp, self._env, timestep.observation, self._flat), state.metrics
+        )
 
     def _start(self, origin: Origin) -> tuple[State, _Seen]:
         state, timestep = self._env._restart(origin)

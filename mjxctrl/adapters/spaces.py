@@ -1,13 +1,13 @@
 """What Gymnasium's single and vector environments share."""
 
-import math
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.env import FLAT_OBSERVATION_KEY, Env
 from mjxctrl.errors import unknown
 
 RENDER_MODES = ["rgb_array", "human"]
@@ -25,17 +25,25 @@ def action_space(env: Env) -> spaces.Box:
 
 
 def observation_space(env: Env, flat: bool) -> spaces.Space[Any]:
-    parts = env.observation_spec()
-    if flat:
-        return spaces.Box(-np.inf, np.inf, (sum(math.prod(x.shape) for x in parts.values()),))
-    return spaces.Dict([(key, _box(spec.shape, spec.dtype)) for key, spec in parts.items()])
+    blank = OrderedDict((key, x.generate_value()) for key, x in env.observation_spec().items())
+    example = convert(np, env, blank, flat)
+    if isinstance(example, Mapping):
+        return spaces.Dict([(key, _box(x.shape, x.dtype)) for key, x in example.items()])
+    return _box(example.shape, example.dtype)
 
 
-def convert(xp: Any, observation: Mapping[str, Any], flat: bool) -> Any:
-    """One environment's observation as a member of its space, in NumPy or in JAX."""
-    if flat:
-        return xp.concatenate([x.ravel() for x in observation.values()], dtype=np.float32)
-    return type(observation)((key, x.astype(_dtype(x.dtype))) for key, x in observation.items())  # type: ignore[call-arg]
+def convert(xp: Any, env: Env, observation: Mapping[str, Any], flat: bool) -> Any:
+    """One environment's observation as a member of its space, in NumPy or in JAX.
+
+    `flat` joins all but the images, and if that leaves one array, gives it bare.
+    """
+    parts = OrderedDict((key, x.astype(_dtype(x.dtype))) for key, x in observation.items())
+    if not flat:
+        return parts
+    if features := [parts.pop(key).ravel() for key in observation if key not in env._image_keys]:
+        joined = xp.concatenate(features, dtype=np.float32)
+        parts = OrderedDict({FLAT_OBSERVATION_KEY: joined} | parts)
+    return parts if len(parts) > 1 else parts.popitem()[1]
 
 
 def _dtype(dtype: np.dtype[Any]) -> Any:

@@ -17,6 +17,7 @@ from dm_env import StepType, specs
 from jax.typing import ArrayLike
 
 from mjxctrl.composer.entity import Entity
+from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.randomiser import Randomiser
 from mjxctrl.composer.scene import Scene, unless
 from mjxctrl.composer.task import Task, model_of, to_spec
@@ -90,6 +91,7 @@ class Env:
       contact_slots: How many simultaneous contacts `mjx` and `warp` have room for.
       vary: Model fields to draw for each episode, such as `{"body_mass": variation}`. A key is a
         field, or a tuple of a field, its rows and its columns, as in `physics.named.model`.
+      pixels: Observes a camera's image. `flat_observation` leaves images as they are.
     """
 
     _loaded_as: tuple[str, dict[str, Any]]  # Set by `load`, so that a run can load it again.
@@ -105,9 +107,12 @@ class Env:
         flat_observation: bool = False,
         contact_slots: int | None = None,
         vary: Mapping[Any, Any] | None = None,
+        pixels: Pixels | None = None,
     ):
         if not time_limit > 0:
             raise UsageError(f"time_limit must be a positive number of seconds; got {time_limit}.")
+        if not isinstance(pixels, Pixels | None):
+            raise UsageError(f"pixels must be like mjxctrl.Pixels(camera=0); got {pixels!r}.")
         built = task.build()
         self._source = model_of(built)  # Kept alive, so that its elements can be bound.
         model = self._source.compile()
@@ -121,6 +126,8 @@ class Env:
         self._flat_observation = flat_observation
         self._backend = make_backend(backend, model, tuned=tuned, contact_slots=contact_slots)
         self._renderer = Renderer()
+        self._pixels, self._image_keys = pixels, pixels._keys if pixels else ()
+        self._camera = pixels._camera(model) if pixels else None
         self._compile()
 
     @property
@@ -344,10 +351,10 @@ class Env:
         reward = jnp.where(failed | first, 0, _scalar("reward", self.task.reward(physics), float))
         terminal = (failed | _scalar("terminated", self.task.terminated(physics), bool)) & ~first
         ended = terminal | (steps >= self.episode_length) if self.episode_length else terminal
-        observation = jax.tree.map(
-            lambda x: jnp.where(failed, jnp.nan_to_num(x, posinf=0, neginf=0), x),
-            self._observe(physics, steps, key),
-        )
+        observation = self._observe(physics, steps, key)
+        for name in observation.keys() - self._image_keys:
+            finite = jnp.nan_to_num(observation[name], posinf=0, neginf=0)
+            observation[name] = jnp.where(failed, finite, observation[name])
         step_type = jnp.where(first, StepType.FIRST, jnp.where(ended, StepType.LAST, StepType.MID))
         timestep = TimeStep(
             step_type.astype(jnp.int32), reward, (~terminal).astype(float), observation
@@ -357,11 +364,17 @@ class Env:
     def _observe(
         self, physics: Physics, steps: jax.Array, key: jax.Array
     ) -> OrderedDict[str, jax.Array]:
-        observation = _ordered(self._scene.observe(physics, steps * self._substeps, key))
-        if self._flat_observation:
-            flat = jnp.concatenate([jnp.ravel(x) for x in observation.values()])
-            return OrderedDict({FLAT_OBSERVATION_KEY: flat})
-        return observation
+        seen: dict[str, Any] = {}
+        if not self._pixels or self._pixels.features:
+            seen = self._scene.observe(physics, steps * self._substeps, key)
+        if self._flat_observation and seen:
+            seen = {FLAT_OBSERVATION_KEY: jnp.concatenate([jnp.ravel(x) for x in seen.values()])}
+        if self._camera:
+            for name in seen.keys() & self._image_keys:
+                raise UsageError(f"The task has an observation {name!r} of its own. Rename it.")
+            images = self._camera(physics)
+            seen |= {name: images[name] for name in self._image_keys}
+        return _ordered(seen)
 
     def _measure(self, physics: Physics) -> OrderedDict[str, jax.Array]:
         return _ordered(self.task.metrics(physics))

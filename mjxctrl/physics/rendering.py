@@ -45,7 +45,7 @@ class Renderer:
             scene_option.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         with self._lock:
             if self._context is None:
-                self._start(model)
+                self.start(model)
             scene = self._scene
             mujoco.mjv_updateScene(
                 model, data, scene_option, None, view, mujoco.mjtCatBit.mjCAT_ALL, scene
@@ -58,7 +58,7 @@ class Renderer:
                 return _objects(scene, image)
         return _metres(model, image) if depth else image.copy()
 
-    def _start(self, model: mujoco.MjModel) -> None:
+    def start(self, model: mujoco.MjModel) -> None:
         self._gl = opengl.new_context()
         with self._gl.as_current():
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)

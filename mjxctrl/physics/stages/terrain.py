@@ -90,7 +90,15 @@ class Terrain:
         )
         return jax.lax.while_loop(unfinished, cross_cell, (cell, enter, nearest))[2]
 
+    def normal(self, point: Array) -> Array:
+        """Of the surface above or below a point. It has no particular length."""
+        return self._facet(point, self.cell_at(point[:, :2]))[1]
+
     def _is_below(self, point: Array, cell: Array) -> Array:
+        corner, normal = self._facet(point, cell)
+        return vec.dot(point - corner, normal) < 0
+
+    def _facet(self, point: Array, cell: Array) -> tuple[Array, Array]:
         x, y = vec.parts((point[:, :2] - self.place(cell)) / self.cell)
         a, b, c = (self.point(corner) for corner in self.triangle(cell, (y > x).astype(jnp.int32)))
-        return vec.dot(point - a, vec.cross(b - a, c - a)) < 0
+        return a, vec.cross(b - a, c - a)

@@ -1,0 +1,26 @@
+"""What one image is made from."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from mjxctrl.physics.fields import Fields
+
+POSES = ("xpos", "xmat", "subtree_com", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat")
+VISUAL = ("geom_size", "geom_rgba", "site_size", "site_rgba", "mat_", "cam_", "light_", "hfield_d")
+"""How the names start of the model fields that an episode can change the image through."""
+
+
+class Moment:
+    """One environment's poses and model fields. Those that it has not written stay in NumPy."""
+
+    def __init__(self, compiled: mujoco.MjModel, fields: Fields):
+        self.compiled, self.fields = compiled, fields
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.fields:
+            return self.fields[name]
+        value = getattr(self.compiled, name)
+        is_real_array = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+        return value.astype(np.float32) if is_real_array else value
