@@ -7,8 +7,9 @@ from dm_env import specs
 import mjxctrl
 from mjxctrl import Observable
 from mjxctrl.variations import Additive, Normal, UniformInteger
+from tests.agents import tiny
 from tests.composer.scenes import CART, FLOOR, KEY, Show, at_rest, entity, prop
-from tests.support import stack
+from tests.support import assert_same, stack
 
 PUSH = np.ones(1, np.float32)
 
@@ -28,14 +29,15 @@ class Odometer(mjxctrl.Entity):
         return self.remember(physics, substeps=self.recall(physics, "substeps") + 1)
 
 
-def odometer(**options):
+def odometer(backend="mujoco", **options):
     arena = entity(FLOOR)
     arena.attach(entity(CART, Odometer), name='a "cart" <1>')
-    return mjxctrl.Env(Show(arena), control_timestep=0.03, backend="mujoco", **options)
+    return mjxctrl.Env(Show(arena), control_timestep=0.03, backend=backend, **options)
 
 
-def test_memory_and_written_fields_last_an_episode_and_survive_a_failed_step():
-    env, name = odometer(time_limit=0.09), 'a "cart" <1>/substeps'
+@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+def test_memory_and_written_fields_last_an_episode_and_survive_a_failed_step(backend):
+    env, name = odometer(backend, time_limit=0.09), 'a "cart" <1>/substeps'
     actions = jnp.array([1, 1, 1, 1, 1, np.nan, 1.0])[:, None]
 
     def step(state, action):
@@ -57,6 +59,15 @@ def test_hooks_run_through_the_stateful_adapter_and_from_mujoco():
     assert one.physics.bind(env.task.root.geoms[1]).xpos[2] == 2
     state, _ = env.from_mujoco(one.physics.model, one.physics.data)
     assert list(env.step(state, PUSH)[1].observation.values()) == [3]
+
+
+@pytest.mark.sweep
+def test_a_run_stores_what_entities_remember_whatever_their_names(tmp_path):
+    env = odometer(time_limit=0.09, vary={"body_mass": Additive(UniformInteger(0, 3))})
+    tiny.train(tmp_path / "whole", env=env)
+    tiny.train(tmp_path / "halves", env=env, steps=20)
+    tiny.train(tmp_path / "halves", env=env, resume=True)
+    assert_same(tiny.saved(tmp_path / "whole"), tiny.saved(tmp_path / "halves"))
 
 
 def test_a_task_may_have_actions_of_its_own():
