@@ -62,9 +62,8 @@ class Painter:
 
         def untile(tiles: Array) -> Array:
             rows = tiles.reshape(*self._grid, *self._tile).swapaxes(1, 2)
-            return rows.reshape(np.multiply(self._grid, self._tile))[
-                : self._size[0], : self._size[1]
-            ]
+            height, width = self._size
+            return rows.reshape(np.multiply(self._grid, self._tile))[:height, :width]
 
         return jax.tree.map(untile, as_one_kernel(paint))
 
@@ -127,10 +126,8 @@ class Painter:
         return jax.tree.map(lambda x, row: put_rows(x, tile, row[None]), canvas, materialize(new))
 
     def _draw_sky(self, tile: Array, canvas: Canvas) -> Canvas:
-        old, is_open = (
-            take_rows(canvas.colour, tile)[0],
-            take_rows(canvas.depth, tile)[0] >= self._far,
-        )
+        old = take_rows(canvas.colour, tile)[0]
+        is_open = take_rows(canvas.depth, tile)[0] >= self._far
 
         def shaded() -> Array:
             direction = _turned(self._eye.mat, self._rays(tile))
