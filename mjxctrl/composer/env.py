@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,62 +19,30 @@ from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.randomiser import Randomiser
 from mjxctrl.composer.scene import Scene, unless
+from mjxctrl.composer.state import (
+    ENTITIES,
+    EPISODE,
+    VARIATIONS,
+    VARY,
+    Origin,
+    State,
+    as_key,
+    new_seed,
+    stream,
+)
 from mjxctrl.composer.task import Task, model_of, to_spec
 from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.batching import where_needed
 from mjxctrl.physics.cores import across_cores
-from mjxctrl.physics.fields import OUTPUTS, Fields
+from mjxctrl.physics.fields import OUTPUTS
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.rendering import Renderer, show_reward
 from mjxctrl.timestep import Status, TimeStep
 
 FATAL = Status.BAD_ACTION | Status.DIVERGED
 FLAT_OBSERVATION_KEY = "observations"
-_VARY = "vary"  # In the physics' memory.
-# Random streams of a seed. 0 and 1 are the task's start and the next seed.
-_ENTITIES, _VARIATIONS, _EPISODE = 2, 3, 4
-
-
-class Origin(NamedTuple):
-    """What an episode is drawn from."""
-
-    seed: Any
-    episode: Any = 0  # How many came before it.
-    edits: Fields | None = None  # The user's own, to the model.
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class State:
-    """Everything that an environment carries from one step to the next.
-
-    Attributes:
-      physics: The simulation.
-      metrics: The task's own diagnostics.
-      steps: Control steps since the episode started.
-    """
-
-    physics: Physics
-    metrics: OrderedDict[str, jax.Array]
-    steps: jax.Array
-    _ended: jax.Array
-    _seed: jax.Array  # Key data, from which the next episode is drawn.
-    _memories: tuple[Any, ...] = ()  # One for each wrapper, innermost first.
-
-    @property
-    def status(self) -> jax.Array:
-        """`Status` flags raised in this episode; 0 when all is well."""
-        return self.physics.status
-
-    @property
-    def _next_origin(self) -> Origin:
-        counted = self.physics._memory.get(_VARY, {"episodes": jnp.zeros_like(self.steps)})
-        return Origin(self._seed, counted["episodes"])
-
-    def replace(self, **changes: Any) -> State:
-        return dataclasses.replace(self, **changes)
 
 
 class Env:
@@ -224,7 +191,7 @@ class Env:
         """The shapes of the physics, with all that an episode writes and remembers."""
 
         def rehearse(key: jax.Array) -> Physics:
-            physics, _ = self._initialize(Origin(_seed(key)))
+            physics, _ = self._initialize(Origin(new_seed(key)))
             return self._scene.rehearse(physics, jnp.zeros(self._action_shape), key)
 
         return jax.eval_shape(rehearse, jax.random.key(0))
@@ -235,7 +202,7 @@ class Env:
 
     @property
     def _remembers(self) -> bool:
-        return bool(self._rehearsed._memory.keys() - {_VARY})
+        return bool(self._rehearsed._memory.keys() - {VARY})
 
     def _blank(self) -> Physics:
         """At rest, in the structure of an episode's physics."""
@@ -277,27 +244,27 @@ class Env:
             )
 
     def _reset(self, key: jax.Array) -> tuple[State, TimeStep]:
-        return self._restart(Origin(_seed(key)))
+        return self._restart(Origin(new_seed(key)))
 
     def _restart(self, origin: Origin) -> tuple[State, TimeStep]:
         return self._begin(*self._draw(origin))
 
     def _resume(self, physics: Physics, key: jax.Array) -> tuple[State, TimeStep]:
         if self._rehearsed._memory:
-            drawn, _ = self._draw(Origin(_seed(jax.random.fold_in(key, 0))))
+            drawn, _ = self._draw(Origin(new_seed(jax.random.fold_in(key, 0))))
             physics = physics.replace(_memory=drawn._memory)
-        return self._begin(physics, _seed(key))
+        return self._begin(physics, new_seed(key))
 
     @jax.default_matmul_precision("highest")
     def _initialize(self, origin: Origin) -> tuple[Physics, jax.Array]:
         """A start, and the seed of the one after it."""
-        key, next_key = jax.random.split(_key(origin.seed))
+        key, next_key = jax.random.split(as_key(origin.seed))
         physics = Physics._at_rest(self._backend).replace(_overrides=origin.edits or {})
         if self._vary:
             episode = jnp.asarray(origin.episode, jnp.int32)
-            physics = self._vary(physics, _stream(origin.seed, _VARIATIONS), episode)
-            physics = physics.replace(_memory={_VARY: {"episodes": episode + 1}})
-        physics = self._scene.initialize(physics, key, _stream(origin.seed, _ENTITIES))
+            physics = self._vary(physics, stream(origin.seed, VARIATIONS), episode)
+            physics = physics.replace(_memory={VARY: {"episodes": episode + 1}})
+        physics = self._scene.initialize(physics, key, stream(origin.seed, ENTITIES))
         return physics, jax.random.key_data(next_key)
 
     def _draw(self, origin: Origin) -> tuple[Physics, jax.Array]:
@@ -312,7 +279,7 @@ class Env:
     def _before_first(self, key: jax.Array) -> tuple[State, TimeStep]:
         """A state whose next step gives what `reset(key)` does, with no `reset` to compile."""
         state, timestep = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._reset, key))
-        ended = state.replace(physics=self._blank(), _ended=jnp.array(True), _seed=_seed(key))
+        ended = state.replace(physics=self._blank(), _ended=jnp.array(True), _seed=new_seed(key))
         return ended, timestep
 
     @jax.default_matmul_precision("highest")
@@ -330,7 +297,7 @@ class Env:
         )
         outputs = {name: getattr(state.physics.data, name) for name in OUTPUTS}
         physics = physics.replace(data=physics.data.replace(**outputs))
-        physics = self._advance(physics, action, state, _stream(seed, _EPISODE))
+        physics = self._advance(physics, action, state, stream(seed, EPISODE))
         return self._conclude(physics, jnp.where(starting, 0, state.steps + 1), seed)
 
     def _advance(self, before: Physics, action: jax.Array, state: State, key: jax.Array) -> Physics:
@@ -346,7 +313,7 @@ class Env:
         self, physics: Physics, steps: jax.Array, seed: jax.Array
     ) -> tuple[State, TimeStep]:
         """Observes and rewards the physics, `steps` into its episode."""
-        failed, first, key = _failed(physics), steps == 0, _stream(seed, _EPISODE)
+        failed, first, key = _failed(physics), steps == 0, stream(seed, EPISODE)
         physics = self._scene.record(physics, steps * self._substeps, key)
         reward = jnp.where(failed | first, 0, _scalar("reward", self.task.reward(physics), float))
         terminal = (failed | _scalar("terminated", self.task.terminated(physics), bool)) & ~first
@@ -387,19 +354,6 @@ def _inputs(physics: Physics) -> Physics:
 
 def _failed(physics: Physics) -> jax.Array:
     return physics.status & int(FATAL) != 0
-
-
-def _seed(key: jax.Array) -> jax.Array:
-    """Plain integers rather than a typed key, so that a state is made of ordinary arrays."""
-    return jax.random.bits(key, (2,), jnp.uint32)
-
-
-def _key(seed: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")
-
-
-def _stream(seed: jax.Array, purpose: int) -> jax.Array:
-    return jax.random.fold_in(_key(seed), purpose)
 
 
 def _ordered(arrays: Mapping[str, Any]) -> OrderedDict[str, jax.Array]:
