@@ -3,6 +3,7 @@
     python benchmarks/learning.py runs --plot docs/learning.png
 
 It prints the table in docs/agents.md. The sources of the published scores are in published.csv.
+Runs from pixels are left out: `mjxctrl eval --renderer mujoco` scores those.
 """
 
 import argparse
@@ -92,7 +93,8 @@ def main() -> None:
     print("| Task | Agent | Seed | Steps | Minutes | dm_control | mjx |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for path in sorted(options.folder.rglob(runs.METRICS)):
-        print(row(path.parent, options.episodes), flush=True)
+        if not runs.read_config(path.parent).interface.pixels:
+            print(row(path.parent, options.episodes), flush=True)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from mjxctrl.agents.experience import Steps, advantages, masked_mean
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.normalizer import Normalizer
 from mjxctrl.agents.on_policy import OnPolicy
+from mjxctrl.errors import UsageError
 
 
 class Learner(NamedTuple):
@@ -33,6 +34,8 @@ class A3C(OnPolicy):
     entropy_weight: float = 1e-3
 
     def check(self, devices: int) -> None:
+        if self.encoder:
+            raise UsageError("A3C does not learn from pixels. Choose ddpg, d4pg, ppo or sac.")
         check_multiple("envs", self.envs, devices * self.workers, "workers times devices")
 
     def start(self, key: jax.Array) -> Learner:

@@ -5,10 +5,12 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
-from mjxctrl.agents.experience import Steps
-from mjxctrl.agents.networks import Weights
-from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.encoder import Encoder
+from mjxctrl.agents.experience import Observation, Steps
+from mjxctrl.agents.networks import Trained, Weights
+from mjxctrl.agents.normalizer import AnyNormalizer, Normalizer, SightNormalizer
 from mjxctrl.errors import UsageError
 
 Learner = Any
@@ -24,10 +26,13 @@ class Agent(abc.ABC):
     An iteration takes `unroll` steps in each of `envs` environments, and then learns. The
     environments are spread over `phases` points of an episode. An agent with no replay needs
     several, or each batch shows it the same few moments and it forgets the rest.
+
+    An agent with an `encoder` sees pixels too, and `observation_size` counts its other features.
     """
 
     observation_size: int
     action_size: int
+    encoder: Encoder | None = None
     envs: int = 64
     unroll: int = 20
     phases: int = 1
@@ -38,12 +43,12 @@ class Agent(abc.ABC):
     def start(self, key: jax.Array) -> Learner: ...
 
     @abc.abstractmethod
-    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
+    def act(self, policy: Weights, observation: Observation) -> jax.Array:
         """The deterministic action."""
 
     @abc.abstractmethod
     def explore(
-        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+        self, learner: Learner, observation: Observation, noise: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """Actions for this device's environments, and the noise that they carry on."""
 
@@ -53,7 +58,7 @@ class Agent(abc.ABC):
         learner: Learner,
         replay: Any,
         steps: Steps,
-        normalizer: Normalizer,
+        normalizer: AnyNormalizer,
         time: jax.Array,
         key: jax.Array,
     ) -> tuple[Learner, Any, Losses]:
@@ -69,6 +74,47 @@ class Agent(abc.ABC):
     def batch_bytes(self) -> int:
         """The least that an iteration's batches take, beside the unroll itself."""
         return 0
+
+    def new_normalizer(self) -> AnyNormalizer:
+        if self.encoder:
+            return SightNormalizer.identity(self.observation_size, self.encoder.shape[1:])
+        return Normalizer.identity(self.observation_size)
+
+    def blank_input(self) -> jax.Array:
+        """Like the vectors that `encode` gives."""
+        return jnp.zeros(self.observation_size + (self.encoder.encoded_size if self.encoder else 0))
+
+    def with_encoders(
+        self, policy: Weights, critic: Weights, key: jax.Array
+    ) -> tuple[Weights, Weights]:
+        """Puts a new encoder before each network, if the agent sees pixels."""
+        if not self.encoder:
+            return policy, critic
+        policy_key, critic_key = jax.random.split(key)
+        critic = self.encoder.attach(critic, critic_key)
+        return self.sharing(self.encoder.attach(policy, policy_key), critic), critic
+
+    def encode(
+        self, weights: Weights, observation: Observation, *, is_policy: bool = False
+    ) -> tuple[Weights, jax.Array]:
+        """The weights of the network that follows the encoder, and the vector that it takes."""
+        if not self.encoder:
+            return weights, observation
+        return weights["head"], self.encoder(weights, observation, is_policy)
+
+    def sharing(self, policy: Weights, critic: Weights) -> Weights:
+        """The policy with the critic's convolutions, if it shares them.
+
+        An update shares before it starts, too. XLA then sees that the two networks convolve the
+        same images with the same weights, and does so once.
+        """
+        if not (self.encoder and self.encoder.shared_convolutions):
+            return policy
+        return policy | {"convolutions": critic["convolutions"]}
+
+    def following(self, policy: Trained, critic: Trained) -> Trained:
+        """`sharing`, for weights that are being trained."""
+        return dataclasses.replace(policy, weights=self.sharing(policy.weights, critic.weights))
 
 
 def check_multiple(name: str, value: int, factor: int, of_what: str) -> None:

@@ -69,9 +69,14 @@ def _label(config: runs.Config, rivals: list[runs.Config]) -> str:
     """Names what sets a run apart, so that only seeds of one experiment are averaged."""
 
     def choices(x: runs.Config) -> dict[str, object]:
-        return {"backend": x.backend} | x.task_options | x.settings
+        options = dict(x.task_options)
+        pixels = options.pop("pixels", {})
+        return {"backend": x.backend} | options | pixels | x.wrappers | x.settings
 
-    others = [choices(x) for x in rivals if (x.agent, x.preset) == (config.agent, config.preset)]
+    def name(x: runs.Config) -> str:
+        preset = " (paper)" if x.preset == "paper" else ""
+        return x.agent.upper() + preset + (" from pixels" if x.interface.pixels else "")
+
+    others = [choices(x) for x in rivals if name(x) == name(config)]
     differing = {k: x for k, x in choices(config).items() if any(y.get(k) != x for y in others)}
-    name = config.agent.upper() + (" (paper)" if config.preset == "paper" else "")
-    return " ".join([name, *(f"{key}={json.dumps(x)}" for key, x in differing.items())])
+    return " ".join([name(config), *(f"{key}={json.dumps(x)}" for key, x in differing.items())])

@@ -9,7 +9,7 @@ import optax
 
 from mjxctrl.agents import devices
 from mjxctrl.agents.agent import Losses
-from mjxctrl.agents.experience import Transitions
+from mjxctrl.agents.experience import Observation, Transitions
 from mjxctrl.agents.networks import Perceptron, Trained, Weights
 from mjxctrl.agents.off_policy import OffPolicy
 from mjxctrl.errors import UsageError
@@ -44,18 +44,19 @@ class D4PG(OffPolicy):
         (policy_key, critic_key), inputs = jax.random.split(key), self.blank_inputs()
         policy = self._policy().init(policy_key, inputs[0])
         critic = self.critic(self.atoms).init(critic_key, *inputs)
+        policy, critic = self.with_encoders(policy, critic, jax.random.fold_in(key, 2))
         adam = optax.adam(self.learning_rate)
         trained = Trained.start(policy, optax.chain(optax.clip(1), adam))
         return Learner(trained, Trained.start(critic, adam), policy, critic, jnp.int32(0))
 
-    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
-        return jnp.tanh(self._policy().run(policy, observation))
+    def act(self, policy: Weights, observation: Observation) -> jax.Array:
+        return jnp.tanh(self._policy().run(*self.encode(policy, observation, is_policy=True)))
 
     def explore(
-        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+        self, learner: Learner, observation: Observation, noise: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """Each environment has its own scale of noise, in a geometric series."""
-        rank = devices.ranks(len(observation))[:, None]
+        rank = devices.ranks(len(noise))[:, None]
         scale = self.least_noise ** (1 - rank) * self.most_noise**rank
         action = self.act(learner.policy.weights, observation)
         return jnp.clip(action + scale * jax.random.normal(key, action.shape), -1, 1), noise
@@ -64,8 +65,9 @@ class D4PG(OffPolicy):
         self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array
     ) -> tuple[Learner, Losses, jax.Array]:
         atoms = jnp.linspace(self.least_value, self.most_value, self.atoms)
-        logits = self.critic(self.atoms).run
-        next_action = self.act(learner.target_policy, batch.next_observation)
+        logits = self._logits
+        target_policy = self.sharing(learner.target_policy, learner.target_critic)
+        next_action = self.act(target_policy, batch.next_observation)
         chances = jax.nn.softmax(logits(learner.target_critic, batch.next_observation, next_action))
         target = project(batch.reward[:, None] + batch.discount[:, None] * atoms, chances, atoms)
 
@@ -80,7 +82,10 @@ class D4PG(OffPolicy):
             return -(chances @ atoms).mean(), None
 
         critic, (critic_cost, divergences) = learner.critic.descend(critic_loss)
-        policy, (policy_cost, _) = learner.policy.descend(policy_loss)
+        policy, (policy_cost, _) = self.following(learner.policy, learner.critic).descend(
+            policy_loss
+        )
+        policy = self.following(policy, critic)
         target_policy, target_critic = optax.periodic_update(
             (policy.weights, critic.weights),
             (learner.target_policy, learner.target_critic),
@@ -93,6 +98,9 @@ class D4PG(OffPolicy):
 
     def _policy(self) -> Perceptron:
         return Perceptron(self.policy_widths, self.action_size)
+
+    def _logits(self, critic: Weights, observation: Observation, action: jax.Array) -> jax.Array:
+        return self.critic(self.atoms).run(*self.encode(critic, observation), action)
 
 
 def project(values: jax.Array, chances: jax.Array, atoms: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from mjxctrl.agents.agent import Losses
-from mjxctrl.agents.experience import Transitions
+from mjxctrl.agents.experience import Observation, Transitions
 from mjxctrl.agents.networks import Perceptron, Trained, Weights
 from mjxctrl.agents.off_policy import OffPolicy
 
@@ -30,15 +30,16 @@ class DDPG(OffPolicy):
         (policy_key, critic_key), inputs = jax.random.split(key), self.blank_inputs()
         policy = self._policy().init(policy_key, inputs[0])
         critic = self.critic().init(critic_key, *inputs)
+        policy, critic = self.with_encoders(policy, critic, jax.random.fold_in(key, 2))
         adam = optax.adam(self.learning_rate)
         clipped = optax.chain(optax.clip(1), adam)
         return Learner(Trained.start(policy, clipped), Trained.start(critic, adam), policy, critic)
 
-    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
-        return jnp.tanh(self._policy().run(policy, observation))
+    def act(self, policy: Weights, observation: Observation) -> jax.Array:
+        return jnp.tanh(self._policy().run(*self.encode(policy, observation, is_policy=True)))
 
     def explore(
-        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+        self, learner: Learner, observation: Observation, noise: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """The noise is an Ornstein-Uhlenbeck process."""
         noise += self.noise_scale * jax.random.normal(key, noise.shape) - self.noise_decay * noise
@@ -47,7 +48,8 @@ class DDPG(OffPolicy):
     def update(
         self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array
     ) -> tuple[Learner, Losses, jax.Array]:
-        next_action = self.act(learner.target_policy, batch.next_observation)
+        target_policy = self.sharing(learner.target_policy, learner.target_critic)
+        next_action = self.act(target_policy, batch.next_observation)
         next_value = self._value(learner.target_critic, batch.next_observation, next_action)
         target = batch.reward + batch.discount * next_value
 
@@ -60,7 +62,10 @@ class DDPG(OffPolicy):
             return -self._value(learner.critic.weights, batch.observation, action).mean(), None
 
         critic, (critic_cost, errors) = learner.critic.descend(critic_loss)
-        policy, (policy_cost, _) = learner.policy.descend(policy_loss)
+        policy, (policy_cost, _) = self.following(learner.policy, learner.critic).descend(
+            policy_loss
+        )
+        policy = self.following(policy, critic)
         targets = optax.incremental_update(
             (policy.weights, critic.weights),
             (learner.target_policy, learner.target_critic),
@@ -72,5 +77,5 @@ class DDPG(OffPolicy):
     def _policy(self) -> Perceptron:
         return Perceptron(self.policy_widths, self.action_size)
 
-    def _value(self, critic: Weights, observation: jax.Array, action: jax.Array) -> jax.Array:
-        return self.critic().run(critic, observation, action)[..., 0]
+    def _value(self, critic: Weights, observation: Observation, action: jax.Array) -> jax.Array:
+        return self.critic().run(*self.encode(critic, observation), action)[..., 0]

@@ -4,10 +4,22 @@ Both kinds of return bootstrap through a time limit, from the final observation,
 across the step from LAST to FIRST.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+
+class Sight(NamedTuple):
+    """What an agent observes in an environment with pixels."""
+
+    features: jax.Array  # (..., size), which may be empty.
+    pixels: jax.Array  # (..., frames, height, width, 3) uint8, or floats once normalised.
+
+
+Observation = Any
+"""A `Sight` in an environment with pixels, and a vector in any other."""
 
 
 class Steps(NamedTuple):
@@ -16,7 +28,7 @@ class Steps(NamedTuple):
     As in a `TimeStep`, the reward and the discount are those that led to the observation.
     """
 
-    observation: jax.Array
+    observation: Observation
     action: jax.Array
     reward: jax.Array
     discount: jax.Array
@@ -26,23 +38,29 @@ class Steps(NamedTuple):
 class Transitions(NamedTuple):
     """The value of `action` is `reward` plus `discount` times the value of `next_observation`."""
 
-    observation: jax.Array
+    observation: Observation
     action: jax.Array
     reward: jax.Array
     discount: jax.Array
-    next_observation: jax.Array
+    next_observation: Observation
+
+
+def at(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda x: x[index], tree)
 
 
 def transitions(window: Steps, discount: float) -> Transitions:
     """From the first step of a window to its final one, or to the episode's end if sooner."""
     reward, weight = jnp.zeros_like(window.reward[0]), jnp.ones_like(window.reward[0])
-    reached, going = window.observation[0], ~window.last[0]
+    reached = seen = at(window.observation, 0)
+    going = ~window.last[0]
     for t in range(1, len(window.reward)):
         reward += jnp.where(going, weight * window.reward[t], 0)
         weight *= jnp.where(going, discount * window.discount[t], 1)
-        reached = jnp.where(going[..., None], window.observation[t], reached)
+        where_going = functools.partial(jnp.where, going[..., None])
+        reached = jax.tree.map(where_going, at(window.observation, t), reached)
         going &= ~window.last[t]
-    return Transitions(window.observation[0], window.action[0], reward, weight, reached)
+    return Transitions(seen, window.action[0], reward, weight, reached)
 
 
 def advantages(steps: Steps, values: jax.Array, discount: float, trace_decay: float) -> jax.Array:

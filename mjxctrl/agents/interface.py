@@ -8,9 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from mjxctrl.agents.experience import Observation, Sight
 from mjxctrl.composer.env import FLAT_OBSERVATION_KEY, Env
 from mjxctrl.composer.rollout import action_range
+from mjxctrl.composer.wrappers import stacked_steps
 from mjxctrl.errors import UsageError
+
+_PIXELS = "pixels"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Interface:
     observation: dict[str, list[int]]  # Shapes, in the order in which they are joined.
     minimum: list[float]
     maximum: list[float]
+    pixels: list[int] | None = None  # The images' shape. They are not in `observation`.
+    history: int = 1  # See `Encoder`.
 
     @classmethod
     def of(cls, env: Env) -> "Interface":
@@ -27,14 +33,44 @@ class Interface:
         low, high = action_range(env.action_spec())
         if not (shapes and low.size):
             raise UsageError("An agent needs an observation and an actuator; this task lacks one.")
-        return cls(shapes, low.tolist(), high.tolist())
+        for key in set(env._image_keys) - {_PIXELS}:
+            raise UsageError(f"The agents do not learn from {key}. Use Pixels({key}=False).")
+        if not env._image_keys:
+            return cls(shapes, low.tolist(), high.tolist())
+        pixels = shapes.pop(_PIXELS)
+        return cls(shapes, low.tolist(), high.tolist(), pixels, stacked_steps(env))
 
     @property
     def sizes(self) -> dict[str, int]:
         observed = sum(map(math.prod, self.observation.values()))
         return {"observation_size": observed, "action_size": len(self.minimum)}
 
-    def to_vector(self, observation: Any) -> jax.Array:
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        """(frames, height, width, 3), however the frames were stacked."""
+        assert self.pixels
+        return math.prod(self.pixels[:-3]), *self.pixels[-3:]
+
+    def observe(self, observation: Any) -> Observation:
+        """Takes the environment's observation with any leading axes; or its one array."""
+        if not self.pixels:
+            return self._to_vector(observation)
+        features = dict(observation) if isinstance(observation, Mapping) else {_PIXELS: observation}
+        if _PIXELS not in features:
+            raise UsageError(f"The observation lacks {_PIXELS!r}, of shape {self.pixels}.")
+        images = jnp.asarray(features.pop(_PIXELS))
+        batch = _leading_axes(_PIXELS, images, self.pixels)
+        if images.dtype != jnp.uint8:
+            raise UsageError(f"The policy takes uint8 pixels, from 0 to 255; got {images.dtype}.")
+        vector = self._to_vector(features) if self.observation else jnp.zeros((*batch, 0))
+        return Sight(vector, images.reshape(*batch, *self.stack_shape))
+
+    def to_action(self, action: jax.Array) -> jax.Array:
+        """From [-1, 1] to the actuators' bounds."""
+        low, high = jnp.array([self.minimum, self.maximum])
+        return jnp.clip((low + high) / 2 + (high - low) / 2 * action, low, high)
+
+    def _to_vector(self, observation: Any) -> jax.Array:
         """Takes the environment's mapping or its flat form, with any leading axes."""
         shapes = self.observation
         if not isinstance(observation, Mapping):
@@ -46,13 +82,12 @@ class Interface:
             if key not in observation:
                 raise UsageError(f"The observation lacks {key!r}. The policy takes {shapes}.")
             x = jnp.asarray(observation[key], float)
-            batch, own = x.shape[: x.ndim - len(shape)], x.shape[x.ndim - len(shape) :]
-            if list(own) != shape:
-                raise UsageError(f"The policy takes {key!r} of shape {shape}; got {x.shape}.")
-            parts.append(x.reshape(*batch, math.prod(shape)))
+            parts.append(x.reshape(*_leading_axes(key, x, shape), math.prod(shape)))
         return jnp.concatenate(parts, -1)
 
-    def to_action(self, action: jax.Array) -> jax.Array:
-        """From [-1, 1] to the actuators' bounds."""
-        low, high = jnp.array([self.minimum, self.maximum])
-        return jnp.clip((low + high) / 2 + (high - low) / 2 * action, low, high)
+
+def _leading_axes(key: str, x: jax.Array, shape: list[int]) -> tuple[int, ...]:
+    batch, own = x.shape[: x.ndim - len(shape)], x.shape[x.ndim - len(shape) :]
+    if list(own) != shape:
+        raise UsageError(f"The policy takes {key!r} of shape {shape}; got {x.shape}.")
+    return batch

@@ -14,9 +14,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxctrl.agents import devices
 from mjxctrl.agents.agent import Agent, Learner, Losses
-from mjxctrl.agents.experience import Steps
+from mjxctrl.agents.experience import Steps, at
 from mjxctrl.agents.interface import Interface
-from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.normalizer import AnyNormalizer
 from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.rollout import scored_steps
 from mjxctrl.timestep import Status, TimeStep
@@ -50,7 +50,7 @@ class Carry(NamedTuple):
     """All that training needs to go on, and so all that a checkpoint holds."""
 
     learner: Learner
-    normalizer: Normalizer
+    normalizer: AnyNormalizer
     actors: Actors
     replay: Any
 
@@ -143,24 +143,26 @@ class Loop:
         episodes, flags = jnp.zeros(count, jnp.int32), _bits(state.status)
         return Actors(state, timestep, noise, episodes, nothing, nothing, nothing, flags)
 
-    def _start_learning(self, actors: Actors, seed: jax.Array) -> tuple[Learner, Normalizer, Any]:
+    def _start_learning(
+        self, actors: Actors, seed: jax.Array
+    ) -> tuple[Learner, AnyNormalizer, Any]:
         learner = self._agent.start(jax.random.fold_in(jax.random.key(seed), _Stream.WEIGHTS))
         example = jax.tree.map(lambda x: x[None], self._record(actors.timestep, actors.noise))
-        normalizer = Normalizer.identity(self._agent.observation_size)
+        normalizer = self._agent.new_normalizer()
         return learner, normalizer, self._agent.empty_replay(example)
 
     def _collect_steps(
         self,
         actors: Actors,
         learner: Learner,
-        normalizer: Normalizer,
+        normalizer: AnyNormalizer,
         exploring: jax.Array,
         seed: jax.Array,
         iteration: jax.Array,
     ) -> tuple[Actors, Steps]:
         def advance(actors: Actors, moment: tuple[jax.Array, jax.Array]) -> tuple[Actors, Steps]:
             key, time = moment
-            seen = normalizer(self._interface.to_vector(actors.timestep.observation))
+            seen = normalizer(self._interface.observe(actors.timestep.observation))
             action, noise = jax.lax.cond(
                 exploring,
                 lambda: self._agent.explore(learner, seen, actors.noise, key),
@@ -187,7 +189,7 @@ class Loop:
         replay: Any,
         steps: Steps,
         learner: Learner,
-        normalizer: Normalizer,
+        normalizer: AnyNormalizer,
         seed: jax.Array,
         iteration: jax.Array,
     ) -> tuple[Learner, Any, Losses]:
@@ -196,12 +198,13 @@ class Loop:
         learner, replay, losses = self._agent.learn(learner, replay, steps, normalizer, time, key)
         return learner, replay, devices.average(losses)
 
-    def _take_in(self, normalizer: Normalizer, steps: Steps) -> Normalizer:
+    def _take_in(self, normalizer: AnyNormalizer, steps: Steps) -> AnyNormalizer:
         """After learning, so that on-policy agents learn from what they had acted on."""
-        return normalizer.update(steps.observation[:-1]) if self._agent.normalize else normalizer
+        seen = at(steps.observation, slice(-1))
+        return normalizer.update(seen) if self._agent.normalize else normalizer
 
     def _record(self, timestep: TimeStep, action: jax.Array) -> Steps:
-        observation = self._interface.to_vector(timestep.observation)
+        observation = self._interface.observe(timestep.observation)
         return Steps(observation, action, timestep.reward, timestep.discount, timestep.last())
 
 

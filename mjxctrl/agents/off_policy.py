@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from mjxctrl.agents import devices
 from mjxctrl.agents.agent import Agent, Learner, Losses, check_multiple
-from mjxctrl.agents.experience import Steps, Transitions, transitions
+from mjxctrl.agents.experience import Steps, Transitions, at, transitions
 from mjxctrl.agents.networks import Perceptron
-from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.normalizer import AnyNormalizer
 from mjxctrl.agents.replay import Replay
 from mjxctrl.errors import UsageError
 
@@ -42,41 +42,45 @@ class OffPolicy(Agent):
         return Perceptron(self.critic_widths, outputs, self.layer_norm, self.action_layer)
 
     def blank_inputs(self) -> tuple[jax.Array, jax.Array]:
-        return jnp.zeros(self.observation_size), jnp.zeros(self.action_size)
+        return self.blank_input(), jnp.zeros(self.action_size)
 
     def check(self, devices: int) -> None:
         check_multiple("batch_size", self.batch_size, devices, "the number of devices")
-        if self.replay_size < (least := self.envs * (self.unroll + self.return_steps)):
+        earlier = self._history - 1
+        if self.replay_size < (least := self.envs * (self.unroll + self.return_steps + earlier)):
+            frames = " + frames - 1" if earlier else ""
             raise UsageError(
                 f"replay_size must be at least {least}, which is envs times (unroll + "
-                f"return_steps); got {self.replay_size}."
+                f"return_steps{frames}); got {self.replay_size}."
             )
 
     def empty_replay(self, example: Steps) -> Replay:
-        return Replay.empty(example, -(-self.replay_size // self.envs))
+        return Replay.empty(example, -(-self.replay_size // self.envs), self._history)
 
     def batch_bytes(self) -> int:
         transition = 2 * self.observation_size + self.action_size + 2
-        return 4 * self.batch_size * (self.updates * transition + sum(self.critic_widths))
+        vectors = 4 * (self.updates * transition + sum(self.critic_widths))
+        return self.batch_size * (vectors + (self.encoder.working_bytes() if self.encoder else 0))
 
     def learn(
         self,
         learner: Learner,
         replay: Replay,
         steps: Steps,
-        normalizer: Normalizer,
+        normalizer: AnyNormalizer,
         time: jax.Array,
         key: jax.Array,
     ) -> tuple[Learner, Replay, Losses]:
-        replay = replay.add(jax.tree.map(lambda x: x[:-1], steps), time, self.return_steps)
+        replay = replay.add(at(steps, slice(-1)), time, self.return_steps, self._history)
         sample_key, update_key = jax.random.split(key)
         shape = self.updates, devices.share(self.batch_size)
-        sample = replay.sample(sample_key, shape, self.return_steps)
+        sample = replay.sample(sample_key, shape, self.return_steps, self._history)
         batches = transitions(sample.windows, self.discount)
-        batches = batches._replace(
-            observation=normalizer(batches.observation),
-            next_observation=normalizer(batches.next_observation),
-        )
+        if not self.encoder:
+            batches = batches._replace(
+                observation=normalizer(batches.observation),
+                next_observation=normalizer(batches.next_observation),
+            )
         # Rounding, or an empty replay, can still draw a step of priority 0.
         importance = jnp.where(sample.priorities > 0, sample.priorities, jnp.inf)
         least = importance.min(1, keepdims=True)
@@ -85,7 +89,13 @@ class OffPolicy(Agent):
         )
 
         def update(learner: Learner, inputs: Any) -> tuple[Learner, Any]:
-            learner, *results = self.update(learner, *inputs)
+            batch, importance, key = inputs
+            if self.encoder:  # Here, so that one batch of images is held at a time.
+                key, *shift_keys = jax.random.split(key, 3)
+                ends = map(replay.with_pixels, (batch.observation, batch.next_observation))
+                seen, reached = map(self.encoder.shift, map(normalizer, ends), shift_keys)
+                batch = batch._replace(observation=seen, next_observation=reached)
+            learner, *results = self.update(learner, batch, importance, key)
             return learner, results
 
         def train() -> tuple[Learner, Any]:
@@ -101,3 +111,7 @@ class OffPolicy(Agent):
             priorities = jnp.maximum(errors, 1e-6) ** self.priority_exponent
             replay = replay.reprioritize(sample, jnp.where(is_warm, priorities, sample.priorities))
         return learner, replay, jax.tree.map(jnp.mean, losses)
+
+    @property
+    def _history(self) -> int:
+        return self.encoder.history if self.encoder else 1

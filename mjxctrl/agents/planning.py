@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from mjxctrl.agents import presets, runs
 from mjxctrl.agents.interface import Interface
 from mjxctrl.composer.env import Env
+from mjxctrl.composer.wrappers import unwrap
 from mjxctrl.errors import UsageError, check_count
 
 _MOST_STEPS = 10**12
@@ -45,11 +46,13 @@ def configure(
     if stored and (agent, preset) == (stored.agent, stored.preset):
         settings = stored.settings | dict(settings)
     interface = Interface.of(env)
-    settings, budget = presets.choose(agent, preset, interface, settings)
+    inner, wrappers = unwrap(env) if interface.pixels else (env, {})
+    repeat = wrappers.get("action_repeat", 1)
+    settings, budget = presets.choose(agent, preset, interface, settings, repeat)
     steps = (stored.steps if stored else budget) if steps is None else steps
     check_count("seed", seed, 0, 2**32 - 1)
     check_count("steps", steps, 1, _MOST_STEPS)
-    task, options = vars(env).get("_loaded_as", (None, {}))  # A wrapper has none of its own.
+    task, options = vars(inner).get("_loaded_as", (None, {}))  # A wrapper has none of its own.
     config = runs.Config(
         task=task,
         task_options=options,
@@ -62,6 +65,7 @@ def configure(
         settings=settings,
         interface=interface,
         versions={x: importlib.metadata.version(x) for x in ("mjxctrl", "jax", "mujoco")},
+        wrappers=wrappers,
     )
     if stored:
         _check_same(_as_stored(stored), _as_stored(config))
@@ -70,13 +74,16 @@ def configure(
 
 def _as_stored(config: runs.Config) -> dict[str, Any]:
     fields = json.loads(json.dumps(dataclasses.asdict(config)))
-    return {key: x for key, x in (fields | fields.pop("settings")).items() if key != "settings"}
+    settings, pixels = fields.pop("settings"), fields["task_options"].pop("pixels", {})
+    wrappers = {"action_repeat": 1, "frames": None} | fields.pop("wrappers")
+    # Causes come before their effects, since the first difference is the one reported.
+    return {"pixels": bool(config.interface.pixels)} | pixels | wrappers | fields | settings
 
 
 def _check_same(old: dict[str, Any], new: dict[str, Any]) -> None:
     for key in old:
-        if key not in _MAY_CHANGE and old[key] != new[key]:
+        if key not in _MAY_CHANGE and old[key] != new.get(key):
             raise UsageError(
-                f"The run to resume has {key} {old[key]!r}, not {new[key]!r}. Keep that, or start "
-                f"a run in a new folder."
+                f"The run to resume has {key} {old[key]!r}, not {new.get(key)!r}. Keep that, or "
+                f"start a run in a new folder."
             )

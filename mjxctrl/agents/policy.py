@@ -9,7 +9,7 @@ import jax
 
 from mjxctrl.agents import checkpoints, runs
 from mjxctrl.agents.agent import Learner
-from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.normalizer import AnyNormalizer
 
 Policy = Callable[[Any], jax.Array]
 
@@ -18,15 +18,14 @@ def load_policy(run_dir: str | os.PathLike[str]) -> Policy:
     """The deterministic policy of a run's latest checkpoint: `policy(observation) -> action`.
 
     It takes an observation of mjxctrl's or dm_control's, or the flat form of one, with any leading
-    axes. It is pure, so it works under `jit` and `vmap`.
+    axes. Pixels are uint8, and stacked as in training. It is pure, so it works under `jit` and
+    `vmap`.
     """
     folder = Path(run_dir)
     config, checkpoint = runs.read_config(folder), checkpoints.require_latest(folder)
     agent = config.build_agent()
     shapes = jax.eval_shape(
-        lambda: policy_arrays(
-            agent.start(jax.random.key(0)), Normalizer.identity(agent.observation_size)
-        )
+        lambda: policy_arrays(agent.start(jax.random.key(0)), agent.new_normalizer())
     )
     here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), shapes)
@@ -34,11 +33,11 @@ def load_policy(run_dir: str | os.PathLike[str]) -> Policy:
 
     @jax.jit
     def policy(observation: Any) -> jax.Array:
-        seen = arrays["normalizer"](config.interface.to_vector(observation))
+        seen = arrays["normalizer"](config.interface.observe(observation))
         return config.interface.to_action(agent.act(arrays["weights"], seen))
 
     return policy
 
 
-def policy_arrays(learner: Learner, normalizer: Normalizer) -> dict[str, Any]:
+def policy_arrays(learner: Learner, normalizer: AnyNormalizer) -> dict[str, Any]:
     return {"weights": learner.policy.weights, "normalizer": normalizer}

@@ -1,6 +1,8 @@
 """Proximal policy optimisation (Schulman et al. 2017, arXiv 1707.06347)."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +10,9 @@ import jax.numpy as jnp
 import optax
 
 from mjxctrl.agents.agent import Losses, check_multiple
-from mjxctrl.agents.experience import Steps, advantages, masked_mean
+from mjxctrl.agents.experience import Observation, Steps, advantages, at, masked_mean
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
-from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents.normalizer import AnyNormalizer
 from mjxctrl.agents.on_policy import OnPolicy
 
 
@@ -20,7 +22,7 @@ class Learner(NamedTuple):
 
 
 class Batch(NamedTuple):
-    observation: jax.Array
+    observation: Observation
     action: jax.Array
     log_density: jax.Array  # Under the policy that acted.
     advantage: jax.Array
@@ -44,20 +46,25 @@ class PPO(OnPolicy):
         factor, size = devices * self.minibatches, self.envs * self.unroll
         check_multiple("envs times unroll", size, factor, "minibatches times devices")
 
+    def batch_bytes(self) -> int:
+        stacks = self.envs * self.unroll // self.minibatches
+        return stacks * self.encoder.working_bytes() if self.encoder else 0
+
     def start(self, key: jax.Array) -> Learner:
-        (policy_key, critic_key), blank = jax.random.split(key), jnp.zeros(self.observation_size)
+        (policy_key, critic_key), blank = jax.random.split(key), self.blank_input()
         mean = self._policy().init(policy_key, blank)
         policy = {"mean": mean, "log_scale": jnp.zeros(self.action_size)}
         critic = self._critic().init(critic_key, blank)
+        policy, critic = self.with_encoders(policy, critic, jax.random.fold_in(key, 2))
         rate = self.schedule(self.epochs * self.minibatches)
         adam = optax.chain(optax.clip_by_global_norm(1), optax.adam(rate))
         return Learner(Trained.start(policy, adam), Trained.start(critic, adam))
 
-    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
+    def act(self, policy: Weights, observation: Observation) -> jax.Array:
         return self._gaussian(policy, observation).mean
 
     def explore(
-        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+        self, learner: Learner, observation: Observation, noise: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         return self._gaussian(learner.policy.weights, observation).sample(key), noise
 
@@ -66,26 +73,41 @@ class PPO(OnPolicy):
         learner: Learner,
         replay: Any,
         steps: Steps,
-        normalizer: Normalizer,
+        normalizer: AnyNormalizer,
         time: jax.Array,
         key: jax.Array,
     ) -> tuple[Learner, Any, Losses]:
-        seen, taken = normalizer(steps.observation), steps.action[:-1]
-        values = self._value(learner.critic.weights, seen)
+        def over_time(function: Callable[..., jax.Array], seen: Any, *rest: Any) -> jax.Array:
+            if self.encoder:  # A time step at a time, so that few images are held as floats.
+                return jax.lax.map(lambda x: function(normalizer(x[0]), *x[1:]), (seen, *rest))
+            return function(seen, *rest)
+
+        def density(seen: Observation, taken: jax.Array) -> jax.Array:
+            return self._gaussian(learner.policy.weights, seen).log_density(taken)
+
+        seen = steps.observation if self.encoder else normalizer(steps.observation)
+        values = over_time(functools.partial(self._value, learner.critic.weights), seen)
         steps = steps._replace(reward=self.reward_scale * steps.reward)
         gains = advantages(steps, values, self.discount, self.trace_decay)
-        log_density = self._gaussian(learner.policy.weights, seen[:-1]).log_density(taken)
-        batch = Batch(seen[:-1], taken, log_density, gains, values[:-1] + gains, ~steps.last[:-1])
+        seen, taken = at((seen, steps.action), slice(-1))
+        log_density = over_time(density, seen, taken)
+        batch = Batch(seen, taken, log_density, gains, values[:-1] + gains, ~steps.last[:-1])
         batch = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), batch)
 
-        def update(learner: Learner, rows: jax.Array) -> tuple[Learner, Losses]:
-            return self.update(learner, jax.tree.map(lambda x: x[rows], batch))
+        def update(learner: Learner, inputs: Any) -> tuple[Learner, Losses]:
+            rows, shift_key = inputs
+            part = at(batch, rows)
+            if self.encoder:
+                shifted = self.encoder.shift(normalizer(part.observation), shift_key)
+                part = part._replace(observation=shifted)
+            return self.update(learner, part)
 
         orders = jax.vmap(lambda key: jax.random.permutation(key, gains.size))(
             jax.random.split(key, self.epochs)
         )
         minibatches = orders.reshape(self.epochs * self.minibatches, -1)
-        learner, losses = jax.lax.scan(update, learner, minibatches)
+        shift_keys = jax.random.split(jax.random.fold_in(key, self.epochs), len(minibatches))
+        learner, losses = jax.lax.scan(update, learner, (minibatches, shift_keys))
         return learner, replay, jax.tree.map(jnp.mean, losses)
 
     def update(self, learner: Learner, batch: Batch) -> tuple[Learner, Losses]:
@@ -103,10 +125,12 @@ class PPO(OnPolicy):
             errors = self._value(critic, batch.observation) - batch.target
             return masked_mean(errors**2 / 2, batch.usable), None
 
-        policy, (policy_cost, entropy) = learner.policy.descend(policy_loss)
+        policy, (policy_cost, entropy) = self.following(learner.policy, learner.critic).descend(
+            policy_loss
+        )
         critic, (critic_cost, _) = learner.critic.descend(critic_loss)
         losses = {"policy_loss": policy_cost, "critic_loss": critic_cost, "entropy": entropy}
-        return Learner(policy, critic), losses
+        return Learner(self.following(policy, critic), critic), losses
 
     def _policy(self) -> Perceptron:
         return Perceptron(self.policy_widths, self.action_size)
@@ -114,9 +138,10 @@ class PPO(OnPolicy):
     def _critic(self) -> Perceptron:
         return Perceptron(self.critic_widths, 1)
 
-    def _gaussian(self, policy: Weights, observation: jax.Array) -> Gaussian:
-        mean = jnp.tanh(self._policy().run(policy["mean"], observation))
+    def _gaussian(self, policy: Weights, observation: Observation) -> Gaussian:
+        policy, seen = self.encode(policy, observation, is_policy=True)
+        mean = jnp.tanh(self._policy().run(policy["mean"], seen))
         return Gaussian(mean, jnp.exp(policy["log_scale"]))
 
-    def _value(self, critic: Weights, observation: jax.Array) -> jax.Array:
-        return self._critic().run(critic, observation)[..., 0]
+    def _value(self, critic: Weights, observation: Observation) -> jax.Array:
+        return self._critic().run(*self.encode(critic, observation))[..., 0]

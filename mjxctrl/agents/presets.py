@@ -12,6 +12,7 @@ from mjxctrl.agents.a3c import A3C
 from mjxctrl.agents.agent import Agent, check_multiple
 from mjxctrl.agents.d4pg import D4PG
 from mjxctrl.agents.ddpg import DDPG
+from mjxctrl.agents.encoder import Encoder
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.off_policy import OffPolicy
 from mjxctrl.agents.ppo import PPO
@@ -49,59 +50,91 @@ _KINDS = {
 _ON_POLICY_STEPS = 10  # Times as many.
 _ON_ACCELERATOR = 8  # Times the environments, the batch and the steps.
 
+# From pixels, where an update costs far more and a step of replay takes 21 kB at 84 by 84.
+_PIXELS_OFF_POLICY = {
+    "envs": 16, "updates": 40, "batch_size": 64, "replay_size": 100_000, "warmup_steps": 2000,
+}  # fmt: skip
+_PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
+
 _FRACTIONS = ("discount", "trace_decay", "target_rate", "noise_decay")
-_MAY_BE_ZERO = ("action_layer", "warmup_steps", "decay_steps")
+_MAY_BE_ZERO = ("action_layer", "warmup_steps", "decay_steps", "random_shift")
 _MAY_BE_NEGATIVE = ("least_value", "most_value", "entropy_per_action")
 _MOST = 2**31 - 1
 _MOST_OF = {"return_steps": 100, "workers": 1024, "decay_steps": 10**12, "replay_size": 10**12}
 
 
 def choose(
-    name: str, preset: str, interface: Interface, changes: Mapping[str, Any]
+    name: str, preset: str, interface: Interface, changes: Mapping[str, Any], repeat: int = 1
 ) -> tuple[dict[str, Any], int]:
-    """Every setting of an agent, and its budget of steps."""
+    """Every setting of an agent, and its budget of steps, each of `repeat` control steps."""
     if name not in AGENTS:
         raise unknown("agent", name, AGENTS)
     if preset == "default":
-        settings, steps = _default(AGENTS[name], len(interface.minimum))
+        settings, steps = _default(AGENTS[name], interface)
     elif preset != "paper":
         raise unknown("preset", preset, ["default", "paper"])
     elif name in _PAPER:
         settings, steps = _PAPER[name], _PAPER_STEPS
     else:
         raise UsageError(f"The paper has no settings for {name}. Choose {', '.join(_PAPER)}.")
+    if repeat > 1:
+        steps //= repeat
+        settings = settings | _for_repeat(name, settings, repeat)
     agent = build(name, interface, settings | dict(changes))
     check_multiple("envs", agent.envs, jax.device_count(), "the number of devices")
     agent.check(jax.device_count())
-    return {key: getattr(agent, key) for key in _defaults(type(agent))}, steps
+    if not agent.encoder:
+        return _settings(agent), steps
+    agent.encoder.check()
+    return _settings(agent) | _settings(agent.encoder), steps
 
 
 def build(name: str, interface: Interface, settings: Mapping[str, Any]) -> Agent:
-    defaults = _defaults(AGENTS[name])
+    of_encoder = _defaults(Encoder)
+    defaults = _defaults(AGENTS[name]) | (of_encoder if interface.pixels else {})
     checked: dict[str, Any] = dict(interface.sizes)
     for key, value in settings.items():
+        if key in of_encoder and not interface.pixels:
+            raise UsageError(f"{key} is a setting for learning from pixels (--pixels).")
         if key not in defaults:
             raise unknown(f"setting of {name}", key, defaults)
         checked[key] = _checked(key, value, type(defaults[key]))
+    if interface.pixels:
+        own = {key: checked.pop(key) for key in of_encoder if key in checked}
+        checked["encoder"] = Encoder(shape=interface.stack_shape, history=interface.history, **own)
     return AGENTS[name](**checked)
 
 
-def _defaults(kind: type[Agent]) -> dict[str, Any]:
+def _settings(part: Agent | Encoder) -> dict[str, Any]:
+    return {key: getattr(part, key) for key in _defaults(type(part))}
+
+
+def _defaults(kind: type[Agent | Encoder]) -> dict[str, Any]:
     fields = dataclasses.fields(kind)
-    return {x.name: x.default for x in fields if x.default is not dataclasses.MISSING}
+    return {x.name: x.default for x in fields if x.default not in (dataclasses.MISSING, None)}
 
 
-def _default(kind: type[Agent], actuators: int) -> tuple[dict[str, Any], int]:
+def _default(kind: type[Agent], interface: Interface) -> tuple[dict[str, Any], int]:
+    actuators = len(interface.minimum)
     steps, updates, widths = next(x for most, x in _KINDS.items() if actuators <= most)
     scale = jax.device_count() * (1 if on_cpu() else _ON_ACCELERATOR)
-    settings: dict[str, Any] = {"envs": kind.envs * scale}
+    settings: dict[str, Any] = {"envs": kind.envs}
     if issubclass(kind, OffPolicy):
-        batch_size = kind.batch_size * scale
-        settings |= {"updates": updates, "critic_widths": widths, "batch_size": batch_size}
+        settings |= {"updates": updates, "critic_widths": widths, "batch_size": kind.batch_size}
+        settings |= _PIXELS_OFF_POLICY if interface.pixels else {}
+        settings["batch_size"] *= scale
     else:
         steps *= _ON_POLICY_STEPS
-        settings["decay_steps"] = steps * scale
+        settings |= {"decay_steps": steps * scale} | (_PIXELS_ON_POLICY if interface.pixels else {})
+    settings["envs"] *= scale
     return settings, steps * scale
+
+
+def _for_repeat(name: str, settings: Mapping[str, Any], repeat: int) -> dict[str, Any]:
+    """There are fewer steps, and each has the sum of several rewards."""
+    if name == "d4pg":
+        return {"least_value": repeat * D4PG.least_value, "most_value": repeat * D4PG.most_value}
+    return {"decay_steps": settings["decay_steps"] // repeat} if "decay_steps" in settings else {}
 
 
 def _checked(key: str, value: Any, kind: type) -> Any:

@@ -23,7 +23,7 @@ Row = dict[str, float]
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    task: str | None  # None if the environment did not come straight from `mjxctrl.load`.
+    task: str | None  # None if the environment cannot be made again from this.
     task_options: dict[str, Any]
     backend: str
     precision: str
@@ -34,6 +34,7 @@ class Config:
     settings: dict[str, Any]
     interface: Interface
     versions: dict[str, str]
+    wrappers: dict[str, int] = dataclasses.field(default_factory=dict)  # For `wrappers.wrap`.
 
     def build_agent(self) -> Agent:
         return presets.build(self.agent, self.interface, self.settings)

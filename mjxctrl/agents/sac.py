@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from mjxctrl.agents.agent import Losses
-from mjxctrl.agents.experience import Transitions
+from mjxctrl.agents.experience import Observation, Transitions
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.off_policy import OffPolicy
 
@@ -32,6 +32,7 @@ class SAC(OffPolicy):
         (policy_key, *critic_keys), inputs = jax.random.split(key, 3), self.blank_inputs()
         policy = self._policy().init(policy_key, inputs[0])
         critics = [self.critic().init(key, *inputs) for key in critic_keys]
+        policy, critics = self.with_encoders(policy, critics, jax.random.fold_in(key, 3))
         log_temperature = jnp.log(jnp.array(self.first_temperature, float))
         adam = optax.adam(self.learning_rate)
         return Learner(
@@ -41,11 +42,11 @@ class SAC(OffPolicy):
             target_critics=critics,
         )
 
-    def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
+    def act(self, policy: Weights, observation: Observation) -> jax.Array:
         return jnp.tanh(self._unsquashed(policy, observation).mean)
 
     def explore(
-        self, learner: Learner, observation: jax.Array, noise: jax.Array, key: jax.Array
+        self, learner: Learner, observation: Observation, noise: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         return self._draw(learner.policy.weights, observation, key)[0], noise
 
@@ -54,7 +55,8 @@ class SAC(OffPolicy):
     ) -> tuple[Learner, Losses, jax.Array]:
         next_key, policy_key = jax.random.split(key)
         temperature = jnp.exp(learner.log_temperature.weights)
-        action, surprise = self._draw(learner.policy.weights, batch.next_observation, next_key)
+        policy = self.following(learner.policy, learner.critics)
+        action, surprise = self._draw(policy.weights, batch.next_observation, next_key)
         next_value = jnp.minimum(
             *self._values(learner.target_critics, batch.next_observation, action)
         )
@@ -71,7 +73,8 @@ class SAC(OffPolicy):
             return -(value + temperature * surprise).mean(), surprise.mean()
 
         critics, (critic_cost, errors) = learner.critics.descend(critic_loss)
-        policy, (policy_cost, entropy) = learner.policy.descend(policy_loss)
+        policy, (policy_cost, entropy) = policy.descend(policy_loss)
+        policy = self.following(policy, critics)
         excess_entropy = entropy - self.entropy_per_action * self.action_size
         log_temperature = learner.log_temperature.apply(temperature * excess_entropy)
         targets = optax.incremental_update(
@@ -88,12 +91,13 @@ class SAC(OffPolicy):
     def _policy(self) -> Perceptron:
         return Perceptron(self.policy_widths, 2 * self.action_size)
 
-    def _unsquashed(self, policy: Weights, observation: jax.Array) -> Gaussian:
-        mean, log_scale = jnp.split(self._policy().run(policy, observation), 2, -1)
+    def _unsquashed(self, policy: Weights, observation: Observation) -> Gaussian:
+        outputs = self._policy().run(*self.encode(policy, observation, is_policy=True))
+        mean, log_scale = jnp.split(outputs, 2, -1)
         return Gaussian(mean, jnp.exp(jnp.clip(log_scale, *_LOG_SCALES)))
 
     def _draw(
-        self, policy: Weights, observation: jax.Array, key: jax.Array
+        self, policy: Weights, observation: Observation, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """An action, and minus the log of its density."""
         gaussian = self._unsquashed(policy, observation)
@@ -102,6 +106,7 @@ class SAC(OffPolicy):
         return jnp.tanh(x), log_slope.sum(-1) - gaussian.log_density(x)
 
     def _values(
-        self, critics: Weights, observation: jax.Array, action: jax.Array
+        self, critics: Weights, observation: Observation, action: jax.Array
     ) -> list[jax.Array]:
-        return [self.critic().run(critic, observation, action)[..., 0] for critic in critics]
+        critics, seen = self.encode(critics, observation)  # The two have one encoder.
+        return [self.critic().run(critic, seen, action)[..., 0] for critic in critics]

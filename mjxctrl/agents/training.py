@@ -44,7 +44,7 @@ def train(
     run's value, or else its default.
 
     Args:
-      env: Any environment.
+      env: Any environment. All agents but A3C learn from `Pixels`, stacked or not.
       out: A new or empty folder, for the configuration, metrics and checkpoints.
       agent: "a3c", "ddpg", "d4pg", "ppo" or, by default, "sac".
       steps: How many to reach, over all environments. The default suits the size of the body.

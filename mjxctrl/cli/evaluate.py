@@ -15,6 +15,10 @@ def command(
     episodes: Count = 100,
     seed: common.Seed = 0,
     backend: common.RunBackend = None,
+    renderer: Annotated[
+        str | None,
+        typer.Option(help="What draws a policy's pixels: jax or mujoco. By default the run's."),
+    ] = None,
     video: Video = None,
     camera: common.Camera = None,
     as_json: common.AsJson = False,
@@ -22,11 +26,14 @@ def command(
     """Score a run's deterministic policy, by default over 100 episodes."""
     common.use_all_cores()
     common.cache_compilations()
-    task, env, policy = open_run(folder, backend)
+    task, env, policy = open_run(folder, backend, renderer)
     results = run(env, policy, episodes, seed, video, camera)
+    drawn = {"renderer": env._pixels.renderer} if env._pixels else {}
     if as_json:
         asked = {"task": task, "backend": env.backend, "episodes": episodes, "seed": seed}
         returns = {"mean_return": results.returns.mean(), "returns": results.returns.tolist()}
-        common.print_json(asked | returns | {"flags": results.flags})
+        common.print_json(asked | drawn | returns | {"flags": results.flags})
     else:
-        common.print_rows({task: f"{episodes:,} episodes on {env.backend}"} | results.rows())
+        common.print_rows(
+            {task: f"{episodes:,} episodes on {env.backend}"} | drawn | results.rows()
+        )

@@ -4,16 +4,25 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import typer
 
 from mjxctrl import registry
 from mjxctrl.cli import common
+from mjxctrl.cli.trained import make_env
 from mjxctrl.errors import UsageError
 
-_HOSTS = "Several hosts"
+_HOSTS, _PIXELS = "Several hosts", "From pixels"
+_FRAMES = 3
+
+
+class _Vision(NamedTuple):
+    """What the flags for pixels ask for. The rest is the resumed run's, or else the default."""
+
+    pixels: dict[str, Any]
+    wrappers: dict[str, int]
 
 
 def command(
@@ -35,6 +44,34 @@ def command(
         int | None, typer.Option(min=1, max=1000, help="Train this many, from --seed up.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
+    pixels: Annotated[
+        bool, typer.Option("--pixels", help="Learn from images alone.", rich_help_panel=_PIXELS)
+    ] = False,
+    camera: Annotated[
+        str | None, typer.Option(help="A name or an index; by default 0.", rich_help_panel=_PIXELS)
+    ] = None,
+    image_size: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1024, help="Pixels a side; by default 84.", rich_help_panel=_PIXELS
+        ),
+    ] = None,
+    antialias: Annotated[
+        bool,
+        typer.Option("--antialias", help="Keep thin shapes visible.", rich_help_panel=_PIXELS),
+    ] = False,
+    frames: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=100, help="Images to stack; by default 3.", rich_help_panel=_PIXELS
+        ),
+    ] = None,
+    action_repeat: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1000, help="Control steps an action; by default 1.", rich_help_panel=_PIXELS
+        ),
+    ] = None,
     coordinator: Annotated[
         str | None, typer.Option(help="Host 0's address and a port.", rich_help_panel=_HOSTS)
     ] = None,
@@ -52,13 +89,31 @@ def command(
     common.cache_compilations()
     settings = dict(map(_parse_setting, changes or []))
     tasks, is_sweep = _tasks(task), "/" not in task or seeds is not None
+    vision = _Vision(
+        _given(
+            camera=common.parse_camera(camera),
+            height=image_size,
+            width=image_size,
+            antialias=antialias or None,
+        ),
+        _given(frames=frames, action_repeat=action_repeat),
+    )
+    if any(vision) and not pixels:
+        raise UsageError(
+            "--camera, --image-size, --antialias, --frames and --action-repeat need --pixels."
+        )
     _join_hosts(coordinator, hosts, host)
     from mjxctrl.agents import presets
 
     options: dict[str, Any] = {"agent": agent, "preset": preset, "steps": steps}
-    options |= {"settings": settings, "resume": resume or is_sweep}
+    options |= {
+        "settings": settings,
+        "resume": resume or is_sweep,
+        "vision": vision if pixels else None,
+    }
     if is_sweep:
         label = (agent or presets.DEFAULT_AGENT).lower() + ("-paper" if preset == "paper" else "")
+        label += "-pixels" if pixels else ""
         results = [
             _train(name, out / name / label / f"seed{i}", backend, seed=i, **options)
             for name in tasks
@@ -73,15 +128,26 @@ def command(
         common.print_rows(rows)
 
 
-def _train(task: str, out: Path, backend: str | None, **options: Any) -> dict[str, Any]:
+def _train(
+    task: str, out: Path, backend: str | None, vision: _Vision | None, **options: Any
+) -> dict[str, Any]:
     from mjxctrl.agents import checkpoints, planning, train
 
     stored = planning.stored_config(out, options["resume"])
-    same = stored.task_options if stored and stored.task == task else {}
-    env = registry.load(task, backend=backend or (stored.backend if stored else "mjx"), **same)
-    train(env, out, **options)
+    same, wrappers = {}, {}
+    if stored and stored.task == task:
+        same, wrappers = dict(stored.task_options), dict(stored.wrappers)
+    same["backend"] = backend or (stored.backend if stored else "mjx")
+    if vision:
+        wrappers = (wrappers if "pixels" in same else {"frames": _FRAMES}) | vision.wrappers
+        same["pixels"] = same.get("pixels", {}) | vision.pixels
+    train(make_env(task, same, wrappers), out, **options)
     row = checkpoints.read_progress(checkpoints.require_latest(out)).rows[-1]
     return {"task": task, "out": str(out)} | {x: row[x] for x in ("steps", "seconds", "return")}
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _tasks(name: str) -> tuple[str, ...]:

@@ -1,15 +1,25 @@
-"""Opens a run of a built-in task, for `eval` and `view`."""
+"""Makes the environment of a run of a built-in task, for `train`, `eval` and `view`."""
 
 from pathlib import Path
 from typing import Any
 
 from mjxctrl import registry
 from mjxctrl.composer.env import Env
+from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.rollout import Policy
+from mjxctrl.composer.wrappers import wrap
 from mjxctrl.errors import UsageError
 
 
-def open_run(folder: Path, backend: str | None) -> tuple[str, Env, Policy]:
+def make_env(task: str, options: dict[str, Any], wrappers: dict[str, int]) -> Env:
+    """Takes the options and the wrappers in the form that a run stores."""
+    pixels = Pixels(**options["pixels"]) if "pixels" in options else None
+    return wrap(registry.load(task, **options | {"pixels": pixels}), **wrappers)
+
+
+def open_run(
+    folder: Path, backend: str | None, renderer: str | None = None
+) -> tuple[str, Env, Policy]:
     """The task's name, its environment on `backend` or else on the run's own, and the policy."""
     from mjxctrl.agents import load_policy, runs
 
@@ -22,4 +32,8 @@ def open_run(folder: Path, backend: str | None) -> tuple[str, Env, Policy]:
     options: dict[str, Any] = config.task_options | {"backend": backend or config.backend}
     if options["backend"] != config.backend:
         options["tuned"] = True
-    return config.task, registry.load(config.task, **options), load_policy(folder)
+    if renderer is not None:
+        if "pixels" not in options:
+            raise UsageError(f"{folder} was not trained from pixels. Leave out --renderer.")
+        options["pixels"] = options["pixels"] | {"renderer": renderer}
+    return config.task, make_env(config.task, options, config.wrappers), load_policy(folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import jax
@@ -82,19 +83,32 @@ class ActionRepeat(_Wrapper):
         return length and math.ceil(length / self._times)
 
     def _on_step(self, memory: Any, state: State, action: jax.Array) -> Transition:
+        # Only the last image is seen, unless a stack inside keeps the others.
+        is_stacked = any(isinstance(x, FrameStack) for x in _layers(self))
+        images = () if is_stacked else self._image_keys
+
+        def step(state: State) -> tuple[State, TimeStep]:
+            """XLA does not draw the images that this drops."""
+            state, timestep = self._inner.step(state, action)
+            seen = timestep.observation | dict.fromkeys(images)
+            return state, timestep._replace(observation=seen)
+
         def repeat(i: jax.Array, so_far: tuple[State, TimeStep]) -> tuple[State, TimeStep]:
             state, before = so_far
             going = (i == 0) | before.mid()
             # A step that will be thrown away must not pay for a restart.
-            stepped, timestep = self._inner.step(state.replace(_ended=state._ended & going), action)
+            stepped, timestep = step(state.replace(_ended=state._ended & going))
             timestep = timestep._replace(reward=before.reward + timestep.reward)
             return _choose(going, (stepped, timestep), so_far)
 
-        blank, nothing = jax.tree.map(
-            jnp.zeros_like, jax.eval_shape(self._inner.step, state, action)
-        )
+        blank, nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state))
         start = state.replace(metrics=blank.metrics), nothing
-        return memory, *jax.lax.fori_loop(0, self._times, repeat, start)
+        state, timestep = jax.lax.fori_loop(0, self._times, repeat, start)
+        if images and self._camera:
+            with jax.default_matmul_precision("highest"):
+                drawn = self._camera(state.physics)
+            timestep.observation.update({name: drawn[name] for name in images})
+        return memory, state, timestep
 
 
 class ActionScale(_Wrapper):
@@ -192,6 +206,39 @@ class EpisodeStatistics(_Wrapper):
             state,
             timestep,
         )
+
+
+def wrap(env: Env, action_repeat: int | None = None, frames: int | None = None) -> Env:
+    """The usual wrappers for learning from pixels. None leaves one out."""
+    env = env if action_repeat is None else ActionRepeat(env, action_repeat)
+    return env if frames is None else FrameStack(env, frames)
+
+
+def unwrap(env: Env) -> tuple[Env, dict[str, int]]:
+    """The arguments with which `wrap` gives `env`."""
+    counts = {}
+    if isinstance(env, FrameStack):
+        counts["frames"], env = env._count, env._inner
+    if isinstance(env, ActionRepeat):
+        counts["action_repeat"], env = env._times, env._inner
+    return env, counts
+
+
+def stacked_steps(env: Env) -> int:
+    """How many of its own latest steps an observation stacks on its first axis; or else 1."""
+    for layer in _layers(env):
+        if isinstance(layer, FrameStack):
+            return layer._count
+        if isinstance(layer, ActionRepeat) and layer._times > 1:
+            break
+    return 1
+
+
+def _layers(env: Env) -> Iterator[Env]:
+    """The wrappers, outermost first."""
+    while isinstance(env, _Wrapper):
+        yield env
+        env = env._inner
 
 
 def _choose(condition: jax.Array, a: Any, b: Any) -> Any:

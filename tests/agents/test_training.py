@@ -17,6 +17,7 @@ from mjxctrl import agents, wrappers
 from mjxctrl.agents import checkpoints, presets, runs
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.loop import Loop
+from mjxctrl.cli.trained import open_run
 from tests.agents import tiny
 from tests.slider import KEY, Slide, slider
 from tests.support import assert_same, quick_only
@@ -244,3 +245,13 @@ def test_runs_of_format_1_open_and_go_on(agent, tmp_path):
     agents.train(env, tmp_path / agent, steps=60, resume=True)
     assert [row["steps"] for row in metrics(tmp_path / agent)] == ["0", "20", "40", "60"]
     assert {row["ik_failed"] for row in metrics(tmp_path / agent)} == {"0"}
+
+
+@pytest.mark.parametrize("name", quick_only(["state", "pixels"], ["pixels"]))
+def test_runs_of_format_2_open_and_go_on(name, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/agents/format2.zip", tmp_path)
+    stored, folder = json.loads((tmp_path / "actions.json").read_text())[name], tmp_path / name
+    seen = np.array(stored["observation"], np.uint8 if name == "pixels" else float)
+    np.testing.assert_allclose(agents.load_policy(folder)(seen), stored["action"], rtol=1e-4)
+    agents.train(open_run(folder, None)[1], folder, steps=60, resume=True)
+    assert [row["steps"] for row in metrics(folder)] == ["0", "20", "40", "60"]

@@ -1,13 +1,16 @@
 import functools
 import json
+import shutil
 from unittest import mock
 
 import imageio.v2 as imageio
 import numpy as np
 import pytest
 
-from mjxctrl import agents, registry
+from mjxctrl import Pixels, agents, registry
+from mjxctrl.errors import UsageError
 from tests.agents import tiny
+from tests.test_package import ROOT
 
 
 def test_train_a_tag_then_plot_evaluate_and_view(run, tmp_path, monkeypatch):
@@ -44,6 +47,60 @@ def test_train_a_tag_then_plot_evaluate_and_view(run, tmp_path, monkeypatch):
     assert policy(np.ones(5)) == agents.load_policy(folder)(np.ones(5))
 
 
+@pytest.mark.sweep
+def test_a_sweep_from_pixels_is_resumed_evaluated_and_viewed_as_it_was_trained(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "load", functools.partial(registry.load, time_limit=0.04))
+    flags = "--pixels --camera lookatcart --image-size 8 --antialias --frames 2 --action-repeat 2"
+    train = "train cartpole/balance --backend mujoco --json"
+    _, out, _ = run(f"{train} --out . --seeds 1 --steps 20 {flags} {' '.join(tiny.flags('sac'))}")
+    folder = json.loads(out)["runs"][0]["out"]
+    assert folder == "cartpole/balance/sac-pixels/seed0"
+    last = json.loads(run(f"{train} --out {folder} --resume --steps 40")[1])["runs"][0]
+    assert last["steps"] == 40
+
+    for option, renderer in [("", "jax"), ("--renderer mujoco", "mujoco")]:
+        scored = json.loads(run(f"eval {folder} --json --episodes 2 {option}")[1])
+        assert scored["renderer"] == renderer
+        assert scored["mean_return"] == pytest.approx(last["return"], rel=0.02)
+    assert list(json.loads(run("plot . --json")[1])["final_returns"]["cartpole/balance"]) == [
+        "SAC from pixels"
+    ]
+    with mock.patch("mjxctrl.cli.view.view") as view:
+        assert run(f"view {folder}")[0] == 0
+    env, _ = view.call_args.args
+    assert env._pixels == Pixels("lookatcart", 8, 8, antialias=True)
+    assert (env.observation_spec()["pixels"].shape, env.episode_length) == ((2, 8, 8, 3), 2)
+
+
+def test_pixels_are_by_default_the_papers(run, tmp_path):
+    with mock.patch("mjxctrl.agents.train", side_effect=UsageError) as train:
+        run(f"train cartpole/balance --pixels --backend mujoco --out {tmp_path}")
+    env = train.call_args.args[0]
+    assert (env._pixels, env.episode_length) == (Pixels(0, 84, 84), 1000)
+    assert env.observation_spec()["pixels"].shape == (3, 84, 84, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("eval state --renderer mujoco", "not trained from pixels"),
+        ("eval pixels --renderer mujco", "Did you mean 'mujoco'"),
+        ("train pendulum/swingup --resume --out state --pixels", "has pixels False, not True"),
+        ("train pendulum/swingup --resume --out pixels --pixels --frames 2", "has frames 3, not 2"),
+        ("train pendulum/swingup --resume --out pixels --pixels --image-size 9", "height 8, not 9"),
+    ],
+)
+def test_flags_that_do_not_fit_the_run(run, line, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.unpack_archive(ROOT / "tests/agents/format2.zip")
+    status, _, err = run(line)
+    assert status == 2
+    assert message in err
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -58,6 +115,9 @@ def test_train_a_tag_then_plot_evaluate_and_view(run, tmp_path, monkeypatch):
         ("train walker/walk --out x --set discount", "discount=0.95"),
         ("train walker/walk --out x --agent a3c --set envs=7", "multiple of 8"),
         ("train walker/walk --out x --hosts 2", "--coordinator"),
+        ("train walker/walk --out x --frames 2", "need --pixels"),
+        ("train walker/walk --out x --pixels --action-repeat 0", "--action-repeat"),
+        ("train walker/walk --out x --pixels --camera sdie", "Did you mean 'side'"),
         ("eval x", "not a run"),
         ("view .", "not a run"),
         ("plot .", "no run with metrics"),
