@@ -13,8 +13,9 @@ from mjxctrl.errors import UsageError
 
 def make_env(task: str, options: dict[str, Any], wrappers: dict[str, int]) -> Env:
     """Takes the options and the wrappers in the form that a run stores."""
-    pixels = Pixels(**options["pixels"]) if "pixels" in options else None
-    return wrap(registry.load(task, **options | {"pixels": pixels}), **wrappers)
+    if "pixels" in options:
+        options = options | {"pixels": Pixels(**options["pixels"])}
+    return wrap(registry.load(task, **options), **wrappers)
 
 
 def open_run(

@@ -90,7 +90,7 @@ class ActionRepeat(_Wrapper):
         def step(state: State) -> tuple[State, TimeStep]:
             """XLA does not draw the images that this drops."""
             state, timestep = self._inner.step(state, action)
-            seen = timestep.observation | dict.fromkeys(images)
+            seen: Any = timestep.observation | dict.fromkeys(images)
             return state, timestep._replace(observation=seen)
 
         def repeat(i: jax.Array, so_far: tuple[State, TimeStep]) -> tuple[State, TimeStep]:
