@@ -23,7 +23,8 @@ def new_context() -> Any:
         raise RenderingError(f"Cannot render with MUJOCO_GL={platform}. {_HELP}")
     try:
         context = importlib.import_module(f"mujoco.{platform}").GLContext(1, 1)
-        context.make_current()
+        with context.as_current():  # And no longer, since another thread may be the one to draw.
+            pass
     except Exception as error:  # PyOpenGL reports a missing library as almost anything.
         raise RenderingError(
             f"Cannot render: OpenGL ({platform}) did not start. {_HELP}"

@@ -36,3 +36,14 @@ ctypes.CDLL.__init__ = without_opengl
     message = python("-c", RENDER, MUJOCO_GL=platform, **hidden).stdout
     assert "libosmesa6" in message
     assert "MUJOCO_GL" in message
+
+
+def test_no_context_stays_current_on_the_thread_that_made_it():
+    """A callback draws on another thread, and a context current on two crashes when it is freed."""
+    script = """
+from mjxctrl.physics import opengl
+context = opengl.new_context()
+from OpenGL import osmesa
+assert not osmesa.OSMesaGetCurrentContext()
+"""
+    python("-c", script, MUJOCO_GL="osmesa")

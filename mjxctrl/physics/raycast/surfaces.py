@@ -82,7 +82,8 @@ def hulls(model: mujoco.MjModel, meshes: np.ndarray) -> Surface:
         enter, leave, front = jax.lax.fori_loop(
             first, last, clip, (-far, far, jnp.zeros_like(far, jnp.int32))
         )
-        return jnp.where(enter <= leave, enter, jnp.inf), *jnp.asarray(planes)[front, :3].T
+        x, y, z = jnp.asarray(planes)[front, :3].T
+        return jnp.where(enter <= leave, enter, jnp.inf), x, y, z
 
     return meet
 
