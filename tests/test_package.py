@@ -105,6 +105,12 @@ def test_the_notebook_teaches_a_creature_to_press_the_button(tmp_path):
     assert float(trained) > max(5 * float(random), 20)
 
 
+@pytest.mark.sweep
+def test_the_pixel_benchmark_runs():
+    options = "pendulum/swingup --envs 2 --side 12 --turns 1 --backend mujoco".split()
+    assert min(json.loads(python("benchmarks/pixels.py", *options).stdout).values()) > 0
+
+
 def test_the_randomisation_benchmark_runs():
     options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --backend mujoco".split()
     assert min(json.loads(python("benchmarks/randomised.py", *options).stdout).values()) > 0
