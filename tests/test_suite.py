@@ -92,7 +92,10 @@ def test_edits_take_effect_and_failure_raises(backend, tmp_path, monkeypatch):
 def test_an_edit_that_mjx_cannot_follow_is_refused():
     env = adapters.to_dm_env(slider("mjx"))
     env.reset()
-    env.physics.model.opt.gravity[2] = -1
+    env.physics.model.opt.gravity[2] = -1  # The one option that it can follow.
+    env.step([0])
+    assert env.physics.data.qvel[0] == pytest.approx(-0.1)
+    env.physics.model.opt.viscosity = 1
     with pytest.raises(ValueError, match=r"model\.opt cannot reach"):
         env.step([0])
 
