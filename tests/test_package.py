@@ -111,22 +111,26 @@ def test_the_pixel_benchmark_runs():
     assert min(json.loads(python("benchmarks/pixels.py", *options).stdout).values()) > 0
 
 
+@pytest.mark.sweep
 def test_the_randomisation_benchmark_runs():
     options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --backend mujoco".split()
     assert min(json.loads(python("benchmarks/randomised.py", *options).stdout).values()) > 0
 
 
+@pytest.mark.sweep
 def test_the_adapter_benchmark_runs():
     options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --json".split()
     assert min(json.loads(python("benchmarks/adapters.py", *options).stdout).values()) > 0
 
 
+@pytest.mark.sweep
 def test_the_footprint_benchmark_runs():
     figures = json.loads(python("benchmarks/footprint.py", "lqr/lqr_2_1", "--envs=2").stdout)
     assert figures.pop("task") == "lqr/lqr_2_1"
     assert min(figures.values()) > 0
 
 
+@pytest.mark.sweep
 def test_the_benchmark_runs():
     options = ["pendulum/swingup", "--envs", "2", "--steps", "2", "--turns", "1", "--json"]
     rates = json.loads(python("benchmarks/speed.py", *options).stdout)["pendulum/swingup"]
@@ -149,6 +153,7 @@ print(speed.table(results))
     assert (tmp_path / "scaling.png").exists()
 
 
+@pytest.mark.sweep
 def test_the_scaling_benchmark_draws_its_plot(tmp_path):
     options = "pendulum/swingup --envs 2 --turns 1 --backend mujoco --against mujoco.batch".split()
     python("benchmarks/scaling.py", *options, "--plot", tmp_path / "scaling.png")

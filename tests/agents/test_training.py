@@ -141,6 +141,7 @@ def test_environments_fall_into_their_phases_as_at_a_time_limit():
     assert not actors.episodes.any()
 
 
+@pytest.mark.sweep
 def test_a_wrapped_environment_in_float64(tmp_path, float64):
     env = wrappers.FrameStack(mjxctrl.load("pendulum/swingup", backend="mujoco", time_limit=0.2), 2)
     policy = tiny.train(tmp_path, "d4pg", env)
@@ -203,6 +204,7 @@ def test_bad_settings_are_refused_before_training(settings, message, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a3c", "ddpg", "d4pg"])
+@pytest.mark.sweep
 def test_the_papers_presets_train(name, tmp_path):
     settings, steps = presets.choose(name, "paper", Interface.of(slider()), {})
     assert (settings["learning_rate"], steps) == (5e-5 if name == "a3c" else 1e-4, 10**8)

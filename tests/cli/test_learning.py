@@ -13,6 +13,7 @@ from tests.agents import tiny
 from tests.test_package import ROOT
 
 
+@pytest.mark.sweep
 def test_train_a_tag_then_plot_evaluate_and_view(run, tmp_path, monkeypatch):
     tasks = ("pendulum/swingup", "cartpole/balance")
     monkeypatch.chdir(tmp_path)

@@ -149,6 +149,7 @@ def test_rangefinders_match_c(float64):
     assert_small(errors_against_c(xml, lambda physics: physics.forward(), spread=0.2))
 
 
+@pytest.mark.sweep
 def test_stock_mjx_is_the_same_physics(float64):
     xml = mjxctrl.load("cartpole/two_poles").task.build().to_xml()
     assert_small(errors_against_c(xml, lambda physics: physics.step(2), tuned=False))
