@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.randomiser import Randomiser
-from mjxctrl.composer.scene import Scene, unless
+from mjxctrl.composer.scene import Scene
 from mjxctrl.composer.state import (
     ENTITIES,
     EPISODE,
@@ -34,7 +34,7 @@ from mjxctrl.composer.task import Task, model_of, to_spec
 from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
-from mjxctrl.physics.batching import where_needed
+from mjxctrl.physics.batching import choose, where_needed
 from mjxctrl.physics.cores import across_cores
 from mjxctrl.physics.fields import OUTPUTS
 from mjxctrl.physics.physics import Physics
@@ -304,10 +304,10 @@ class Env:
         """The physics after a control step, or as it was if the step failed."""
         action, starting = action.astype(before.data.ctrl.dtype), state._ended
         is_bad = ~jnp.isfinite(action).all() & ~starting
-        after = unless(is_bad | starting, self._scene.act(before, action), before)
+        after = choose(is_bad | starting, before, self._scene.act(before, action))
         after = self._scene.advance(after, starting, state.steps * self._substeps, key)
         after = after._flag(Status.BAD_ACTION, is_bad)
-        return unless(_failed(after), after, before.replace(status=after.status))
+        return choose(_failed(after), before.replace(status=after.status), after)
 
     def _conclude(
         self, physics: Physics, steps: jax.Array, seed: jax.Array

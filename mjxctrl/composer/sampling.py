@@ -11,6 +11,7 @@ import numpy as np
 
 from mjxctrl.composer.observable import Observable
 from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.physics.batching import choose
 from mjxctrl.physics.physics import Physics
 from mjxctrl.variations import Variation
 
@@ -79,7 +80,7 @@ class Sampler:
         after = after._replace(
             values=_insert(values, place, sample), arrivals=_insert(buffer.arrivals, place, arrival)
         )
-        return jax.tree.map(functools.partial(jnp.where, is_due), after, buffer)
+        return choose(is_due, after, buffer)
 
     def read(
         self, buffer: Buffer | None, physics: Physics, tick: jax.Array, key: jax.Array

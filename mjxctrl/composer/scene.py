@@ -3,10 +3,9 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.composer.entity import Entity
@@ -15,11 +14,10 @@ from mjxctrl.composer.observable import Observable
 from mjxctrl.composer.sampling import Sampler
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.batching import choose
 from mjxctrl.physics.physics import Physics
 
 BUFFERS = "buffers"  # In the physics' memory.
-
-Tree = TypeVar("Tree")
 
 
 class Scene:
@@ -73,7 +71,7 @@ class Scene:
         """
 
         def call(hook: str, physics: Physics, tick: jax.Array) -> Physics:
-            return unless(starting, self._call(hook, physics, _key(key, hook, tick)), physics)
+            return choose(starting, physics, self._call(hook, physics, _key(key, hook, tick)))
 
         def substeps(i: Any, physics: Physics) -> Physics:
             phase = (i + 1) * stride
@@ -81,7 +79,7 @@ class Scene:
             physics = call("after_substep", physics._step_unless(starting, stride), tick + phase)
             if stride == self._substeps:
                 return physics
-            return unless(starting, self.record(physics, tick + phase, key, phase), physics)
+            return choose(starting, physics, self.record(physics, tick + phase, key, phase))
 
         stride = self._stride()
         physics = call("before_step", physics, tick)
@@ -126,12 +124,6 @@ class Scene:
             result = getattr(part, hook)(physics, jax.random.fold_in(key, i))
             physics = _checked(part, hook, physics, result)
         return physics
-
-
-def unless(condition: jax.Array, changed: Tree, otherwise: Tree) -> Tree:
-    return jax.tree.map(
-        lambda new, old: old if new is old else jnp.where(condition, old, new), changed, otherwise
-    )
 
 
 def _key(episode_key: jax.Array, purpose: str, tick: jax.Array) -> jax.Array:

@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 
 from mjxctrl.composer.env import Env, Origin, State
 from mjxctrl.errors import UsageError, check_count
+from mjxctrl.physics.batching import choose
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import TimeStep
 
@@ -99,7 +100,7 @@ class ActionRepeat(_Wrapper):
             # A step that will be thrown away must not pay for a restart.
             stepped, timestep = step(state.replace(_ended=state._ended & going))
             timestep = timestep._replace(reward=before.reward + timestep.reward)
-            return _choose(going, (stepped, timestep), so_far)
+            return choose(going, (stepped, timestep), so_far)
 
         blank, nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state))
         start = state.replace(metrics=blank.metrics), nothing
@@ -183,7 +184,7 @@ class FrameStack(_Wrapper):
         frames = jax.tree.map(
             lambda old, x: jnp.concatenate([old[1:], x[None]]), memory, timestep.observation
         )
-        frames = _choose(timestep.first(), timestep.observation, frames)
+        frames = choose(timestep.first(), timestep.observation, frames)
         return frames, state, timestep._replace(observation=frames)
 
 
@@ -202,7 +203,7 @@ class EpisodeStatistics(_Wrapper):
             "episode_length": memory["episode_length"] + 1,
         }
         return (
-            _choose(timestep.first(), self._on_first(state, timestep)[0], totals),
+            choose(timestep.first(), self._on_first(state, timestep)[0], totals),
             state,
             timestep,
         )
@@ -239,10 +240,6 @@ def _layers(env: Env) -> Iterator[Env]:
     while isinstance(env, _Wrapper):
         yield env
         env = env._inner
-
-
-def _choose(condition: jax.Array, a: Any, b: Any) -> Any:
-    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), a, b)
 
 
 def _bounds(env: Env, wrapper: str) -> tuple[np.ndarray, np.ndarray]:

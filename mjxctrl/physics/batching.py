@@ -90,6 +90,11 @@ def padded(batch: Any, multiple: int) -> Any:
     return jax.tree.map(pad, batch)
 
 
+def choose(condition: jax.Array, a: Result, b: Result) -> Result:
+    """`a if condition else b`, leaf by leaf. A leaf that the two share costs nothing."""
+    return jax.tree.map(lambda x, y: x if x is y else jnp.where(condition, x, y), a, b)
+
+
 def where_needed(
     needed: jax.Array, compute: Callable[[Any], Result], argument: Any, otherwise: Result
 ) -> Result:
