@@ -106,7 +106,17 @@ class Physics:
 
         Each is a geom, a geom's name or id, or a list of those.
         """
-        return self.count_contacts(1, between=(geoms, others)) > 0
+        return self._touching_each([(geoms, others)])[..., 0]
+
+    def _touching_each(self, pairs: Iterable[tuple[Any, Any]], in_gap: bool = False) -> jax.Array:
+        """`touching` for each `(geoms, others)`, from one collision pass.
+
+        With `in_gap`, a contact counts too if C lists it but keeps it from the solver.
+        """
+        groups = tuple(Between(*map(self._geom_ids, pair)) for pair in pairs)
+        if not groups:
+            return jnp.zeros((*self._batch_shape, 0), bool)
+        return self._run(self._backend.touching, groups, in_gap)
 
     def _geom_ids(self, geoms: Any) -> tuple[int, ...]:
         if geoms is None:

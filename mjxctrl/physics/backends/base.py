@@ -62,6 +62,22 @@ class Backend(abc.ABC):
     ) -> jax.Array:
         """May stop counting at `enough`."""
 
+    def touching(
+        self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
+    ) -> jax.Array:
+        """Whether each pair of groups has a contact that acts; if `in_gap`, any that C lists."""
+        overrides = self._without_gaps(overrides) if in_gap else overrides
+        return jnp.stack([self.count_contacts(inputs, overrides, 1, x) > 0 for x in pairs])
+
+    def _without_gaps(self, overrides: Fields) -> Fields:
+        """An episode's model fields, with margins as wide as the margins and gaps were together."""
+
+        def field(name: str) -> jax.Array:
+            return overrides[name] if name in overrides else self.model_constant(name)
+
+        kinds = ("geom", "pair") if self.mj_model.npair else ("geom",)
+        return overrides | {f"{x}_margin": field(f"{x}_margin") + field(f"{x}_gap") for x in kinds}
+
     @abc.abstractmethod
     def describe(self) -> dict[str, str]:
         """What computes each stage of the pipeline."""

@@ -61,8 +61,14 @@ class NativeBackend(Backend):
     def count_contacts(
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
     ) -> jax.Array:
-        count = functools.partial(_count_between, between) if between else _position_stage
+        count = functools.partial(_count_between, between, False) if between else _position_stage
         return self._call(count, inputs, overrides, ("ncon",))["ncon"]
+
+    def touching(
+        self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
+    ) -> jax.Array:
+        counts = (functools.partial(_count_between, x, in_gap) for x in pairs)
+        return jnp.stack([self._call(x, inputs, overrides, ("ncon",))["ncon"] > 0 for x in counts])
 
     def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
         def refresh(batch: Batch) -> Fields:
@@ -173,7 +179,7 @@ def _position_stage(batch: Batch) -> None:
     batch.forward(stage=_STAGE.mjSTAGE_POS)
 
 
-def _count_between(between: Between, batch: Batch) -> Fields:
+def _count_between(between: Between, in_gap: bool, batch: Batch) -> Fields:
     """A batch cannot bind contacts, so this looks at one simulation at a time."""
     model, data, counts = copy.copy(batch.model), mujoco.MjData(batch.model), []
     for sim in range(batch.nsim):
@@ -181,7 +187,7 @@ def _count_between(between: Between, batch: Batch) -> Fields:
         batch.get_data(sim, data)
         mujoco.mj_fwdKinematics(model, data)
         mujoco.mj_collision(model, data)
-        is_touching = data.contact.dist < data.contact.includemargin
+        is_touching = in_gap | (data.contact.dist < data.contact.includemargin)
         counts.append(np.count_nonzero(is_touching & between.joins(*data.contact.geom.T)))
     return {"ncon": np.array(counts)}
 

@@ -55,14 +55,26 @@ class StockBackend(Backend):
     def count_contacts(
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
     ) -> jax.Array:
-        model, data = self._load(inputs, overrides)
-        with _full_precision():
-            contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact
-        is_asked = between.joins(*contact.geom.T) if between else True
-        return jnp.sum(is_asked & (contact.dist < contact.includemargin), dtype=jnp.int32)
+        geoms, is_touching = self._collide(inputs, overrides)
+        is_asked = between.joins(*geoms.T) if between else True
+        return jnp.sum(is_asked & is_touching, dtype=jnp.int32)
+
+    def touching(
+        self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
+    ) -> jax.Array:
+        overrides = self._without_gaps(overrides) if in_gap else overrides
+        geoms, is_touching = self._collide(inputs, overrides)
+        return jnp.stack([jnp.any(x.joins(*geoms.T) & is_touching) for x in pairs])
 
     def describe(self) -> dict[str, str]:
         return {"all": "MJX"}
+
+    def _collide(self, inputs: Fields, overrides: Fields) -> tuple[jax.Array, jax.Array]:
+        """The two geoms of each possible contact, and whether they touch."""
+        model, data = self._load(inputs, overrides)
+        with _full_precision():
+            contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact
+        return contact.geom, contact.dist < contact.includemargin
 
     def _load(self, inputs: Fields, overrides: Fields) -> tuple[mjx.Model, mjx.Data]:
         with jax.ensure_compile_time_eval():

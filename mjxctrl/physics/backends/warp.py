@@ -84,15 +84,20 @@ class WarpBackend(Backend):
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
     ) -> jax.Array:
         def count(model: mjx.Model, data: mjx.Data) -> jax.Array:
-            found = mjx.forward(model.tree_replace({"opt.iterations": 0}), data)._impl
-            # All environments' contacts are in one list.
-            is_own = found.contact__worldid == jax.lax.axis_index("world")
-            is_filled = jnp.arange(len(is_own)) < found.nacon
-            is_touching = found.contact__dist < found.contact__includemargin
-            is_asked = between.joins(*found.contact__geom.T) if between else True
-            return jnp.sum(is_own & is_filled & is_touching & is_asked, dtype=jnp.int32)
+            geoms, is_touching = _collide(model, data, in_gap=False)
+            is_asked = between.joins(*geoms.T) if between else True
+            return jnp.sum(is_touching & is_asked, dtype=jnp.int32)
 
         return self._call(count, inputs, overrides)
+
+    def touching(
+        self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
+    ) -> jax.Array:
+        def ask(model: mjx.Model, data: mjx.Data) -> jax.Array:
+            geoms, is_touching = _collide(model, data, in_gap)
+            return jnp.stack([jnp.any(x.joins(*geoms.T) & is_touching) for x in pairs])
+
+        return self._call(ask, inputs, overrides)
 
     def describe(self) -> dict[str, str]:
         return {"all": f"MuJoCo Warp, with {self._slots} contact slots an environment"}
@@ -139,6 +144,18 @@ class WarpBackend(Backend):
             spheres = int(tests.PLANE | tests.SPHERE)
             model = model.tree_replace({"opt._impl.broadphase_filter": spheres})
         return model
+
+
+def _collide(model: mjx.Model, data: mjx.Data, in_gap: bool) -> tuple[jax.Array, jax.Array]:
+    """The two geoms in each of all environments' slots, and whether they touch in this one."""
+    found = mjx.forward(model.tree_replace({"opt.iterations": 0}), data)._impl
+    is_own = found.contact__worldid == jax.lax.axis_index("world")
+    is_filled = jnp.arange(len(is_own)) < found.nacon
+    if in_gap:  # The others are there for a distance sensor.
+        counts = found.contact__type & int(mjx_warp.mjwp_types.ContactType.CONSTRAINT) != 0
+    else:
+        counts = found.contact__dist < found.contact__includemargin
+    return found.contact__geom, is_own & is_filled & counts
 
 
 def _place_geoms(model: mjx.Model, data: mjx.Data) -> mjx.Data:

@@ -1,0 +1,46 @@
+import jax
+import numpy as np
+import pytest
+
+import mjxctrl
+from mjxctrl.physics.physics import Physics
+from tests.support import XmlTask, stack
+
+GHOSTS = """
+<mujoco>
+  <worldbody>
+    <geom name="floor" type="plane" size="5 5 1"/>
+    <geom name="low" size=".3" pos="0 0 .3" margin="-.6" gap=".6"/>
+    <geom name="high" size=".3" pos="0 0 2" margin="-.6" gap=".6"/>
+    <body><joint type="slide" axis="0 0 1"/><geom name="ball" size=".1" pos=".1 0 0"/></body>
+  </worldbody>
+</mujoco>"""
+PAIRS = [("ball", "floor"), ("low", "ball"), ("high", None), (["low", "high"], "floor")]
+
+
+def at_rest(xml, **options):
+    return Physics._at_rest(mjxctrl.Env(XmlTask(xml), **options)._backend)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"backend": "mujoco"},
+        {"backend": "mjx"},
+        {"backend": "mjx", "tuned": False},
+        pytest.param({"backend": "warp"}, marks=pytest.mark.sweep),
+    ],
+    ids=str,
+)
+def test_contacts_in_the_gap_count_only_if_asked_for(options):
+    rest = at_rest(GHOSTS, **options)
+    batch = stack([rest.named.data.qpos.at[0].set(z) for z in (0.05, 0.6, 1.2, 1.7)])
+
+    @jax.jit
+    def ask(physics):
+        return physics._touching_each(PAIRS), physics._touching_each(PAIRS, in_gap=True)
+
+    acting, listed = np.array(ask(batch), int).tolist()
+    assert acting == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
+    assert listed == [[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 1, 0]]
+    assert batch._touching_each([]).shape == (4, 0)
