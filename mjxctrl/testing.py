@@ -106,7 +106,7 @@ def _check_bad_action(
     failed, last = outcome = step(states, poisoned)
     others = jax.tree.map(lambda x: np.asarray(x)[1:], (outcome, step(states, actions)))
     _require(_same(*others), "A NaN action must leave the other environments alone.")
-    ending = failed.status[0], last.last()[0], last.reward[0], last.discount[0]
+    ending = failed.status[0], last.last()[0], last.reward[0].any(), last.discount[0]
     _require(ending == (Status.BAD_ACTION, True, 0, 0), "A NaN action must end its episode.")
     is_finite = all(np.isfinite(x).all() for x in last.observation.values())
     _require(is_finite, "A failed step must give a finite observation.")

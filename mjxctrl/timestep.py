@@ -9,7 +9,10 @@ from dm_env import StepType
 
 
 class TimeStep(NamedTuple):
-    """dm_env's time step, in arrays. FIRST has reward 0 and discount 1."""
+    """dm_env's time step, in arrays. FIRST has reward 0 and discount 1.
+
+    If the task has players, the reward and each observation start with an axis of them.
+    """
 
     step_type: jax.Array
     reward: jax.Array

@@ -92,6 +92,7 @@ def to_gymnasium(
       height: Of a rendered image.
       width: Of a rendered image.
     """
+    env._require_single_agent("Gymnasium")
     picture = {
         "camera_id": camera_id(env._backend.mj_model, camera),
         "height": height,

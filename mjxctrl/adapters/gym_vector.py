@@ -222,6 +222,7 @@ def to_gymnasium_vector(
       jax_arrays: Hands out JAX arrays, and never waits for the device. `info` then always has
         "status", and in same-step mode "final_obs" is a whole batch, valid where "_final_obs" is.
     """
+    env._require_single_agent("Gymnasium")
     check_count("num_envs", num_envs, 1, 2**20)
     modes = {mode.value: mode for mode in AutoresetMode}
     mode = modes.get(autoreset_mode) if isinstance(autoreset_mode, str) else autoreset_mode

@@ -40,7 +40,7 @@ def convert(xp: Any, env: Env, observation: Mapping[str, Any], flat: bool) -> An
     parts = OrderedDict((key, x.astype(_dtype(x.dtype))) for key, x in observation.items())
     if not flat:
         return parts
-    if features := [parts.pop(key).ravel() for key in observation if key not in env._image_keys]:
+    if features := [parts.pop(key).ravel() for key in env._features(observation)]:
         joined = xp.concatenate(features, dtype=np.float32)
         parts = OrderedDict({FLAT_OBSERVATION_KEY: joined} | parts)
     return parts if len(parts) > 1 else parts.popitem()[1]

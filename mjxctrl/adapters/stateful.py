@@ -118,7 +118,7 @@ class _InPlace(Stateful):
         return self._jitted_conclude(self._views, self.physics.data.time, 0)
 
     def _advance(self, action: np.ndarray) -> Outcome:
-        self.physics.set_control(action)
+        self.physics.set_control(action.ravel())
         self.physics.step(self.env._substeps)
         self._steps += 1
         return self._jitted_conclude(self._views, self.physics.data.time, self._steps)

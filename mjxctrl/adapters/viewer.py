@@ -15,6 +15,7 @@ from mjxctrl.adapters.stateful import make_stateful
 from mjxctrl.composer.env import Env
 from mjxctrl.errors import PhysicsError, RenderingError
 from mjxctrl.physics.rendering import camera_id, show_reward
+from mjxctrl.timestep import TimeStep
 
 _PAUSE, _STEP, _RESET = 32, 262, 259  # GLFW's codes for space, right arrow and backspace.
 _HELP = "Space\nRight\nBackspace\nCtrl+drag", "pause\nstep\nreset\npush a double-clicked body"
@@ -73,18 +74,20 @@ def view(
     """Runs episodes in a window until it is closed. Without a policy, the actions are zero.
 
     Space pauses, the right arrow takes one step, and backspace starts a new episode. Double-click
-    a body and drag with Ctrl held to push it. Escape frees the camera.
+    a body and drag with Ctrl held to push it. Escape frees the camera. Of several players, the first
+    one's reward is shown.
     """
     stateful = make_stateful(env)
     stateful.seed(seed)
     model, data = stateful.physics.model, stateful.physics.data
     timestep, total, paused = stateful.reset().timestep, 0.0, False
+    still = np.zeros(env.action_spec().shape)
     window = Window(model, data, camera_id(model, camera))
     try:
         while window.handle.is_running():
             keys = [window.keys.get() for _ in range(window.keys.qsize())]
             paused ^= keys.count(_PAUSE) % 2 == 1
-            state = f"{data.time:.3f} s\n{float(timestep.reward):.3f}\n{total:.1f}"
+            state = f"{data.time:.3f} s\n{_reward(timestep):.3f}\n{total:.1f}"
             corner = mujoco.mjtGridPos.mjGRID_BOTTOMLEFT
             labels = f"Time{' (paused)' if paused else ''}\nReward\nReturn"
             window.handle.set_texts([(None, None, labels, state), (None, corner, *_HELP)])
@@ -95,12 +98,16 @@ def view(
             if _RESET in keys or data.time < before or (advancing and stateful.needs_reset):
                 timestep, total = stateful.reset().timestep, 0.0
             elif advancing:
-                action = policy(timestep.observation) if policy else np.zeros(model.nu)
+                action = policy(timestep.observation) if policy else still
                 try:
                     timestep = stateful.step(action).timestep
                 except PhysicsError as failure:
                     warnings.warn(str(failure), RuntimeWarning, stacklevel=2)
-                total += float(timestep.reward)
-            show_reward(model, float(timestep.reward))
+                total += _reward(timestep)
+            show_reward(model, _reward(timestep))
     finally:
         window.close()
+
+
+def _reward(timestep: TimeStep) -> float:
+    return float(np.ravel(timestep.reward)[0])

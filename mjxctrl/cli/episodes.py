@@ -28,14 +28,16 @@ Video = Annotated[Path | None, typer.Option(help="Film the first episode: an .mp
 
 
 class Results(NamedTuple):
-    returns: np.ndarray
+    returns: np.ndarray  # (episodes,), or (episodes, players).
     flags: dict[str, int]  # How many episodes raised each.
     steps_per_second: float
     compile_seconds: float
 
     def rows(self) -> dict[str, str]:
-        mean = f"{self.returns.mean():.1f} (standard deviation {self.returns.std():.1f})"
-        return {"mean return": mean} | {x: f"in {n:,} episodes" for x, n in self.flags.items()}
+        players = self.returns.reshape(len(self.returns), -1).T
+        means = "\n".join(f"{x.mean():.1f} (standard deviation {x.std():.1f})" for x in players)
+        label = "mean return" if self.returns.ndim == 1 else "mean return by player"
+        return {label: means} | {x: f"in {n:,} episodes" for x, n in self.flags.items()}
 
 
 class _Episode(NamedTuple):
@@ -87,7 +89,7 @@ def run(
 def _begin(env: Env, key: jax.Array) -> _Episode:
     reset_key, action_key = jax.random.split(key)
     state, timestep = env._before_first(reset_key)
-    return _Episode(state, timestep, action_key, jnp.zeros(()), state.status, jnp.array(True))
+    return _Episode(state, timestep, action_key, timestep.reward, state.status, jnp.array(True))
 
 
 def _advance(env: Env, policy: Policy | None, episode: _Episode, steps: jax.Array) -> _Episode:

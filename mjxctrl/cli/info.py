@@ -19,6 +19,7 @@ def command(
                 "task": task,
                 "tags": registry.tags(task),
                 "backend": backend,
+                "players": env.num_players,
                 "action": {"shape": action.shape, **bounds},
                 "observation": observations,
                 "control_timestep": env.control_timestep,
@@ -32,6 +33,7 @@ def command(
     common.print_rows(
         {
             "task": f"{task} ({', '.join(registry.tags(task))})",
+            **({"players": f"{env.num_players}, on the first axis"} if env.num_players else {}),
             "action": f"{action.shape} in [{action.minimum.min():g}, {action.maximum.max():g}]",
             "observation": "\n".join(f"{key} {shape}" for key, shape in observations.items()),
             "step": f"{env.control_timestep:g} s, in physics steps of {model.opt.timestep:g} s",

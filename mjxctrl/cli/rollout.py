@@ -24,7 +24,8 @@ def command(
     if as_json:
         run = {"task": task, "backend": backend, "envs": envs, "seed": seed, "steps": length}
         figures = results._asdict()
-        common.print_json(run | {"mean_return": figures.pop("returns").mean()} | figures)
+        mean = figures.pop("returns").mean(0).tolist()  # One a player, if the task has players.
+        common.print_json(run | {"mean_return": mean} | figures)
         return
     batch = f"{envs:,} environment{'s' * (envs > 1)}"
     common.print_rows(

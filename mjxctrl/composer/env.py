@@ -31,7 +31,7 @@ from mjxctrl.composer.state import (
     stream,
 )
 from mjxctrl.composer.task import Task, model_of, to_spec
-from mjxctrl.errors import UsageError
+from mjxctrl.errors import UsageError, check_count
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.batching import choose, where_needed
@@ -54,11 +54,12 @@ class Env:
       time_limit: Seconds an episode. Reaching it ends the episode with discount 1.
       backend: "mjx", "mujoco" for C MuJoCo behind a host callback, or "warp" for MuJoCo Warp.
       tuned: False runs stock `mjx.step` in place of the `mjx` backend's own stages.
-      flat_observation: Joins the observations into one vector, under the key "observations".
+      flat_observation: Joins all observations but images into one vector, or one a player, under
+        the key "observations".
       contact_slots: How many simultaneous contacts `mjx` and `warp` have room for.
       vary: Model fields to draw for each episode, such as `{"body_mass": variation}`. A key is a
         field, or a tuple of a field, its rows and its columns, as in `physics.named.model`.
-      pixels: Observes a camera's image. `flat_observation` leaves images as they are.
+      pixels: Observes a camera's image. All players see the same one.
     """
 
     _loaded_as: tuple[str, dict[str, Any]]  # Set by `load`, so that a run can load it again.
@@ -80,6 +81,9 @@ class Env:
             raise UsageError(f"time_limit must be a positive number of seconds; got {time_limit}.")
         if not isinstance(pixels, Pixels | None):
             raise UsageError(f"pixels must be like mjxctrl.Pixels(camera=0); got {pixels!r}.")
+        if task.num_players is not None:
+            check_count("num_players", task.num_players, 1, 2**16)
+        self._player_axis = () if task.num_players is None else (task.num_players,)
         built = task.build()
         self._source = model_of(built)  # Kept alive, so that its elements can be bound.
         model = self._source.compile()
@@ -100,6 +104,11 @@ class Env:
     @property
     def backend(self) -> str:
         return self._backend.name
+
+    @property
+    def num_players(self) -> int | None:
+        """The length of the first axis of actions, rewards and observations, if they have one."""
+        return self.task.num_players
 
     @property
     def episode_length(self) -> int | None:
@@ -158,7 +167,7 @@ class Env:
           depth: Gives metres from the camera instead, (height, width) float32.
           segmentation: Gives each pixel's object id and `mjtObj` type instead, (height, width, 2)
             int32, and -1 for the sky.
-          visualize_reward: Lets the colours follow the reward.
+          visualize_reward: Lets the colours follow the reward, or the first player's.
         """
         model, data = self.to_mujoco(state)
         if visualize_reward:
@@ -216,7 +225,7 @@ class Env:
         self._jitted_reset = jax.jit(self._across_cores(self._reset))
         self._jitted_step = jax.jit(self._across_cores(self._step))
         self._jitted_resume = jax.jit(self._resume)
-        self._jitted_reward = jax.jit(lambda physics: jnp.squeeze(self.task.reward(physics)))
+        self._jitted_reward = jax.jit(lambda physics: self._reward(physics).ravel()[0])
 
     def _across_cores(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The other backends have threads of their own."""
@@ -225,6 +234,13 @@ class Env:
     def _check_action(self, action: jax.Array | np.ndarray) -> None:
         if action.shape != (expected := self._action_shape):
             raise UsageError(f"The action must have shape {expected}; got shape {action.shape}.")
+
+    def _require_single_agent(self, consumer: str) -> None:
+        if self.num_players is not None:
+            raise UsageError(
+                f"{consumer} is for a single agent, and this task has players. Use "
+                f"mjxctrl.adapters.to_pettingzoo or to_dm_env, or env.reset and env.step."
+            )
 
     def _check_state(self, state: State) -> None:
         if not isinstance(state, State):
@@ -315,33 +331,65 @@ class Env:
         """Observes and rewards the physics, `steps` into its episode."""
         failed, first, key = _failed(physics), steps == 0, stream(seed, EPISODE)
         physics = self._scene.record(physics, steps * self._substeps, key)
-        reward = jnp.where(failed | first, 0, _scalar("reward", self.task.reward(physics), float))
+        reward = jnp.where(failed | first, 0, self._reward(physics))
         terminal = (failed | _scalar("terminated", self.task.terminated(physics), bool)) & ~first
-        ended = terminal | (steps >= self.episode_length) if self.episode_length else terminal
+        ended = terminal | (_scalar("truncated", self.task.truncated(physics), bool) & ~first)
+        ended = ended | (steps >= self.episode_length) if self.episode_length else ended
         observation = self._observe(physics, steps, key)
-        for name in observation.keys() - self._image_keys:
-            finite = jnp.nan_to_num(observation[name], posinf=0, neginf=0)
-            observation[name] = jnp.where(failed, finite, observation[name])
+        for name, x in self._features(observation).items():
+            observation[name] = jnp.where(failed, jnp.nan_to_num(x, posinf=0, neginf=0), x)
         step_type = jnp.where(first, StepType.FIRST, jnp.where(ended, StepType.LAST, StepType.MID))
         timestep = TimeStep(
             step_type.astype(jnp.int32), reward, (~terminal).astype(float), observation
         )
         return State(physics, self._measure(physics), steps, ended, seed), timestep
 
+    def _reward(self, physics: Physics) -> jax.Array:
+        if self.num_players is None:
+            return _scalar("reward", self.task.reward(physics), float)
+        reward = jnp.asarray(self.task.reward(physics), float)
+        if reward.shape != self._player_axis:
+            raise UsageError(
+                f"The task's reward() must return one number a player, shape {self._player_axis}; "
+                f"got shape {reward.shape}."
+            )
+        return reward
+
     def _observe(
         self, physics: Physics, steps: jax.Array, key: jax.Array
     ) -> OrderedDict[str, jax.Array]:
         seen: dict[str, Any] = {}
         if not self._pixels or self._pixels.features:
-            seen = self._scene.observe(physics, steps * self._substeps, key)
-        if self._flat_observation and seen:
-            seen = {FLAT_OBSERVATION_KEY: jnp.concatenate([jnp.ravel(x) for x in seen.values()])}
-        if self._camera:
-            for name in seen.keys() & self._image_keys:
+            seen = _ordered(self._scene.observe(physics, steps * self._substeps, key))
+        for name, x in seen.items():
+            if name in self._image_keys:
                 raise UsageError(f"The task has an observation {name!r} of its own. Rename it.")
-            images = self._camera(physics)
-            seen |= {name: images[name] for name in self._image_keys}
-        return _ordered(seen)
+            if self._player_axis and x.shape[:1] != self._player_axis:
+                raise UsageError(
+                    f"The observation {name!r} has shape {x.shape}, and must start with an axis "
+                    f"of the {self.num_players} players. Stack one for each, or disable it."
+                )
+        if self._flat_observation and (features := self._features(seen)):
+            rows = [x.reshape(*self._player_axis, -1) for x in features.values()]
+            images = {name: x for name, x in seen.items() if name not in features}
+            seen = {FLAT_OBSERVATION_KEY: jnp.concatenate(rows, -1)} | images
+        return _ordered(seen | self._photograph(physics))
+
+    def _photograph(self, physics: Physics) -> dict[str, jax.Array]:
+        """What `pixels` asks for."""
+        images = self._camera(physics) if self._camera else {}
+        return {
+            name: jnp.broadcast_to(images[name], self._player_axis + images[name].shape)
+            for name in self._image_keys
+        }
+
+    def _features(self, observation: Mapping[str, Any]) -> dict[str, Any]:
+        """All but the images: those of `pixels`, and any uint8 of shape (..., height, width, 3)."""
+
+        def is_rgb(x: Any) -> bool:
+            return x.dtype == np.uint8 and len(x.shape) >= 3 and x.shape[-1] == 3
+
+        return {k: x for k, x in observation.items() if not (k in self._image_keys or is_rgb(x))}
 
     def _measure(self, physics: Physics) -> OrderedDict[str, jax.Array]:
         return _ordered(self.task.metrics(physics))

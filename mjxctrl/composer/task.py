@@ -26,21 +26,35 @@ class Task(Hooks, abc.ABC):
 
     Attributes:
       observables: The task's own, which come after `observe`'s and before the entities'.
+      num_players: If not None, the action, the reward and every observation have a first axis of
+        this length. The players share the discount, and their episodes end together.
     """
 
     observables: Mapping[str, Observable] = MappingProxyType({})
+    num_players: int | None = None
 
     @abc.abstractmethod
     def build(self) -> mujoco.MjSpec | mjcf.Model | Entity:
         """The model, or the entity to which all others are attached."""
 
     def action_spec(self, actuators: specs.BoundedArray) -> specs.BoundedArray:
-        """What `act` takes, given the actuators' ranges."""
-        return actuators
+        """What `act` takes, given the actuators' ranges. Players get equal runs of them."""
+        if self.num_players is None:
+            return actuators
+        if actuators.shape[0] % self.num_players:
+            raise UsageError(
+                f"{self.num_players} players cannot share {actuators.shape[0]} actuators equally. "
+                f"Give the task an action_spec() and an act()."
+            )
+        low, high = (
+            x.reshape(self.num_players, -1) for x in (actuators.minimum, actuators.maximum)
+        )
+        return actuators.replace(shape=low.shape, minimum=low, maximum=high)
 
     def act(self, physics: Physics, action: jax.Array) -> Physics:
         """Applies the agent's action."""
-        return physics.replace(data=physics.data.replace(ctrl=action))
+        ctrl = action if self.num_players is None else action.ravel()
+        return physics.replace(data=physics.data.replace(ctrl=ctrl))
 
     def observe(self, physics: Physics) -> Mapping[str, jax.Array]:
         """What the agent sees at once and without noise. The keys keep their order."""
@@ -48,15 +62,23 @@ class Task(Hooks, abc.ABC):
 
     @abc.abstractmethod
     def reward(self, physics: Physics) -> jax.Array:
-        """The reward, a scalar, for the step that led here. Its action is `physics.data.ctrl`."""
+        """A scalar, or one a player, for the step that led here, whose action is `data.ctrl`."""
 
     def terminated(self, physics: Physics) -> jax.Array:
         """Whether the episode ends here, with discount 0."""
         return jnp.array(False)
 
+    def truncated(self, physics: Physics) -> jax.Array:
+        """Whether the episode ends here with discount 1, as at a time limit. `terminated` wins."""
+        return jnp.array(False)
+
     def metrics(self, physics: Physics) -> Mapping[str, jax.Array]:
         """Diagnostics, which appear as `state.metrics`."""
         return {}
+
+    def _for_dm_env(self, player: int, observation: Mapping[str, Any]) -> Mapping[str, Any]:
+        """One player's own observation, in the order and the shapes that dm_env users expect."""
+        return observation
 
 
 def model_of(built: Any) -> mujoco.MjSpec | mjcf.Model:

@@ -105,10 +105,9 @@ class ActionRepeat(_Wrapper):
         blank, nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state))
         start = state.replace(metrics=blank.metrics), nothing
         state, timestep = jax.lax.fori_loop(0, self._times, repeat, start)
-        if images and self._camera:
+        if images:
             with jax.default_matmul_precision("highest"):
-                drawn = self._camera(state.physics)
-            timestep.observation.update({name: drawn[name] for name in images})
+                timestep.observation.update(self._photograph(state.physics))
         return memory, state, timestep
 
 
@@ -163,28 +162,34 @@ class ActionNoise(_Wrapper):
 class FrameStack(_Wrapper):
     """Stacks the last `count` of each observation on a new first axis, oldest first.
 
-    An episode starts with `count` copies of its first.
+    An episode starts with `count` copies of its first. An axis of players stays in front.
     """
 
     def __init__(self, env: Env, count: int):
         check_count("count", count, 1, 10**4)
         super().__init__(env)
-        self._count = count
+        self._count, self._axis = count, len(env._player_axis)
 
     def observation_spec(self) -> OrderedDict[str, specs.Array]:
-        single = self._inner.observation_spec().items()
-        return OrderedDict((key, x.replace(shape=(self._count, *x.shape))) for key, x in single)
+        return OrderedDict(
+            (key, x.replace(shape=(*self._player_axis, self._count, *x.shape[self._axis :])))
+            for key, x in self._inner.observation_spec().items()
+        )
 
     def _on_first(self, state: State, timestep: TimeStep) -> Transition:
-        frames = jax.tree.map(lambda x: jnp.stack([x] * self._count), timestep.observation)
+        frames = jax.tree.map(
+            lambda x: jnp.stack([x] * self._count, self._axis), timestep.observation
+        )
         return frames, state, timestep._replace(observation=frames)
 
     def _on_step(self, memory: Any, state: State, action: jax.Array) -> Transition:
+        def push(old: jax.Array, new: jax.Array) -> jax.Array:
+            kept = jax.lax.slice_in_dim(old, 1, None, axis=self._axis)
+            return jnp.concatenate([kept, new], self._axis)
+
         state, timestep = self._inner.step(state, action)
-        frames = jax.tree.map(
-            lambda old, x: jnp.concatenate([old[1:], x[None]]), memory, timestep.observation
-        )
-        frames = choose(timestep.first(), timestep.observation, frames)
+        latest = jax.tree.map(lambda x: jnp.expand_dims(x, self._axis), timestep.observation)
+        frames = choose(timestep.first(), latest, jax.tree.map(push, memory, latest))
         return frames, state, timestep._replace(observation=frames)
 
 
@@ -194,7 +199,8 @@ class EpisodeStatistics(_Wrapper):
     _shown = ("episode_return", "episode_length")
 
     def _on_first(self, state: State, timestep: TimeStep) -> Transition:
-        return {"episode_return": jnp.zeros(()), "episode_length": jnp.int32(0)}, state, timestep
+        totals = {"episode_return": jnp.zeros(self._player_axis), "episode_length": jnp.int32(0)}
+        return totals, state, timestep
 
     def _on_step(self, memory: Any, state: State, action: jax.Array) -> Transition:
         state, timestep = self._inner.step(state, action)

@@ -169,3 +169,17 @@ def test_physics_never_uses_reduced_precision_products(tuned):
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)
+
+
+def test_an_observable_image_stays_out_of_a_flat_observation():
+    class Sighted(Slide):
+        observables = {  # noqa: RUF012
+            "eye": mjxctrl.Observable(lambda _: np.full((2, 4, 3), 7, np.uint8)),
+            "grid": mjxctrl.Observable(lambda _: np.ones((1, 1, 3))),
+        }
+
+    _, timestep = slider(task=Sighted(), flat_observation=True).reset(KEY)
+    found = [(name, x.shape, x.dtype) for name, x in timestep.observation.items()]
+    assert found == [("observations", (5,), np.float32), ("eye", (2, 4, 3), np.uint8)]
+    space = mjxctrl.adapters.to_gymnasium(slider(task=Sighted())).observation_space
+    assert (space["observations"].shape, space["eye"].dtype) == ((5,), np.uint8)
