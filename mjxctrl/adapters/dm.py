@@ -35,23 +35,25 @@ class DmEnvironment(dm_env.Environment):
         step_type, reward, discount, _ = outcome.timestep
         return dm_env.TimeStep(
             dm_env.StepType(int(step_type)),
-            np.float64(reward),
-            float(discount),
+            *self._score(reward, discount),
             self._observation(outcome),
         )
 
-    def action_spec(self) -> specs.BoundedArray:
+    def action_spec(self) -> Any:
         return self._action_spec
 
-    def observation_spec(self) -> OrderedDict[str, specs.Array]:
+    def observation_spec(self) -> Any:
         return self._observation_spec.copy()
 
     def control_timestep(self) -> float:
         return self._stateful.env.control_timestep
 
-    def _observation(self, outcome: Outcome) -> OrderedDict[str, Any]:
+    def _score(self, reward: Any, discount: Any) -> tuple[Any, Any]:
+        return np.float64(reward), float(discount)
+
+    def _observation(self, outcome: Outcome) -> Any:
         if self._visualize_reward:
-            show_reward(self.physics.model, float(outcome.timestep.reward))
+            show_reward(self.physics.model, float(np.ravel(outcome.timestep.reward)[0]))
         values = outcome.timestep.observation
         return OrderedDict(
             (key, np.asarray(values[key], spec.dtype))
@@ -59,11 +61,49 @@ class DmEnvironment(dm_env.Environment):
         )
 
 
+class _ForPlayers(DmEnvironment):
+    """As dm_control's soccer: lists with an entry a player, and float32 rewards and discount."""
+
+    def action_spec(self) -> list[specs.BoundedArray]:
+        spec = self._action_spec
+        bounds = (np.broadcast_to(x, spec.shape) for x in (spec.minimum, spec.maximum))
+        return [
+            spec.replace(shape=spec.shape[1:], minimum=low, maximum=high)
+            for low, high in zip(*bounds, strict=True)
+        ]
+
+    def observation_spec(self) -> list[OrderedDict[str, specs.Array]]:
+        blank = {key: spec.generate_value() for key, spec in self._observation_spec.items()}
+        return [
+            OrderedDict((key, specs.Array(x.shape, x.dtype, key)) for key, x in own.items())
+            for own in self._split(blank)
+        ]
+
+    def reward_spec(self) -> list[specs.Array]:
+        return [specs.Array((), np.float32, "reward") for _ in range(self._action_spec.shape[0])]
+
+    def discount_spec(self) -> specs.Array:
+        return specs.Array((), np.float32, "discount")
+
+    def _score(self, reward: Any, discount: Any) -> tuple[Any, Any]:
+        return [np.array(x, np.float32) for x in reward], np.array(discount, np.float32)
+
+    def _observation(self, outcome: Outcome) -> list[OrderedDict[str, np.ndarray]]:
+        return self._split(super()._observation(outcome))
+
+    def _split(self, observation: dict[str, np.ndarray]) -> list[OrderedDict[str, np.ndarray]]:
+        return [
+            OrderedDict(self.task._for_dm_env(i, {k: x[i, ...] for k, x in observation.items()}))
+            for i in range(self._action_spec.shape[0])
+        ]
+
+
 def to_dm_env(
     env: Env, *, seed: int | None = None, visualize_reward: bool = False
 ) -> DmEnvironment:
     """A stateful NumPy `dm_env.Environment`, with `control_timestep()` and a mutable `physics`.
 
-    A non-finite action or a divergence raises `PhysicsError`.
+    If the task has players, actions, rewards, observations and their specs are lists with an entry
+    for each. A non-finite action or a divergence raises `PhysicsError`.
     """
-    return DmEnvironment(env, seed, visualize_reward)
+    return (DmEnvironment if env.num_players is None else _ForPlayers)(env, seed, visualize_reward)

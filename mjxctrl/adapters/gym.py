@@ -41,7 +41,7 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
         terminated = bool(timestep.discount == 0)
         return (
             observation,
-            float(timestep.reward),
+            np.asarray(timestep.reward).tolist(),
             terminated,
             bool(timestep.last()) and not terminated,
             info,

@@ -1,4 +1,4 @@
-"""What Gymnasium's single and vector environments share."""
+"""What the Gymnasium and PettingZoo environments share."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -26,7 +26,10 @@ def action_space(env: Env) -> spaces.Box:
 
 def observation_space(env: Env, flat: bool) -> spaces.Space[Any]:
     blank = OrderedDict((key, x.generate_value()) for key, x in env.observation_spec().items())
-    example = convert(np, env, blank, flat)
+    return space_of(convert(np, env, blank, flat))
+
+
+def space_of(example: Any) -> spaces.Space[Any]:
     if isinstance(example, Mapping):
         return spaces.Dict([(key, _box(x.shape, x.dtype)) for key, x in example.items()])
     return _box(example.shape, example.dtype)

@@ -74,8 +74,8 @@ def view(
     """Runs episodes in a window until it is closed. Without a policy, the actions are zero.
 
     Space pauses, the right arrow takes one step, and backspace starts a new episode. Double-click
-    a body and drag with Ctrl held to push it. Escape frees the camera. Of several players, the first
-    one's reward is shown.
+    a body and drag with Ctrl held to push it. Escape frees the camera. Of several players, the
+    first one's reward is shown.
     """
     stateful = make_stateful(env)
     stateful.seed(seed)
