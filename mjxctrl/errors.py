@@ -1,6 +1,7 @@
 """The errors that mjxctrl raises."""
 
 import difflib
+import math
 import numbers
 from collections.abc import Iterable
 
@@ -52,3 +53,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:
 def check_count(name: str, value: object, least: int, most: int) -> None:
     if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
         raise UsageError(f"{name} must be a whole number from {least} to {most}; got {value!r}.")
+
+
+def check_positive(**values: object) -> None:
+    for name, value in values.items():
+        if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+            raise UsageError(f"{name} must be a positive number; got {value!r}.")

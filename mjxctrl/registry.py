@@ -1,6 +1,7 @@
 """From ids such as "walker/walk" to environments."""
 
 import dataclasses
+import functools
 import importlib
 import warnings
 from collections.abc import Mapping
@@ -12,13 +13,14 @@ from mjxctrl.composer.env import Env
 from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.task import Task, to_spec
 from mjxctrl.errors import SingleContactWarning, unknown
-from mjxctrl.tasks.domain import Domain
+from mjxctrl.tasks.domain import Entry
 
 _SUITE = (
     "acrobot", "ball_in_cup", "cartpole", "cheetah", "dog", "finger", "fish", "hopper", "humanoid",
     "humanoid_CMU", "lqr", "manipulator", "pendulum", "point_mass", "quadruped", "reacher",
     "stacker", "swimmer", "walker",
 )  # fmt: skip
+_FAMILIES = ("locomotion", "soccer")
 TAGS = (
     "suite",
     "benchmarking",
@@ -35,19 +37,17 @@ def names(tag: str | None = None) -> tuple[str, ...]:
     """The ids of all tasks, or of those with a tag such as "benchmarking"."""
     if tag is not None and tag not in TAGS:
         raise unknown("tag", tag, TAGS)
-    ids = [f"{domain}/{task}" for domain in _SUITE for task in _domain(domain).tasks]
-    return tuple(name for name in ids if tag is None or tag in tags(name))
+    return tuple(name for name in _entries() if tag is None or tag in tags(name))
 
 
 def tags(name: str) -> tuple[str, ...]:
-    domain, task = _find(name)
-    return "suite", "extra" if task in domain.extra else "benchmarking"
+    family = name.partition("/")[0]
+    return family if family in _FAMILIES else "suite", *_find(name).tags
 
 
 def task(name: str) -> Task:
     """The task with its default arguments."""
-    domain, task = _find(name)
-    return domain.tasks[task]
+    return _find(name).make()
 
 
 def spec(name: str) -> mujoco.MjSpec:
@@ -73,20 +73,25 @@ def load(
     The options are `Env`'s, and None is the task's own setting. Any other argument goes to the
     task: `load("cartpole/swingup", num_poles=4)`.
     """
-    domain, task = _find(name)
+    entry = _find(name)
+    for argument in task_arguments.keys() - entry.arguments:
+        known = [*entry.arguments, *(load.__kwdefaults__ or ())]
+        raise unknown(f"argument of {name}", argument, known)
+    task = entry.make(**task_arguments)
     options: dict[str, Any] = {
         "tuned": tuned,
-        "time_limit": domain.time_limit if time_limit is None else time_limit,
-        "control_timestep": domain.control_timestep
+        "time_limit": entry.time_limit if time_limit is None else time_limit,
+        "control_timestep": entry.control_timestep
         if control_timestep is None
         else control_timestep,
         "flat_observation": flat_observation,
     }
-    own_slots = domain.contact_slots if backend == "mjx" else None  # Warp counts them otherwise.
+    own_slots = entry.contact_slots if backend == "mjx" else None  # Warp counts them otherwise.
+    own_slots = own_slots(task) if callable(own_slots) else own_slots
     # The effect on the built-in tasks is measured, and stated in the docs.
     with warnings.catch_warnings(action="ignore", category=SingleContactWarning):
         env = Env(
-            _configure(name, domain.tasks[task], task_arguments),
+            task,
             backend=backend,
             contact_slots=own_slots if contact_slots is None else contact_slots,
             vary=vary,
@@ -99,19 +104,17 @@ def load(
     return env
 
 
-def _domain(name: str) -> Domain:
-    return importlib.import_module(f"mjxctrl.tasks.suite.{name.lower()}").DOMAIN
+@functools.cache
+def _entries() -> dict[str, Entry]:
+    def module(path: str) -> Any:
+        return importlib.import_module(f"mjxctrl.tasks.{path}")
+
+    groups = {domain: module(f"suite.{domain.lower()}").DOMAIN.entries for domain in _SUITE}
+    groups |= {family: module(f"{family}.examples").ENTRIES for family in _FAMILIES}
+    return {f"{group}/{name}": x for group in groups for name, x in groups[group].items()}
 
 
-def _find(name: str) -> tuple[Domain, str]:
-    domain, _, task = str(name).partition("/")
-    if domain not in _SUITE or task not in _domain(domain).tasks:
-        raise unknown("task", name, names())
-    return _domain(domain), task
-
-
-def _configure(name: str, task: Any, arguments: dict[str, Any]) -> Task:
-    accepted = [field.name for field in dataclasses.fields(task)]
-    for argument in arguments.keys() - accepted:
-        raise unknown(f"argument of {name}", argument, [*accepted, *(load.__kwdefaults__ or ())])
-    return dataclasses.replace(task, **arguments)
+def _find(name: str) -> Entry:
+    if str(name) not in _entries():
+        raise unknown("task", name, _entries())
+    return _entries()[name]

@@ -95,6 +95,10 @@ class Variation(abc.ABC):
         """The most that it can give, if that is known."""
         return None
 
+    def _lowest(self) -> float | None:
+        """The least that it can give, if that is known."""
+        return None
+
     __add__, __radd__ = _operators(operator.add)
     __sub__, __rsub__ = _operators(operator.sub)
     __mul__, __rmul__ = _operators(operator.mul)
@@ -109,6 +113,13 @@ class Variation(abc.ABC):
 def evaluate(parameter: Any, key: jax.Array, value: Any = None, *, index: Any = None) -> jax.Array:
     """A variation, a constant, or a list of either, as an array."""
     return Constant(parameter)(key, value, index=index)
+
+
+def lowest(parameter: Any) -> float | None:
+    """The least that a variation or a constant can give, if that is known."""
+    if isinstance(parameter, Variation):
+        return parameter._lowest()
+    return None if _is_random(parameter) else float(np.min(parameter))
 
 
 def _evaluate(parameter: Any, key: jax.Array, context: _Context) -> jax.Array:
@@ -156,6 +167,9 @@ class Constant(Variation):
     def _highest(self) -> float | None:
         return None if _is_random(self.value) else np.max(self.value)
 
+    def _lowest(self) -> float | None:
+        return lowest(self.value)
+
 
 @_frozen
 class _OneOf(Variation):
@@ -170,6 +184,9 @@ class _OneOf(Variation):
 
     def _highest(self) -> float | None:
         return None if _is_random(self.values) else np.max(self.values)
+
+    def _lowest(self) -> float | None:
+        return lowest(self.values)
 
 
 class Sequence(_OneOf):
@@ -222,6 +239,9 @@ class Uniform(_Distribution):
     def _sample(self, key: jax.Array, shape: tuple[int, ...], *bounds: Any) -> jax.Array:
         return jax.random.uniform(key, shape, float, *bounds)
 
+    def _lowest(self) -> float | None:
+        return lowest(self.low)
+
 
 @_frozen
 class UniformInteger(_Distribution):
@@ -238,6 +258,9 @@ class UniformInteger(_Distribution):
 
     def _highest(self) -> float | None:
         return None if _is_random(self.high) else np.max(self.high) - 1
+
+    def _lowest(self) -> float | None:
+        return lowest(self.low)
 
 
 @_frozen

@@ -26,19 +26,26 @@ class Interface:
     maximum: list[float]
     pixels: list[int] | None = None  # The images' shape. They are not in `observation`.
     history: int = 1  # See `Encoder`.
+    pixels_key: str = _PIXELS
 
     @classmethod
     def of(cls, env: Env) -> "Interface":
-        shapes = {key: list(spec.shape) for key, spec in env.observation_spec().items()}
+        env._require_single_agent("Training")
+        specs = env.observation_spec()
+        shapes = {key: list(spec.shape) for key, spec in specs.items()}
         low, high = action_range(env.action_spec())
         if not (shapes and low.size):
             raise UsageError("An agent needs an observation and an actuator; this task lacks one.")
         for key in set(env._image_keys) - {_PIXELS}:
             raise UsageError(f"The agents do not learn from {key}. Use Pixels({key}=False).")
-        if not env._image_keys:
+        if not (images := [key for key in specs if key not in env._features(specs)]):
             return cls(shapes, low.tolist(), high.tolist())
-        pixels = shapes.pop(_PIXELS)
-        return cls(shapes, low.tolist(), high.tolist(), pixels, stacked_steps(env))
+        if images[1:]:
+            raise UsageError(
+                f"The agents learn from one camera. Switch off all but one of {images}."
+            )
+        pixels = shapes.pop(images[0])
+        return cls(shapes, low.tolist(), high.tolist(), pixels, stacked_steps(env), images[0])
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -55,11 +62,12 @@ class Interface:
         """Takes the environment's observation with any leading axes; or its one array."""
         if not self.pixels:
             return self._to_vector(observation)
-        features = dict(observation) if isinstance(observation, Mapping) else {_PIXELS: observation}
-        if _PIXELS not in features:
-            raise UsageError(f"The observation lacks {_PIXELS!r}, of shape {self.pixels}.")
-        images = jnp.asarray(features.pop(_PIXELS))
-        batch = _leading_axes(_PIXELS, images, self.pixels)
+        key = self.pixels_key
+        features = dict(observation) if isinstance(observation, Mapping) else {key: observation}
+        if key not in features:
+            raise UsageError(f"The observation lacks {key!r}, of shape {self.pixels}.")
+        images = jnp.asarray(features.pop(key))
+        batch = _leading_axes(key, images, self.pixels)
         if images.dtype != jnp.uint8:
             raise UsageError(f"The policy takes uint8 pixels, from 0 to 255; got {images.dtype}.")
         vector = self._to_vector(features) if self.observation else jnp.zeros((*batch, 0))

@@ -130,7 +130,14 @@ class Env:
             return self._observe(self._blank(), jnp.int32(0), jax.random.key(0))
 
         shapes = jax.eval_shape(observe)
-        return OrderedDict((key, specs.Array(x.shape, x.dtype, key)) for key, x in shapes.items())
+        cameras = shapes.keys() - self._features(shapes).keys() - set(self._image_keys)
+
+        def spec(key: str, x: Any) -> specs.Array:
+            if key in cameras:  # Bounded in dm_control's Composer, though not in its suite.
+                return specs.BoundedArray(x.shape, x.dtype, 0, 255, key)
+            return specs.Array(x.shape, x.dtype, key)
+
+        return OrderedDict((key, spec(key, x)) for key, x in shapes.items())
 
     def reset(self, key: jax.Array) -> tuple[State, TimeStep]:
         """Starts an episode drawn from `key`, which also seeds all the episodes after it."""

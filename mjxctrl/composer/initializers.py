@@ -102,6 +102,20 @@ def resample(
     return physics._flag(Status.SAMPLING_EXHAUSTED, ~accepted)
 
 
+def lift_clear(physics: Physics, free_joint: Any) -> Physics:
+    """Raises a free body from z = 0 a centimetre at a time, until nothing touches."""
+    (joint,) = physics._backend.index.ids("njnt", free_joint)
+    height = int(physics._backend.mj_model.jnt_qposadr[joint]) + 2
+
+    def lift(physics: Physics, _: jax.Array) -> Physics:
+        # Upright, the quadruped's toes just graze the floor at 52 cm. dm_control's rounding finds
+        # that clear, and the extra micrometre makes float32 agree.
+        centimetres = jnp.round(100 * physics.data.qpos[height]) + 1
+        return physics.named.data.qpos.at[height].set(centimetres / 100 + 1e-6)
+
+    return resample(physics.named.data.qpos.at[height].set(-0.01), jax.random.key(0), lift)
+
+
 def _with_room(memory: dict[str, Any], shapes: dict[str, Any]) -> dict[str, Any]:
     """The memory, with zeros for what only `shapes` has."""
     blank = jax.tree.map(jnp.zeros_like, shapes)

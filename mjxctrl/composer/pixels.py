@@ -1,11 +1,14 @@
 """`Pixels`: a camera's image as an observation."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 
+import jax
 import mujoco
 
 from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.images import HostRenderer, Request
 from mjxctrl.physics.physics import Physics
@@ -66,3 +69,18 @@ class Pixels:
         request = Request(*(getattr(self, name) for name in Request._fields))
         request = request._replace(camera=camera_id(model, self.camera))
         return _RENDERERS[self.renderer](model, request)
+
+
+def view(
+    camera: mujoco.MjsCamera, side: int, hidden: Collection[int] = ()
+) -> Callable[[Physics], jax.Array]:
+    """For an `Observable`: the camera's square image, without the `hidden` groups of geoms."""
+
+    @functools.cache
+    def caster(backend: Backend) -> RayCaster:
+        (number,) = backend.index.ids("ncam", camera)
+        request = Request(number, side, side, False, False, False, False)
+        with jax.ensure_compile_time_eval():
+            return RayCaster(backend.mj_model, request, hidden)
+
+    return lambda physics: caster(physics._backend)(physics)["pixels"]

@@ -28,10 +28,13 @@ class Task(Hooks, abc.ABC):
       observables: The task's own, which come after `observe`'s and before the entities'.
       num_players: If not None, the action, the reward and every observation have a first axis of
         this length. The players share the discount, and their episodes end together.
+      ends_with_forward: Whether a control step ends with a whole `forward`, so that forces and
+        their sensors describe the new state and not the last substep.
     """
 
     observables: Mapping[str, Observable] = MappingProxyType({})
     num_players: int | None = None
+    ends_with_forward: bool = False
 
     @abc.abstractmethod
     def build(self) -> mujoco.MjSpec | mjcf.Model | Entity:

@@ -1,6 +1,7 @@
 """The ray caster as a pure function of one environment, with bounded memory under vmap."""
 
 import functools
+from collections.abc import Collection
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +21,12 @@ _RAYS_AT_ONCE = 2**22  # On an accelerator. A CPU draws one image at a time.
 
 
 class RayCaster:
-    def __init__(self, model: mujoco.MjModel, request: Request):
+    """Draws MuJoCo's default groups of geoms and sites, without the `hidden` groups of geoms."""
+
+    def __init__(self, model: mujoco.MjModel, request: Request, hidden: Collection[int] = ()):
         viewpoints.check_camera(model, request.camera)
         self._model, self._request = model, request
-        self._shapes = Shapes(model, max(request.height, request.width))
+        self._shapes = Shapes(model, max(request.height, request.width), hidden)
 
     def __call__(self, physics: Physics) -> Fields:
         fields = {name: getattr(physics.data, name) for name in moment.POSES}

@@ -1,6 +1,7 @@
 """The geoms and sites that can be seen, and where each is from the camera."""
 
 import itertools
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import jax
@@ -58,10 +59,11 @@ class Shapes:
       wrapped: The kinds of shape that have flat textures.
     """
 
-    def __init__(self, model: mujoco.MjModel, image_side: int):
+    def __init__(self, model: mujoco.MjModel, image_side: int, hidden: Collection[int] = ()):
         self._model = model
         groups, kinds = self._own(model, "group"), self._own(model, "type")
-        shown = np.flatnonzero(groups < _SHOWN_GROUPS)
+        is_hidden = np.isin(groups, list(hidden)) & (np.arange(len(groups)) < model.ngeom)
+        shown = np.flatnonzero((groups < _SHOWN_GROUPS) & ~is_hidden)
         self._rows = shown[np.argsort(np.isin(kinds[shown], [PLANE, HFIELD]), kind="stable")]
         self.kind = np.minimum(kinds[self._rows], MESH)  # An SDF is drawn from its mesh.
         self._mesh, self._material = (self._own(model, x)[self._rows] for x in ("dataid", "matid"))

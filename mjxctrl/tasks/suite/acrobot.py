@@ -8,10 +8,10 @@ import mujoco
 
 from mjxctrl.composer.initializers import random_joints
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts
 
 _ARMS = ["upper_arm", "lower_arm"]
 

@@ -12,9 +12,9 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts
 
 _CUP_OUTLINE = [
     (-0.05, 0),

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.errors import check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts, terms
+from mjxctrl.tasks.suite import terms
 
 _POLES = slice(2, None)  # The bodies after the world and the cart.
 

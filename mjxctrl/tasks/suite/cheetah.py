@@ -7,9 +7,10 @@ import jax
 import mujoco
 
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts, terms
+from mjxctrl.tasks.suite import terms
 
 _RUN_SPEED = 10  # m/s
 _MASS = 14  # kg

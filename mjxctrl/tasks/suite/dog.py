@@ -12,9 +12,9 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import assets
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
-from mjxctrl.tasks import assets
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 

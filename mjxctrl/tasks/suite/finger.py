@@ -13,9 +13,9 @@ from mjxctrl.composer.initializers import (
     resample,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts
 
 _SPIN_SPEED = 15  # rad/s
 

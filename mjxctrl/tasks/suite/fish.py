@@ -11,10 +11,10 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts
 
 _JOINTS = slice(7, None)  # In qpos, after the free joint.
 

@@ -8,10 +8,11 @@ import mujoco
 
 from mjxctrl.composer.initializers import random_joints
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts, terms
+from mjxctrl.tasks.suite import terms
 
 _STAND_HEIGHT = 0.6  # Of the torso above the foot, in metres.
 _HOP_SPEED = 2  # m/s

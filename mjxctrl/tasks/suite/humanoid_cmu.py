@@ -4,7 +4,7 @@ import dataclasses
 
 import mujoco
 
-from mjxctrl.tasks import assets
+from mjxctrl.entities import assets
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import humanoid
 

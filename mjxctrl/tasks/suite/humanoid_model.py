@@ -5,7 +5,7 @@ from typing import Any
 
 import mujoco
 
-from mjxctrl.tasks.suite import parts
+from mjxctrl.entities import parts
 
 _BIG = {"damping": 5, "stiffness": 10}
 _BIG_AND_STIFF = {"damping": 5, "stiffness": 20}

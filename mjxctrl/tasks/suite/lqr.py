@@ -15,10 +15,10 @@ from mjxctrl.composer.initializers import (
     random_direction,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts
 
 _AT_REST = 1e-6
 

@@ -14,10 +14,11 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts, planar_arm
+from mjxctrl.tasks.suite import planar_arm
 
 _STARTS = {"in the hand": 0.1, "at the target": 0.1, "flying": 0.8}  # Of the object, and chances.
 _PEG_SITES = {"": -0.063, "_pinch": -0.025, "_grasp": 0, "_tip": -0.113}

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.composer.initializers import random_joints
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
-from mjxctrl.tasks.suite import parts
 
 CLOSE = 0.01  # Metres within which two sites count as together.
 

@@ -12,10 +12,11 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts, terms
+from mjxctrl.tasks.suite import terms
 
 _LEAST_ANGLE = math.acos(0.9)  # Between the lines along which the two motors push.
 

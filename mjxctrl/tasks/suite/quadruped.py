@@ -7,15 +7,10 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-import scipy.ndimage
 
-from mjxctrl.composer.initializers import (
-    contact_free,
-    random_direction,
-    random_heading,
-    resample,
-)
+from mjxctrl.composer.initializers import lift_clear, random_direction, random_heading
 from mjxctrl.composer.task import Task
+from mjxctrl.entities.arenas.bowl import bumpy_bowl
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
@@ -23,7 +18,6 @@ from mjxctrl.tasks.suite import quadruped_model, terms
 
 _TIME_LIMIT = 20
 _BUMP_SPACING = 2  # Metres.
-_LOWEST_BUMP = 0.15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +50,11 @@ class Escape(Task):
 
     def initialize(self, physics: Physics, key: jax.Array) -> Physics:
         terrain_key, turn_key = jax.random.split(key)
-        physics = physics.named.model.hfield_data.at["terrain"].set(
-            _bumpy_bowl(terrain_key).ravel()
+        bumps = 2 * quadruped_model.TERRAIN_RADIUS // _BUMP_SPACING
+        heights = bumpy_bowl(
+            terrain_key, quadruped_model.TERRAIN_POINTS, bumps, lowest_bump=0.15, level_within=0.04
         )
+        physics = physics.named.model.hfield_data.at["terrain"].set(heights.ravel())
         return _set_down(physics, jnp.zeros(2), random_direction(turn_key, 4))
 
     def observe(self, physics: Physics) -> dict[str, jax.Array]:
@@ -119,30 +115,8 @@ class Fetch(Task):
 
 
 def _set_down(physics: Physics, xy: jax.Array, orientation: jax.Array) -> Physics:
-    """Raises the torso from the ground a centimetre at a time, until nothing touches."""
-    physics = physics.named.data.qpos.at["root"].set(
-        jnp.concatenate([xy, jnp.array([-0.01]), orientation])
-    )
-
-    def lift(physics: Physics, _: jax.Array) -> Physics:
-        # Upright, the toes just graze the floor at 52 cm. dm_control's rounding finds that clear,
-        # and the extra micrometre makes float32 agree.
-        centimetres = jnp.round(100 * physics.data.qpos[2]) + 1
-        return physics.named.data.qpos.at[2].set(centimetres / 100 + 1e-6)
-
-    return resample(physics, jax.random.key(0), lift, contact_free)
-
-
-def _bumpy_bowl(key: jax.Array) -> jax.Array:
-    """Heights in [0, 1]: a round ridge, scaled by random bumps joined with cubic splines."""
-    points = quadruped_model.TERRAIN_POINTS
-    bumps = 2 * quadruped_model.TERRAIN_RADIUS // _BUMP_SPACING
-    side = np.linspace(-1, 1, points)
-    ridge = np.sin(np.pi * np.clip(np.hypot(side[:, None], side), 0.04, 1)) ** 2
-    spline = scipy.ndimage.zoom(np.eye(bumps), (points / bumps, 1))
-    return ridge * (
-        spline @ jax.random.uniform(key, (bumps, bumps), minval=_LOWEST_BUMP) @ spline.T
-    )
+    pose = jnp.concatenate([xy, jnp.zeros(1), orientation])
+    return lift_clear(physics.named.data.qpos.at["root"].set(pose), "root")
 
 
 def _sense(physics: Physics) -> dict[str, jax.Array]:

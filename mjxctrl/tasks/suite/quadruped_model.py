@@ -5,7 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mjxctrl.tasks.suite import parts
+from mjxctrl.entities import parts
 
 TERRAIN_RADIUS, TERRAIN_POINTS = 30, 201
 

@@ -13,11 +13,12 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.errors import check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts, planar_arm
+from mjxctrl.tasks.suite import planar_arm
 
 _HALF_SIDE = 0.022
 _HAND_CLEARANCE = 0.1

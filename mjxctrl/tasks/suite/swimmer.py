@@ -12,11 +12,11 @@ from mjxctrl.composer.initializers import (
     uniform,
 )
 from mjxctrl.composer.task import Task
+from mjxctrl.entities import parts
 from mjxctrl.errors import check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
-from mjxctrl.tasks.suite import parts
 
 _NEAR_TARGET_CHANCE = 0.2
 _PIVOT = (0, -0.05, 0)

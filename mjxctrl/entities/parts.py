@@ -1,4 +1,4 @@
-"""What the suite's models share: their look, and short forms for common elements."""
+"""What the built-in models share: the suite's look, and short forms for common elements."""
 
 import itertools
 from collections.abc import Mapping, Sequence

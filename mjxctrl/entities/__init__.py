@@ -1,0 +1,1 @@
+"""Walkers, arenas and props, from which tasks are composed."""

@@ -1,0 +1,1 @@
+"""Things to touch and to push."""

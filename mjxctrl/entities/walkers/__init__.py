@@ -1,0 +1,1 @@
+"""Bodies that an agent moves."""

@@ -1,0 +1,38 @@
+"""Walkers, arenas and tasks. Any walker goes with any arena that its task takes."""
+
+from mjxctrl.entities.arenas.arena import Arena
+from mjxctrl.entities.arenas.bowl import Bowl
+from mjxctrl.entities.arenas.corridors import EmptyCorridor, GapsCorridor, WallsCorridor
+from mjxctrl.entities.arenas.floor import Floor
+from mjxctrl.entities.arenas.mazes import RandomMaze, TextMaze
+from mjxctrl.entities.walkers.ant import Ant
+from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
+from mjxctrl.entities.walkers.rodent import Rodent
+from mjxctrl.entities.walkers.roller import RollingBall
+from mjxctrl.entities.walkers.walker import Walker
+from mjxctrl.tasks.locomotion.corridor import RunThroughCorridor
+from mjxctrl.tasks.locomotion.escape import Escape
+from mjxctrl.tasks.locomotion.forage import Forage
+from mjxctrl.tasks.locomotion.target import GoToTarget
+from mjxctrl.tasks.locomotion.two_touch import TwoTouch
+
+__all__ = [
+    "Ant",
+    "Arena",
+    "Bowl",
+    "CMUHumanoid",
+    "EmptyCorridor",
+    "Escape",
+    "Floor",
+    "Forage",
+    "GapsCorridor",
+    "GoToTarget",
+    "RandomMaze",
+    "Rodent",
+    "RollingBall",
+    "RunThroughCorridor",
+    "TextMaze",
+    "TwoTouch",
+    "Walker",
+    "WallsCorridor",
+]

@@ -1,0 +1,42 @@
+"""What the tasks of one walker in one arena share."""
+
+import dataclasses
+
+import jax
+
+from mjxctrl.composer.task import Task
+from mjxctrl.entities.arenas.arena import Arena
+from mjxctrl.entities.walkers.walker import Walker
+from mjxctrl.errors import UsageError, check_positive
+from mjxctrl.physics.physics import Physics
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Locomotion(Task):
+    """Puts `walker` into `arena`. The timestep is in seconds."""
+
+    walker: Walker
+    arena: Arena
+    _: dataclasses.KW_ONLY
+    physics_timestep: float = 0.005
+
+    # dm_control's tasks write the action through `bind`, whose next read then runs a forward.
+    ends_with_forward = True
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.walker, Walker) and isinstance(self.arena, Arena)):
+            raise UsageError(
+                f"{type(self).__name__} takes a Walker and then an Arena; got "
+                f"{type(self.walker).__name__} and {type(self.arena).__name__}."
+            )
+        check_positive(physics_timestep=self.physics_timestep)
+        # A scene has one timestep, and a walker's own file may have set another.
+        for entity in (self.arena, self.walker):
+            entity.model.option.timestep = self.physics_timestep
+        self.walker.enter(self.arena)
+
+    def build(self) -> Arena:
+        return self.arena
+
+    def after_step(self, physics: Physics, key: jax.Array) -> Physics:
+        return physics.forward()

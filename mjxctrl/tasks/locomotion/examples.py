@@ -1,0 +1,139 @@
+"""The registered locomotion tasks: dm_control's nine examples, and three for the Ant."""
+
+from mjxctrl.composer.task import Task
+from mjxctrl.entities.arenas.bowl import Bowl
+from mjxctrl.entities.arenas.corridors import EmptyCorridor, GapsCorridor, WallsCorridor
+from mjxctrl.entities.arenas.floor import Floor
+from mjxctrl.entities.arenas.mazes import RandomMaze, TextMaze
+from mjxctrl.entities.walkers.ant import Ant
+from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
+from mjxctrl.entities.walkers.rodent import Rodent
+from mjxctrl.tasks.domain import Entry
+from mjxctrl.tasks.locomotion.corridor import RunThroughCorridor
+from mjxctrl.tasks.locomotion.escape import Escape
+from mjxctrl.tasks.locomotion.forage import Forage
+from mjxctrl.tasks.locomotion.target import GoToTarget
+from mjxctrl.tasks.locomotion.two_touch import TwoTouch
+from mjxctrl.variations import Uniform
+
+_RODENT_TIMESTEP = 0.001
+_RED, _GREEN, _BLUE = (0.7, 0, 0), (0, 0.7, 0), (0, 0, 0.7)
+_ONE_ROOM = """
+    *******
+    *     *
+    *  P  *
+    *     *
+    *  G  *
+    *     *
+    *******
+"""
+
+
+def cmu_humanoid_run_walls(camera: bool = True) -> Task:
+    arena = WallsCorridor(
+        100, 10, spacing=4, wall_width=Uniform(1, 7), wall_height=3, head_start=-2
+    )
+    return RunThroughCorridor(CMUHumanoid(camera=camera), arena, start_position=(0.5, 0, 0))
+
+
+def cmu_humanoid_run_gaps(camera: bool = True) -> Task:
+    arena = GapsCorridor(100, 10, platform_length=Uniform(0.3, 2.5), gap_length=Uniform(0.5, 1.25))
+    return RunThroughCorridor(CMUHumanoid(camera=camera), arena, start_position=(0.5, 0, 0))
+
+
+def cmu_humanoid_go_to_target(camera: bool = False) -> Task:
+    return GoToTarget(CMUHumanoid(camera=camera), Floor())
+
+
+def cmu_humanoid_maze_forage(camera: bool = True) -> Task:
+    arena = RandomMaze(cell_size=3)
+    return Forage(
+        CMUHumanoid(camera=camera), arena, rewards=[50], colours=[_BLUE], target_radius=0.4
+    )
+
+
+def cmu_humanoid_heterogeneous_forage(camera: bool = True) -> Task:
+    return Forage(
+        CMUHumanoid(camera=camera),
+        TextMaze(_ONE_ROOM, targets=6, cell_size=3),
+        rewards=[30, -10],
+        colours=[_GREEN, _RED],
+        shuffle_colours=True,
+        target_radius=0.4,
+        aliveness_reward=0.01,
+        random_yaw=False,
+        physics_timestep=0.001,
+    )
+
+
+def rodent_escape_bowl(camera: bool = True) -> Task:
+    return Escape(Rodent(camera=camera), Bowl(look="grass"), physics_timestep=_RODENT_TIMESTEP)
+
+
+def rodent_run_gaps(camera: bool = True) -> Task:
+    arena = GapsCorridor(
+        40, 2, platform_length=Uniform(0.4, 0.8), gap_length=Uniform(0.05, 0.2), look="grass"
+    )
+    return RunThroughCorridor(
+        Rodent(camera=camera),
+        arena,
+        target_speed=1.0,
+        start_position=(5, 0, 0),
+        ends_on_fall=False,
+        lowest_height=-0.3,
+        physics_timestep=_RODENT_TIMESTEP,
+    )
+
+
+def rodent_maze_forage(camera: bool = True) -> Task:
+    return Forage(
+        Rodent(camera=camera),
+        RandomMaze(cell_size=0.5, wall_height=0.3, look="grass"),
+        rewards=[50],
+        colours=[_BLUE],
+        target_radius=0.05,
+        target_height=0.125,
+        ends_on_fall=False,
+        physics_timestep=_RODENT_TIMESTEP,
+    )
+
+
+def rodent_two_touch(camera: bool = True) -> Task:
+    return TwoTouch(
+        Rodent(camera=camera),
+        Floor((10, 10), look="grass"),
+        hands=["hand_L", "hand_R"],
+        target_area=(1.5, 1.5),
+        physics_timestep=_RODENT_TIMESTEP,
+    )
+
+
+def ant_run_corridor(camera: bool = False) -> Task:
+    arena = EmptyCorridor(100, 10, look="grid")
+    return RunThroughCorridor(Ant(camera=camera), arena, start_position=(0.5, 0, 0))
+
+
+def ant_go_to_target(camera: bool = False) -> Task:
+    return GoToTarget(Ant(camera=camera), Floor())
+
+
+def ant_maze_forage(camera: bool = False) -> Task:
+    arena = RandomMaze(cell_size=3)
+    return Forage(Ant(camera=camera), arena, rewards=[50], colours=[_BLUE], target_radius=0.4)
+
+
+# Seconds an episode, seconds a step, and contact slots.
+ENTRIES = {
+    "cmu_humanoid_run_walls": Entry(cmu_humanoid_run_walls, 30, 0.03, 32),
+    "cmu_humanoid_run_gaps": Entry(cmu_humanoid_run_gaps, 30, 0.03, 32),
+    "cmu_humanoid_go_to_target": Entry(cmu_humanoid_go_to_target, 30, 0.03, 32),
+    "cmu_humanoid_maze_forage": Entry(cmu_humanoid_maze_forage, 30, 0.03, 32),
+    "cmu_humanoid_heterogeneous_forage": Entry(cmu_humanoid_heterogeneous_forage, 25, 0.03, 32),
+    "rodent_escape_bowl": Entry(rodent_escape_bowl, 20, 0.02, 128),
+    "rodent_run_gaps": Entry(rodent_run_gaps, 30, 0.02, 48),
+    "rodent_maze_forage": Entry(rodent_maze_forage, 30, 0.02, 48),
+    "rodent_two_touch": Entry(rodent_two_touch, 30, 0.02, 48),
+    "ant_run_corridor": Entry(ant_run_corridor, 30, 0.025, 16),
+    "ant_go_to_target": Entry(ant_go_to_target, 30, 0.025, 16),
+    "ant_maze_forage": Entry(ant_maze_forage, 30, 0.025, 16),
+}

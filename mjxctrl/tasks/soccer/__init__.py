@@ -1,0 +1,1 @@
+"""Two teams of walkers and a ball."""
