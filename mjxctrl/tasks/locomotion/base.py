@@ -39,4 +39,4 @@ class Locomotion(Task):
         return self.arena
 
     def after_step(self, physics: Physics, key: jax.Array) -> Physics:
-        return physics.forward()
+        return physics.forward() if self.ends_with_forward else physics

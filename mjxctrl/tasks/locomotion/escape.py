@@ -26,6 +26,8 @@ class Escape(Locomotion):
 
     arena: Bowl
 
+    ends_with_forward = False  # This task of dm_control's does not use `bind` for the action.
+
     def __post_init__(self) -> None:
         if not isinstance(self.arena, Bowl):
             raise UsageError(f"Escape needs a Bowl; got {type(self.arena).__name__}.")
