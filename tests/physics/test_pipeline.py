@@ -57,6 +57,7 @@ def creature(option="", floor="", extra=""):
 
 
 COUPLING = '<equality><joint joint1="swing" joint2="twist" polycoef="0 0.5 0.1 0 0"/></equality>'
+NOSLIP = 'cone="elliptic" noslip_iterations="5" noslip_tolerance="0"'
 
 
 def random_states(env, spread):
@@ -92,7 +93,7 @@ def assert_small(errors, bound=1e-6):
     [
         pytest.param(creature(extra=COUPLING), id="pyramidal Euler"),
         pytest.param(creature('noslip_iterations="3"'), id="pyramidal noslip"),
-        pytest.param(creature('cone="elliptic" impratio="3" integrator="RK4"'), id="elliptic RK4"),
+        pytest.param(creature(f'{NOSLIP} impratio="3" integrator="RK4"'), id="elliptic noslip RK4"),
         pytest.param(
             creature('integrator="implicitfast" impratio="2" fricmix="geometric"', 'condim="1"'),
             id="implicitfast",

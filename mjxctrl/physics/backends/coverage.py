@@ -157,8 +157,6 @@ def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
 
 def _tuned_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     yield "option", m.opt.solmix != int(mujoco.mjtSolMix.mjSOLMIX_AVERAGE), 'solmix="series"'
-    is_elliptic = m.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC)
-    yield "option", is_elliptic and m.opt.noslip_iterations, "noslip with elliptic cones"
     yield "pair", m.pair_solreffriction, "solreffriction"
     yield "tendon", m.tendon_capnum, "capstan friction"
     for sensor_type in ("CONTACT", "TACTILE", "FRAMELINACC", "FRAMEANGACC"):

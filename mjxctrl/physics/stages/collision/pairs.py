@@ -17,7 +17,7 @@ _UNBOUNDED = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD
 
 @dataclasses.dataclass(frozen=True)
 class Pairs:
-    """One entry a pair. As in C, `first` never has the higher geom type."""
+    """One entry a pair, in the order of C's contacts. `first` never has the higher geom type."""
 
     first: np.ndarray
     second: np.ndarray
@@ -40,12 +40,17 @@ def find_pairs(model: mujoco.MjModel) -> Pairs:
     if model.opt.disableflags & (int(_DISABLE.mjDSBL_CONTACT) | int(_DISABLE.mjDSBL_CONSTRAINT)):
         allowed[:] = False
     low, high = np.nonzero(allowed)
-    order = np.lexsort((high, low, model.geom_bodyid[high], model.geom_bodyid[low]))
-    low, high = low[order], high[order]
     swap = model.geom_type[low] > model.geom_type[high]
     first, second = np.where(swap, high, low), np.where(swap, low, high)
-
     explicit = explicit[low, high]
+
+    # C goes by pairs of bodies, declared pairs first. Its midphase then sorts by `first`.
+    geoms = (
+        (high, low) if model.opt.disableflags & int(_DISABLE.mjDSBL_MIDPHASE) else (second, first)
+    )
+    order = np.lexsort((*geoms, explicit < 0, model.geom_bodyid[high], model.geom_bodyid[low]))
+    first, second, explicit = first[order], second[order], explicit[order]
+
     condim = _by_priority(model, first, second, model.geom_condim, np.maximum)
     condim[explicit >= 0] = model.pair_dim[explicit[explicit >= 0]]
     # JAX remembers how it converted an array, and int64 would convert by the precision then in use.
