@@ -53,11 +53,17 @@ class TunedBackend(Backend):
     def count_contacts(
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
     ) -> jax.Array:
-        detect = self._detect_between(between) if between else self._detect
+        detect = self._detect_between((between,)) if between else self._detect
         if not detect.slots:
             return jnp.int32(0)
         count = self._in_lanes(self._count_contacts, ("ncon",), detect=detect, enough=enough)
         return count(inputs, overrides)["ncon"]
+
+    def touching(
+        self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
+    ) -> jax.Array:
+        touching = self._in_lanes(self._touching, ("touching",), pairs=pairs, in_gap=in_gap)
+        return touching(inputs, overrides)["touching"]
 
     def describe(self) -> dict[str, str]:
         slots, pairs = self._detect.slots, len(self._detect.pairs.first)
@@ -83,7 +89,8 @@ class TunedBackend(Backend):
             state = inputs | self._blank_results(len(inputs["time"]))
             return operation(m, state, **options).select(wanted)
 
-        return in_lanes(run, self.examples(wanted), is_large=self.mj_model.nv > _LARGE)
+        flags = {"touching": np.zeros(len(options["pairs"]), bool)} if "pairs" in options else None
+        return in_lanes(run, flags or self.examples(wanted), is_large=self.mj_model.nv > _LARGE)
 
     def _blank_results(self, lanes: int) -> Fields:
         shapes = {name: self.reference_fields[name].shape for name in (*FORCES, "sensordata")}
@@ -96,6 +103,14 @@ class TunedBackend(Backend):
     def _count_contacts(self, m: Model, state: Fields, detect: Detector, enough: int) -> Data:
         d = _run(m, Data(**state), kinematics)
         return Data(ncon=as_one_kernel(lambda: detect.count(m, d, enough)))
+
+    def _touching(self, m: Model, state: Fields, pairs: tuple[Between, ...], in_gap: bool) -> Data:
+        d, detect = _run(m, Data(**state), kinematics), self._detect_between(pairs)
+        if in_gap:
+            widened = {"geom_margin": m.geom_margin + m.geom_gap}
+            widened["pair_margin"] = m.pair_margin + m.pair_gap
+            m = Model(m.compiled, m.stock, m.overrides | widened)
+        return Data(touching=as_one_kernel(lambda: detect.touching(m, d)))
 
     def _forward(self, m: Model, state: Fields) -> Data:
         d = self._accelerate(m, state, sense=True)

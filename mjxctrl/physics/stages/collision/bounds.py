@@ -1,11 +1,19 @@
-"""The broad phase: a cheap lower bound on the distance of each pair."""
+"""Simple shapes that enclose geoms, for the broad phase."""
 
 import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import capsules
-from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
+from mjxctrl.physics.stages.collision.geometry import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    ELLIPSOID,
+    MESH,
+    PLANE,
+    SPHERE,
+)
 from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.lanes import Array, Data, Model, numpy_for
 
@@ -26,6 +34,20 @@ def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> 
         g + y * on_b - x * on_a for g, x, y in zip(*map(vec.parts, (gap, a, b)), strict=True)
     ]
     return jnp.sqrt(sum(x * x for x in between)) - radius[first] - radius[second] - _SLACK
+
+
+def half_extents(m: Model, d: Data, geoms: np.ndarray) -> Array:
+    """(geoms, 3, L): how far each geom, with its margin, reaches along the world's axes."""
+    kind, xp = m.geom_type[geoms, None, None], numpy_for(m.geom_size)
+    size, is_rod = m.geom_size[geoms], (kind == CAPSULE) | (kind == CYLINDER)
+    hull = np.abs(m.compiled.geom_aabb[geoms].reshape(-1, 2, 3, 1)).sum(1)
+    # Each shape is a box swept by an ellipsoid, either of which may be flat or a point.
+    box = size * (kind == BOX) + size[:, 1:2] * is_rod * vec.Z + hull * (kind == MESH)
+    rounded = (is_rod | (kind == SPHERE)) * (1 - (kind == CYLINDER) * vec.Z)
+    ellipsoid = xp.where(kind == ELLIPSOID, size, size[:, :1] * rounded)
+    mat, margin = materialize(d.geom_xmat[geoms]), m.geom_margin[geoms, None]
+    beyond = numpy_for(margin).maximum(margin, 0) + _SLACK
+    return vec.apply(jnp.abs(mat), box) + vec.norm(mat * ellipsoid[:, None]) + beyond
 
 
 def _enclosing_capsules(m: Model, d: Data) -> tuple[Array, Array, Array]:

@@ -1,5 +1,7 @@
 """Finds the contacts and packs them into slots, so that only they reach the solver."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -10,11 +12,11 @@ import numpy as np
 from mjxctrl.physics.fields import Between
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import groups, packing
+from mjxctrl.physics.stages.collision.geometry import Point
 from mjxctrl.physics.stages.collision.pairs import Pairs, find_pairs, parameters
+from mjxctrl.physics.stages.collision.search import Result, search
 from mjxctrl.physics.stages.kernels import map_rows, materialize
-from mjxctrl.physics.stages.lanes import Array, Data, Model, concatenate, pick, total
-
-_CANDIDATES_A_PASS = 4
+from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, concatenate, pick, total
 
 
 class Contacts(NamedTuple):
@@ -42,12 +44,12 @@ class _Packed(NamedTuple):
 
 
 class Detector:
-    """The collision stage of one model, or of the pairs `between` two groups of its geoms."""
+    """The collision stage of one model, or only of the pairs `between` some groups of its geoms."""
 
-    def __init__(self, model: mujoco.MjModel, slots: int | None, between: Between | None = None):
-        self.pairs = find_pairs(model)
+    def __init__(self, model: mujoco.MjModel, slots: int | None, between: Sequence[Between] = ()):
+        self.pairs, self._between = find_pairs(model), between
         if between:
-            kept = between.joins(self.pairs.first, self.pairs.second)
+            kept = self._asked().any(1)
             self.pairs = Pairs(*(x[kept] for x in vars(self.pairs).values()))
         self._groups = groups.group(model, self.pairs)
         possible = sum(group.most_points for group in self._groups)
@@ -64,50 +66,58 @@ class Detector:
     def count(self, m: Model, d: Data, enough: int) -> Array:
         return self._pack(m, d, 0, enough).found
 
+    def touching(self, m: Model, d: Data) -> Array:
+        """(len(between), L): whether each pair of groups has a contact."""
+        asked = self._asked()[..., None]
+
+        def add(pair: Array, points: Sequence[Point], reach: Array, found: Array) -> Array:
+            touches = materialize(functools.reduce(jnp.minimum, (x.dist for x in points)) < reach)
+            return found | any_of(pick(asked, pair) & touches[:, None])
+
+        start = jnp.zeros((len(self._between), d.qpos.shape[-1]), bool)
+        return self._search(m, d, add, start, lambda found: any_of(~found))
+
+    def _asked(self) -> np.ndarray:
+        """(pairs, len(between))."""
+        return np.stack([x.joins(self.pairs.first, self.pairs.second) for x in self._between], 1)
+
     def _pack(self, m: Model, d: Data, slots: int, enough: int = 2**30) -> _Packed:
-        lanes, margin = d.qpos.shape[-1], parameters(m, self.pairs).margin
-        packed = _Packed(jnp.zeros(lanes, jnp.int32), jnp.zeros((slots, 11, lanes)))
+        lanes = d.qpos.shape[-1]
+        start = _Packed(jnp.zeros(lanes, jnp.int32), jnp.zeros((slots, 11, lanes)))
+        return self._search(m, d, _add_points, start, lambda packed: packed.found < enough)
+
+    def _search(
+        self,
+        m: Model,
+        d: Data,
+        add: Callable[[Array, Sequence[Point], Array, Result], Result],
+        result: Result,
+        wants_more: Callable[[Result], Array],
+    ) -> Result:
+        """Applies `add` to near pairs, their points, and the distance within which those touch."""
+        margin = parameters(m, self.pairs).margin
+
+        def add_real(
+            pairs: np.ndarray, member: Array, points: Sequence[Point], real: Array, result: Result
+        ) -> Result:
+            reach = jnp.where(real, pick(margin[pairs], member), -jnp.inf)
+            return add(pick(pairs[:, None], member), points, reach, result)
+
         for group in self._groups:
-            packed = _add_group(
-                group, group.candidates(m, d, margin[group.pairs]), margin, packed, enough
+            candidates = group.candidates(m, d, margin[group.pairs])
+            result = search(
+                candidates, functools.partial(add_real, group.pairs), result, wants_more
             )
-        return packed
+        return result
 
 
-def _add_group(
-    group: groups.Group, candidates: groups.Candidates, margin: Array, packed: _Packed, enough: int
-) -> _Packed:
-    """Tests the near candidates a few at a time, so the cost follows the lane that has the most."""
-
-    def add(chosen: Array, valid: Array, packed: _Packed) -> _Packed:
-        member, points = candidates.collide(chosen)
-        pair, reach = pick(group.pairs[:, None], member), pick(margin[group.pairs], member)
-        rows = [
-            vec.vector([pair * 1.0, x.dist, *(y for v in x[1:] for y in vec.parts(v))])
-            for x in points
-        ]
-        table = materialize(jnp.stack(rows, 1))  # (candidates, points, 11, L)
-        touching = (table[:, :, 1] < reach[:, None]) & valid[:, None]
-        return _append(packed, jax.lax.collapse(table, 0, 2), jax.lax.collapse(touching, 0, 2))
-
-    if candidates.near is None:
-        return add(
-            np.arange(len(group.pairs))[:, None], np.ones((len(group.pairs), 1), bool), packed
-        )
-
-    near = packing.to_words(candidates.near)
-    near_count, width = packing.count(near), min(_CANDIDATES_A_PASS, len(candidates.near))
-
-    def unfinished(carry: tuple[Array, _Packed]) -> Array:
-        tested, packed = carry
-        return ((tested < near_count) & (packed.found < enough)).any()
-
-    def add_next(carry: tuple[Array, _Packed]) -> tuple[Array, _Packed]:
-        tested, packed = carry
-        rank = tested + jnp.arange(width, dtype=jnp.int32)[:, None]
-        return tested + width, add(packing.nth_set(near, rank), rank < near_count, packed)
-
-    return jax.lax.while_loop(unfinished, add_next, (jnp.int32(0), packed))[1]
+def _add_points(pair: Array, points: Sequence[Point], reach: Array, packed: _Packed) -> _Packed:
+    rows = [
+        vec.vector([pair * 1.0, x.dist, *(y for v in x[1:] for y in vec.parts(v))]) for x in points
+    ]
+    table = materialize(jnp.stack(rows, 1))  # (candidates, points, 11, L)
+    touching = table[:, :, 1] < reach[:, None]
+    return _append(packed, jax.lax.collapse(table, 0, 2), jax.lax.collapse(touching, 0, 2))
 
 
 def _append(packed: _Packed, rows: Array, keep: Array) -> _Packed:

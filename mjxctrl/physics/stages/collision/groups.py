@@ -1,10 +1,11 @@
 """Groups the pairs by collider. A group has candidates: its pairs, or their terrain triangles."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 
@@ -16,9 +17,11 @@ from mjxctrl.physics.stages.collision import (
     capsules,
     convex,
     heightfields,
+    packing,
     planes,
     support,
 )
+from mjxctrl.physics.stages.collision.blocks import Blocks, find_blocks
 from mjxctrl.physics.stages.collision.geometry import (
     BOX,
     CAPSULE,
@@ -33,15 +36,10 @@ from mjxctrl.physics.stages.collision.geometry import (
     Point,
 )
 from mjxctrl.physics.stages.collision.pairs import Pairs
+from mjxctrl.physics.stages.collision.search import Candidates, Shortlist
 from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.lanes import Array, Data, Model, pick
 from mjxctrl.physics.stages.terrain import Terrain
-
-
-class Candidates(NamedTuple):
-    near: Array  # (candidates, L). None if they are so few that all are tested.
-    collide: Callable[[Array], tuple[Array, Sequence[Point]]]
-    """Gives the place in the group's pairs, and the points, of the chosen candidates, (n, L)."""
 
 
 class _Method(NamedTuple):
@@ -78,6 +76,8 @@ class Group:
     first: np.ndarray
     second: np.ndarray
     method: _Method | int  # Or the geom of the terrain.
+    blocks: Blocks | None
+    loose: np.ndarray  # The places of the pairs that are in no block.
 
     @property
     def most_points(self) -> int:
@@ -93,9 +93,24 @@ class Group:
             a, b = (_geoms(m, d, ids, chosen) for ids in (self.first, self.second))
             return chosen, method.collider(a, b, pick(margin, chosen))
 
-        if len(self.pairs) <= method.always_up_to:
-            return Candidates(None, collide)
-        return Candidates(bounds.least_distance(m, d, self.first, self.second) < margin, collide)
+        count, loose = len(self.pairs), self.loose
+        if count <= method.always_up_to:
+            return Candidates(count, collide)
+        if not len(loose) and self.blocks:
+            near = self.blocks.near(m, d)
+            return Candidates(count, collide, near.shortlist, near.count)
+        distance = bounds.least_distance(m, d, self.first[loose], self.second[loose])
+        words = packing.to_words(distance < margin[loose])
+        if not self.blocks:
+            return Candidates(count, collide, lambda _: Shortlist(words))
+        near = self.blocks.near(m, d)
+
+        def shortlist(number: Array) -> Shortlist:
+            """The loose pairs ride in the first round, so that the collider is compiled once."""
+            once = Shortlist(jnp.where(number == 0, words, 0), lambda i: pick(loose[:, None], i))
+            return once.followed_by(near.shortlist(number))
+
+        return Candidates(count, collide, shortlist, jnp.maximum(near.count, 1))
 
     def _triangles(self, m: Model, d: Data, terrain: Terrain, margin: Array) -> Candidates:
         if "geom_size" in m.overrides:  # The window of cells is sized for the compiled geoms.
@@ -103,11 +118,8 @@ class Group:
                 "geom_size cannot change between episodes in a model with a heightfield on the mjx "
                 'backend. Use backend="mujoco".'
             )
-        reach = (
-            m.compiled.geom_rbound[self.second]
-            + m.compiled.geom_margin[self.second]
-            + m.compiled.geom_margin[self.first]
-        )
+        margins = m.compiled.geom_margin + m.compiled.geom_gap
+        reach = m.compiled.geom_rbound[self.second] + margins[self.second] + margins[self.first]
         cells = heightfields.window(terrain, reach.max())
         everyone = _geoms(m, d, self.second, np.arange(len(self.pairs))[:, None])
         near = heightfields.may_touch(terrain, everyone, cells, margin)
@@ -119,7 +131,8 @@ class Group:
                 terrain, geoms, cells, triangle, pick(margin, pair), several
             )
 
-        return Candidates(jax.lax.collapse(near, 0, 2), collide)
+        words = packing.to_words(jax.lax.collapse(near, 0, 2))
+        return Candidates(len(near) * near.shape[1], collide, lambda _: Shortlist(words))
 
 
 def group(model: mujoco.MjModel, pairs: Pairs) -> list[Group]:
@@ -127,18 +140,24 @@ def group(model: mujoco.MjModel, pairs: Pairs) -> list[Group]:
     for pair, (first, second) in enumerate(zip(pairs.first.tolist(), pairs.second, strict=True)):
         kinds = model.geom_type[first], model.geom_type[second]
         members.setdefault(first if kinds[0] == HFIELD else _method(*kinds), []).append(pair)
-    return [
-        Group(np.array(x, np.int32), pairs.first[x], pairs.second[x], method)
-        for method, x in members.items()
-    ]
+    is_bounded = ~np.isin(model.geom_type[pairs.first], [PLANE, HFIELD]) & (pairs.explicit < 0)
+    groups = []
+    for method, x in members.items():
+        first, second = pairs.first[x], pairs.second[x]
+        blocks, loose = find_blocks(model, first, second, is_bounded[x])
+        own = np.array(x, np.int32)
+        groups.append(Group(own, first, second, method, blocks, loose.astype(np.int32)))
+    return groups
 
 
 def _geoms(m: Model, d: Data, ids: np.ndarray, chosen: Array) -> Geom:
     kinds, index = frozenset(m.geom_type[ids].tolist()), pick(ids[:, None], chosen)
     pos, mat = materialize((pick(d.geom_xpos, index), pick(d.geom_xmat, index)))
-    geom = Geom(
-        pick(m.geom_type[ids, None], chosen), kinds, pos, mat, pick(m.geom_size[ids], chosen)
+    # A table with a row for each pair is worth having only if it is known, and so may be uniform.
+    size = (
+        pick(m.geom_size, index) if "geom_size" in m.overrides else pick(m.geom_size[ids], chosen)
     )
+    geom = Geom(pick(m.geom_type[ids, None], chosen), kinds, pos, mat, size)
     if MESH not in kinds:
         return geom
     meshes, which = np.unique(

@@ -70,7 +70,6 @@ def contact_rows(m: Model, d: Data, pairs: Pairs, contacts: Contacts) -> Contact
         friction * ((np.arange(dims) > 0) & (np.arange(dims) < pairs.condim[:, None]))[..., None]
     )
     is_uniform = isinstance(friction, np.ndarray) and (friction == friction[0]).all()
-    invweight = sum(m.body_invweight0[m.geom_bodyid[x], 0] for x in (pairs.first, pairs.second))
 
     centre = d.frames.subtree_com[:1]
     turn, shift = dynamics.halves(d.dof_motion)
@@ -87,7 +86,8 @@ def contact_rows(m: Model, d: Data, pairs: Pairs, contacts: Contacts) -> Contact
         if dims > 3:
             twist = folding.dot(axes[:, : dims - 3, None], turn) + jnp.zeros((1, dims - 3, 1, 1))
             power = concatenate(materialize([power, twist]), 1)
-        jacobian = materialize(_sides(m, pairs, pair)[:, None] * power)
+        bodies = materialize(touching_bodies(m, pairs, pair))
+        jacobian = materialize(_sides(m, bodies)[:, None] * power)
 
         def own(table: Array) -> Array:
             return materialize(pick(table, pair))
@@ -98,7 +98,8 @@ def contact_rows(m: Model, d: Data, pairs: Pairs, contacts: Contacts) -> Contact
         aref = -vec.scale(velocity, materialize(damping)) - vec.scale(
             np.eye(dims, 1), materialize(spring)
         )
-        stiffness = jnp.where(filled, hardness / jnp.maximum(own(invweight), vec.TINY), 0)
+        invweight = materialize(sum(pick(m.body_invweight0[:, 0], body) for body in bodies))
+        stiffness = jnp.where(filled, hardness / jnp.maximum(invweight, vec.TINY), 0)
         return jacobian, aref, stiffness, None if is_uniform else own(friction)
 
     jacobian, aref, stiffness, by_slot = map_rows(
@@ -119,11 +120,10 @@ def touching_bodies(m: Model, pairs: Pairs, pair: Array) -> list[Array]:
     return [pick(m.geom_bodyid[geoms, None], pair) for geoms in (pairs.first, pairs.second)]
 
 
-def _sides(m: Model, pairs: Pairs, pair: Array) -> Array:
+def _sides(m: Model, bodies: list[Array]) -> Array:
     """(K, nv, L): 1 for a dof that moves a contact's second body alone, and -1 for its first."""
     # Bodies are numbered depth first, so those that a dof moves are a range.
     start = m.dof_bodyid[:, None]
     end = start + m.tree.moves.sum(0)[:, None]
-    bodies = materialize(touching_bodies(m, pairs, pair))
     first, second = ((start <= body[:, None]) & (body[:, None] < end) for body in bodies)
     return materialize(jnp.asarray(second, float) - jnp.asarray(first, float))

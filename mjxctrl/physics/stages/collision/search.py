@@ -1,0 +1,78 @@
+"""Tests the near candidates a few at a time, so the cost follows the lane that has the most."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxctrl.physics.stages.collision import packing
+from mjxctrl.physics.stages.collision.geometry import Point
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array
+
+Result = TypeVar("Result")
+
+_CANDIDATES_A_PASS = 4
+
+
+class Shortlist(NamedTuple):
+    words: Array  # Each lane's set of near entries, as `packing` holds it.
+    candidate: Callable[[Array], Array] = lambda index: index
+    """The candidates that these entries, (n, L), stand for."""
+
+    def followed_by(self, other: "Shortlist") -> "Shortlist":
+        length = packing.BITS * len(self.words)
+        return Shortlist(
+            materialize(jnp.concatenate([self.words, other.words])),
+            lambda i: materialize(
+                jnp.where(i < length, self.candidate(i), other.candidate(i - length))
+            ),
+        )
+
+
+class Candidates(NamedTuple):
+    count: int
+    collide: Callable[[Array], tuple[Array, Sequence[Point]]]
+    """Gives the place in the group's pairs, and the points, of the chosen candidates, (n, L)."""
+    shortlist: Callable[[Array], Shortlist] | None = None
+    """The near candidates of a round. None if they are so few that all are tested."""
+    rounds: Array = None  # (L,). None for one.
+
+
+def search(
+    candidates: Candidates,
+    add: Callable[[Array, Sequence[Point], Array, Result], Result],
+    start: Result,
+    wants_more: Callable[[Result], Array],
+) -> Result:
+    """Applies `add` to the near candidates' pairs, their points, and which of them are real."""
+    if (shortlist := candidates.shortlist) is None:
+        everyone = np.arange(candidates.count)[:, None]
+        return add(*candidates.collide(everyone), np.ones(everyone.shape, bool), start)
+    width = min(_CANDIDATES_A_PASS, candidates.count)
+
+    def repeat(
+        body: Callable[[Array, Result], Result], end: Array, stride: int, start: Result
+    ) -> Result:
+        return jax.lax.while_loop(
+            lambda carry: ((carry[0] < end) & wants_more(carry[1])).any(),
+            lambda carry: (carry[0] + stride, body(*carry)),
+            (jnp.int32(0), start),
+        )[1]
+
+    def add_round(number: Array, so_far: Result) -> Result:
+        words, candidate = shortlist(number)
+        near_count = packing.count(words)
+
+        def add_next(tested: Array, so_far: Result) -> Result:
+            rank = tested + jnp.arange(width, dtype=jnp.int32)[:, None]
+            chosen = candidate(packing.nth_set(words, rank))
+            return add(*candidates.collide(chosen), rank < near_count, so_far)
+
+        return repeat(add_next, near_count, width, so_far)
+
+    if candidates.rounds is None:
+        return add_round(0, start)
+    return repeat(add_round, candidates.rounds, 1, start)
