@@ -6,6 +6,7 @@ from mjxctrl.entities.arenas.corridors import EmptyCorridor, GapsCorridor, Walls
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.entities.arenas.mazes import RandomMaze, TextMaze
 from mjxctrl.entities.walkers.ant import Ant
+from mjxctrl.entities.walkers.boxhead import BoxHead
 from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
 from mjxctrl.entities.walkers.rodent import Rodent
 from mjxctrl.entities.walkers.roller import RollingBall
@@ -20,6 +21,7 @@ __all__ = [
     "Ant",
     "Arena",
     "Bowl",
+    "BoxHead",
     "CMUHumanoid",
     "EmptyCorridor",
     "Escape",
