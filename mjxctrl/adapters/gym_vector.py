@@ -130,7 +130,9 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
     def _restart_if(
         self, needed: jax.Array, origin: Origin, otherwise: tuple[State, _Seen]
     ) -> tuple[State, _Seen]:
-        return where_needed(needed, self._start, origin, otherwise)
+        return where_needed(
+            needed, self._start, origin, otherwise, self._env._backend.is_vectorised
+        )
 
     def _step(self, state: State, action: jax.Array) -> tuple[State, _Seen, _Step]:
         state, timestep = self._env.step(state, action)

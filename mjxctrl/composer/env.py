@@ -315,8 +315,9 @@ class Env:
         overrides, starting = state.physics._overrides, state._ended
         kept = {name: overrides[name] for name in overrides if name not in self._episode_fields}
         origin = state._next_origin._replace(edits=kept)
+        going_on = _inputs(state.physics), state._seed
         physics, seed = where_needed(
-            starting, self._draw_inputs, origin, (_inputs(state.physics), state._seed)
+            starting, self._draw_inputs, origin, going_on, self._backend.is_vectorised
         )
         outputs = {name: getattr(state.physics.data, name) for name in OUTPUTS}
         physics = physics.replace(data=physics.data.replace(**outputs))

@@ -40,7 +40,7 @@ class Scene:
         """Whether a step is just the action as `ctrl`, and the physics."""
         is_sampled = any(x.is_buffered or x.is_noisy for x in self._samplers.values())
         has_hooks = any(self._callers.values()) or _overrides(self._task, Task, "act")
-        return not (is_sampled or has_hooks)
+        return not (is_sampled or has_hooks or self._task.ends_with_forward)
 
     def initialize(self, physics: Physics, task_key: jax.Array, key: jax.Array) -> Physics:
         for i, part in enumerate(self._parts):
@@ -76,17 +76,22 @@ class Scene:
         def substeps(i: Any, physics: Physics) -> Physics:
             phase = (i + 1) * stride
             physics = call("before_substep", physics, tick + phase)
-            physics = call("after_substep", physics._step_unless(starting, stride), tick + phase)
+            physics = physics._step_unless(starting, stride, then_forward=is_fused)
+            physics = call("after_substep", physics, tick + phase)
             if stride == self._substeps:
                 return physics
             return choose(starting, physics, self.record(physics, tick + phase, key, phase))
 
-        stride = self._stride()
+        stride, ends_with_forward = self._stride(), self._task.ends_with_forward
+        is_fused = ends_with_forward and stride == self._substeps
+        is_fused &= not self._callers["after_substep"]  # It sees the last substep's forces.
         physics = call("before_step", physics, tick)
         if stride == self._substeps:
             physics = substeps(0, physics)
         else:
             physics = jax.lax.fori_loop(0, self._substeps // stride, substeps, physics)
+        if ends_with_forward and not is_fused:
+            physics = choose(starting, physics, physics.forward()._flag_divergence())
         return call("after_step", physics, tick)
 
     def record(

@@ -18,6 +18,7 @@ slower an environment, and a quarter is four times slower, so all but tiny batch
 SMALLEST_TILE = TILE // 2
 _SMALLEST_PADDED = 8
 _ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
+_SMALLEST_GROUP, _GROUPS = 4, 16  # Each group costs a few host callbacks.
 
 Result = TypeVar("Result")
 
@@ -96,12 +97,17 @@ def choose(condition: jax.Array, a: Result, b: Result) -> Result:
 
 
 def where_needed(
-    needed: jax.Array, compute: Callable[[Any], Result], argument: Any, otherwise: Result
+    needed: jax.Array,
+    compute: Callable[[Any], Result],
+    argument: Any,
+    otherwise: Result,
+    is_vectorised: bool = True,
 ) -> Result:
     """`compute(argument) if needed else otherwise`.
 
     Under vmap, `lax.cond` would compute for every environment. This gathers those that need it
-    into groups and loops over the groups, of which there are usually none.
+    into groups and loops over the groups, of which there are usually none. Unless the work
+    `is_vectorised`, an empty place in a group costs as much as a full one, so groups are small.
     """
 
     def on_batch(needed: jax.Array, argument: Any, otherwise: Result) -> Result:
@@ -109,6 +115,8 @@ def where_needed(
         if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
             return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)
         size = min(count, SMALLEST_TILE if on_cpu() else _ACCELERATOR_GROUP)
+        if not is_vectorised:
+            size = min(size, max(_SMALLEST_GROUP, count // _GROUPS))
 
         def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
             waiting, results = carry

@@ -11,7 +11,13 @@ from mujoco import mjx
 
 from mjxctrl.physics.fields import GRAVITY, Fields
 
+BOUNDED = frozenset(
+    {"geom_pos", "geom_quat", "geom_size", "geom_margin", "geom_gap", "body_ipos", "body_iquat"}
+)
+"""The model fields that the midphase's bounding volumes are compiled from."""
+
 _DISABLE = mujoco.mjtDisableBit
+_SIZED = range(int(mujoco.mjtGeom.mjGEOM_SPHERE), int(mujoco.mjtGeom.mjGEOM_BOX) + 1)
 _MJX_MODEL_FIELDS = frozenset(field.name for field in mjx.Model.fields())
 _MJX_DATA_FIELDS = frozenset(field.name for field in mjx.Data.fields())
 
@@ -49,6 +55,15 @@ def without_actuation(model: mujoco.MjModel) -> mujoco.MjModel:
 
 def prepare_for_overrides(model: mujoco.MjModel, names: Collection[str]) -> None:
     """Turns off the shortcuts with which C MuJoCo would overlook a change to these fields."""
+    forget_shared_frames(model, names)
+    if BOUNDED.intersection(names):
+        model.opt.disableflags |= _DISABLE.mjDSBL_MIDPHASE
+    if "geom_size" in names:  # Each geom's own box is tested even without the midphase.
+        model.geom_aabb[np.isin(model.geom_type, _SIZED), 3:] = mujoco.mjMAXVAL
+
+
+def forget_shared_frames(model: mujoco.MjModel, names: Collection[str]) -> None:
+    """C copies a body's frame to whatever was compiled at its origin, wherever that is now."""
     shortcuts = {
         "body_sameframe": ("body_ipos", "body_iquat"),
         "geom_sameframe": ("geom_pos", "geom_quat", "body_ipos", "body_iquat"),
@@ -57,10 +72,6 @@ def prepare_for_overrides(model: mujoco.MjModel, names: Collection[str]) -> None
     for flags, fields in shortcuts.items():
         if any(field in names for field in fields):
             getattr(model, flags)[:] = 0
-    # The midphase's bounding boxes are compiled.
-    bounded = ("geom_pos", "geom_quat", "geom_size", "geom_margin", "body_ipos", "body_iquat")
-    if any(name in names for name in bounded):
-        model.opt.disableflags |= _DISABLE.mjDSBL_MIDPHASE
 
 
 def mjx_model(model: mujoco.MjModel) -> mjx.Model:

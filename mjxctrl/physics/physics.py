@@ -133,16 +133,20 @@ class Physics:
             raise UsageError(f"substeps must be 1 or more; got {substeps}.")
         return self._absorb(self._run(self._backend.step, substeps))._flag_divergence()
 
-    def _step_unless(self, starting: jax.Array, substeps: int) -> Physics:
+    def _step_unless(
+        self, starting: jax.Array, substeps: int, then_forward: bool = False
+    ) -> Physics:
         """`step`, or if an episode is `starting`, the unactuated `forward` that it starts with.
 
         A backend that does both in one call is compiled once and not twice.
         """
-        if not self._backend.can_hold:
-            begin = functools.partial(Physics.forward, actuation=False)
-            return where_needed(starting, begin, self, self.step(substeps))
-        results = self._run(self._backend.step, substeps, held=starting)
-        return self._absorb(results)._flag_divergence()
+        backend = self._backend
+        step = backend.step_then_forward if then_forward else backend.step
+        if backend.can_hold:
+            return self._absorb(self._run(step, substeps, held=starting))._flag_divergence()
+        stepped = self._absorb(self._run(step, substeps))._flag_divergence()
+        begin = functools.partial(Physics.forward, actuation=False)
+        return where_needed(starting, begin, self, stepped)
 
     def _flag_divergence(self) -> Physics:
         state = jnp.concatenate([self.data.qpos, self.data.qvel, self.data.qacc], -1)

@@ -63,8 +63,11 @@ def test_one_state_can_be_stepped_with_a_batch_of_actions():
     np.testing.assert_allclose(states.metrics["speed"], [0.1, -0.2], rtol=1e-5)
 
 
-@pytest.mark.parametrize(("resetting", "groups"), [(0, 0), (1, 1), (64, 1), (65, 2), (500, 8)])
-def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, groups):
+@pytest.mark.parametrize(
+    ("resetting", "is_vectorised", "groups"),
+    [(0, True, 0), (1, True, 1), (64, True, 1), (65, True, 2), (500, True, 8), (32, False, 2)],
+)
+def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, is_vectorised, groups):
     calls = []
 
     def compute(x):
@@ -73,7 +76,9 @@ def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, gro
 
     needed = np.random.default_rng(0).permutation(500) < resetting
     x = jnp.arange(500.0)
-    result = jax.vmap(lambda needed, x: where_needed(needed, compute, x, x))(needed, x)
+    result = jax.vmap(lambda needed, x: where_needed(needed, compute, x, x, is_vectorised))(
+        needed, x
+    )
     np.testing.assert_array_equal(result, np.where(needed, -x, x))
     jax.effects_barrier()
     assert len(calls) == groups

@@ -14,6 +14,7 @@ from mujoco import mjx
 from mujoco.batch import MODEL_FIELDS
 
 from mjxctrl.physics import conversion, derived
+from mjxctrl.physics.batching import choose
 from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
 from mjxctrl.physics.indexing import Index
 
@@ -32,6 +33,8 @@ class Backend(abc.ABC):
     name: ClassVar[str]
     can_hold: ClassVar[bool] = False
     """Whether `step`, where its input `held` is true, does an unactuated `forward` instead."""
+    is_vectorised: ClassVar[bool] = True
+    """Whether a few environments take about as long as some dozens."""
 
     def __init__(self, mj_model: mujoco.MjModel, options: Hashable = None):
         self.mj_model = mj_model
@@ -49,6 +52,14 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields: ...
+
+    def step_then_forward(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
+        """`step`, and then unless `held`, an actuated `forward`."""
+        stepped = self.step(inputs, overrides, substeps)
+        state = {name: stepped[name] for name in inputs.keys() - {"held"}}
+        fresh = self.forward(state, overrides, actuation=True)
+        fresh["status"] = fresh.get("status", 0) | stepped.setdefault("status", jnp.int32(0))
+        return choose(inputs.get("held", False), stepped, stepped | fresh)
 
     @abc.abstractmethod
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields: ...

@@ -2,13 +2,10 @@
 
 import dataclasses
 
-import jax
-
 from mjxctrl.composer.task import Task
 from mjxctrl.entities.arenas.arena import Arena
 from mjxctrl.entities.walkers.walker import Walker
 from mjxctrl.errors import UsageError, check_positive
-from mjxctrl.physics.physics import Physics
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +34,3 @@ class Locomotion(Task):
 
     def build(self) -> Arena:
         return self.arena
-
-    def after_step(self, physics: Physics, key: jax.Array) -> Physics:
-        return physics.forward() if self.ends_with_forward else physics

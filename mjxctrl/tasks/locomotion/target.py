@@ -58,7 +58,6 @@ class GoToTarget(Locomotion):
         return self.remember(physics, rewarded=0) if self.moves_after else physics
 
     def after_step(self, physics: Physics, key: jax.Array) -> Physics:
-        physics = super().after_step(physics, key)
         if not self.moves_after:
             return physics
         rewarded, target = self.recall(physics, "rewarded"), physics.bind(self._target)
