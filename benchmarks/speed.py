@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     results = {}
-    for task in mjxctrl.names() if options.tasks == ["all"] else options.tasks:
+    for task in mjxctrl.names("suite") if options.tasks == ["all"] else options.tasks:
         results[task] = footprint.in_new_process(measure, task, options.envs, options)
         print(json.dumps({task: results[task]}), file=sys.stderr)
     if options.json:

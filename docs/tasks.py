@@ -45,7 +45,7 @@ def picture(name: str) -> np.ndarray:
 
 if __name__ == "__main__":
     prose = (DOCS / "tasks.md").read_text().partition(HEADING)[0]
-    lines = [HEADING, "|---|---|--:|--:|--:|---|---|---|---|", *map(row, mjxctrl.names())]
+    lines = [HEADING, "|---|---|--:|--:|--:|---|---|---|---|", *map(row, mjxctrl.names("suite"))]
     (DOCS / "tasks.md").write_text(prose + "\n".join(lines) + "\n")
     names = [f"{domain}/{tasks[0]}" for domain, tasks in suite.TASKS_BY_DOMAIN.items()]
     frames = [picture(name) for name in (*names, "quadruped/escape")]

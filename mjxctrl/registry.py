@@ -50,6 +50,11 @@ def task(name: str) -> Task:
     return _find(name).make()
 
 
+def without_camera(name: str) -> dict[str, bool]:
+    """The arguments that switch off the task's camera, if it has one."""
+    return {"camera": False} if "camera" in _find(name).arguments else {}
+
+
 def spec(name: str) -> mujoco.MjSpec:
     """The task's model, with its default arguments."""
     return to_spec(task(name).build())

@@ -9,11 +9,19 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl import registry
 
 BATCH = 64
 
 QUICK_ON_MJX = ("cartpole/swingup", "hopper/hop", "humanoid/run", "finger/spin")
 """The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
+
+QUICK_COMPOSED = (
+    "locomotion/cmu_humanoid_run_gaps",
+    "locomotion/ant_maze_forage",
+    "soccer/boxhead",
+)
+"""Of the composed tasks, those whose contract `make test` checks on the mujoco backend."""
 
 SIBLINGS = """
     acrobot/swingup_sparse cartpole/balance_sparse cartpole/swingup_sparse dog/stand dog/walk
@@ -28,15 +36,17 @@ def quick_only(values, quick):
     return [x if x in quick else pytest.param(x, marks=pytest.mark.sweep) for x in values]
 
 
-def every_task(backend, slow=()):
+def every_task(backend, slow=(), tag="suite"):
     """Parameters (name, backend), marked for the sweep where they would take too long."""
 
     def is_quick(name):
+        if name not in mjxctrl.names("suite"):
+            return backend == "mujoco" and name in QUICK_COMPOSED
         return name in QUICK_ON_MJX if backend == "mjx" else name not in (*SIBLINGS, *slow)
 
     return [
         pytest.param(name, backend, marks=() if is_quick(name) else pytest.mark.sweep)
-        for name in mjxctrl.names()
+        for name in mjxctrl.names(tag)
     ]
 
 
@@ -45,7 +55,7 @@ class Batched:
 
     def __init__(self, env, reset_by_stepping=False):
         self.env, self.traces = env, 0
-        self.count = BATCH // 2 if env._backend.mj_model.nv > 32 else BATCH
+        self.count = BATCH // 2 if env.backend != "mjx" and env._backend.mj_model.nv > 32 else BATCH
         # `step` holds all of `reset`, so starting from an ended state saves compiling it twice.
         self._reset_by_stepping, self._ended = (
             reset_by_stepping,
@@ -72,9 +82,10 @@ class Batched:
 
 @functools.lru_cache(4)
 def batched(name, backend):
-    return Batched(
-        mjxctrl.load(name, backend=backend), backend == "mjx" and name not in QUICK_ON_MJX
-    )
+    """Images are drawn alike on every backend, so on mjx the cameras are off."""
+    options = registry.without_camera(name) if backend == "mjx" else {}
+    env = mjxctrl.load(name, backend=backend, **options)
+    return Batched(env, backend == "mjx" and name not in QUICK_ON_MJX)
 
 
 @dataclasses.dataclass(frozen=True)

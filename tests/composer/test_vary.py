@@ -129,7 +129,7 @@ def test_a_walker_of_drawn_masses_and_sizes_matches_a_freshly_compiled_one(backe
     assert fresh_errors(env, rebuild, count=8).max() < 1e-6
 
 
-ONE_A_DOMAIN = list({name.split("/")[0]: name for name in reversed(mjxctrl.names())}.values())
+ONE_A_DOMAIN = list({name.split("/")[0]: name for name in reversed(mjxctrl.names("suite"))}.values())
 
 
 @pytest.mark.usefixtures("float64")

@@ -26,7 +26,7 @@ def assert_same_model(ours, theirs):
                 np.testing.assert_array_equal(values, expected[field], err_msg=field)
 
 
-@pytest.mark.parametrize("name", mjxctrl.names())
+@pytest.mark.parametrize("name", mjxctrl.names("suite"))
 def test_model_and_specs_equal_dm_controls(name, float64):
     ours, theirs = mjxctrl.load(name, backend="mujoco"), oracle.load(name)
     assert_same_model(ours.task.build().compile(), theirs.physics.model.ptr)

@@ -6,7 +6,7 @@ from tests.parity import oracle
 from tests.support import batched, quick_only
 
 
-@pytest.mark.parametrize("name", quick_only(mjxctrl.names(), ["hopper/hop"]))
+@pytest.mark.parametrize("name", quick_only(mjxctrl.names("suite"), ["hopper/hop"]))
 def test_random_episodes_raise_no_flag_and_return_what_dm_controls_do(name):
     ours, theirs, rng = batched(name, "mjx"), oracle.load(name), np.random.default_rng(0)
     states, _ = ours.reset(seed=0)

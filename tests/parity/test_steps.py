@@ -15,7 +15,7 @@ TASKS = every_task("mujoco") + every_task("mjx")
 SIMPLE_CONTACTS = "acrobot cartpole cheetah hopper humanoid pendulum reacher walker".split()
 
 # Here C finds many contacts by a search that stops early, and that error is most of the difference.
-SEARCHED = {"quadruped/escape": 1e-2} | {x: 1e-4 for x in mjxctrl.names() if x.startswith("dog/")}
+SEARCHED = {"quadruped/escape": 1e-2} | {x: 1e-4 for x in mjxctrl.names("suite") if x.startswith("dog/")}
 
 
 def measure(name, backend):
@@ -69,7 +69,7 @@ def test_things_touch_in_the_compared_states(name, pair, share):
     assert np.mean([any(re.search(pair, x) for x in pairs) for pairs in states]) > share
 
 
-@pytest.mark.parametrize("name", mjxctrl.names())
+@pytest.mark.parametrize("name", mjxctrl.names("suite"))
 def test_a_whole_episode_on_the_mujoco_backend(name, float64):
     ours, theirs, rng = (
         mjxctrl.load(name, backend="mujoco"),

@@ -25,7 +25,7 @@ PUCK = """
 <sensor><touch site="skin"/><jointvel joint="lift"/><subtreelinvel body="puck"/></sensor></mujoco>
 """
 KEYS, ACTIONS = jax.random.split(jax.random.key(0), 4), np.full((4, 1), -0.3, np.float32)
-FIRST_OF_EACH_DOMAIN = list({x.split("/")[0]: x for x in reversed(mjxctrl.names())}.values())
+FIRST_OF_EACH_DOMAIN = list({x.split("/")[0]: x for x in reversed(mjxctrl.names("suite"))}.values())
 
 
 @dataclasses.dataclass(frozen=True)

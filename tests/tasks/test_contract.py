@@ -8,10 +8,14 @@ import pytest
 
 import mjxctrl
 from mjxctrl import testing
-from tests.support import batched, every_task
+from tests.support import batched, every_task, flatten
+
+SAME_START = ["locomotion/ant_run_corridor"]  # As in dm_control.
 
 
-@pytest.mark.parametrize(("name", "backend"), every_task("mujoco") + every_task("mjx"))
+@pytest.mark.parametrize(
+    ("name", "backend"), every_task("mujoco", tag=None) + every_task("mjx", tag=None)
+)
 def test_contract(name, backend):
     batch = batched(name, backend)
     actions = batch.actions(np.random.default_rng(0))
@@ -27,13 +31,18 @@ def test_contract(name, backend):
     for _ in range(2):
         ended, _ = batch.step(starts[-1], np.full_like(actions, np.inf))
         starts.append(batch.step(ended, actions)[0])
-    assert all_distinct(*starts)
+    assert all_distinct(*starts) != (name in SAME_START)
     assert batch.traces == traces
 
 
 def all_distinct(*batches):
-    qpos = np.vstack([states.physics.data.qpos for states in batches])
-    return len(np.unique(qpos, axis=0)) == len(qpos)
+    def drawn(physics):
+        return flatten(
+            {"qpos": physics.data.qpos, "mocap": physics.data.mocap_pos} | physics._overrides
+        )
+
+    rows = [row.tobytes() for states in batches for row in drawn(states.physics)]
+    return len(set(rows)) == len(rows)
 
 
 def test_humanoids_state_is_small():
