@@ -118,6 +118,13 @@ def test_the_randomisation_benchmark_runs():
 
 
 @pytest.mark.sweep
+def test_the_composed_benchmark_runs():
+    options = "locomotion/ant_go_to_target --envs 2 --turns 1 --backends mujoco".split()
+    figures = json.loads(python("benchmarks/composed.py", *options).stdout)
+    assert min(figures["mujoco"], figures["dm_control"], 1 - figures["mujoco resets"]) > 0
+
+
+@pytest.mark.sweep
 def test_the_adapter_benchmark_runs():
     options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --json".split()
     assert min(json.loads(python("benchmarks/adapters.py", *options).stdout).values()) > 0
