@@ -56,9 +56,10 @@ class ContactRows:
         dims = residual.shape[1]
         along_each_axis = jnp.broadcast_arrays(residual, jnp.eye(dims)[:, None, :, None])
         own, slopes = materialize((self.force(residual), respond(self, *along_each_axis)[1]))
-        by_axis = jnp.swapaxes(self.jacobian, 0, 1)
+        jacobian = materialize(self.jacobian)  # Else the Hessian's update is not vectorised.
+        by_axis = jnp.swapaxes(jacobian, 0, 1)
         weighted = materialize(contract(slopes[:, :, :, None], by_axis[:, :, None]))
-        rows, weighted, own = (jax.lax.collapse(x, 0, 2) for x in (self.jacobian, weighted, own))
+        rows, weighted, own = (jax.lax.collapse(x, 0, 2) for x in (jacobian, weighted, own))
         return force + contract(rows, own), hessian - linalg.outer_sum(rows, weighted)
 
 
