@@ -1,6 +1,5 @@
 """Maze layouts, which are grids of cells, and the text that they are written in."""
 
-import os
 import re
 
 import jax
@@ -25,15 +24,15 @@ def parse(text: str) -> np.ndarray:
     written = [i for i, line in enumerate(lines) if line.strip()]
     if not written:
         raise UsageError("The maze is empty. Draw its walls with '*'.")
-    margins = [lines[i].removesuffix(lines[i].lstrip(" \t")) for i in written]
-    left, right = len(os.path.commonprefix(margins)), max(len(lines[i].rstrip()) for i in written)
+    left = min(len(lines[i]) - len(lines[i].lstrip(" \t")) for i in written)
+    widest = max(written, key=lambda i: len(lines[i].rstrip()))
+    right = len(lines[widest].rstrip())
     rows = range(written[0], written[-1] + 1)
     if max(len(rows), right - left) > MAX_SIDE:
         raise UsageError(
             f"A maze may have {MAX_SIDE} cells a side; got {len(rows)} rows of {right - left}."
         )
     cells = [[_cell(x, i, j) for j, x in enumerate(lines[i][left:right], left)] for i in rows]
-    widest = max(written, key=lambda i: len(lines[i].rstrip()))
     for i, row in zip(rows, cells, strict=True):
         if len(row) < right - left:
             raise UsageError(

@@ -65,6 +65,9 @@ class Forage(Locomotion):
             )
         self._check_kinds()
         check_positive(target_radius=self.target_radius, target_height=self.target_height)
+        for name in ("aliveness_reward", "least_aliveness"):
+            if not _are_numbers(value := getattr(self, name), ()):
+                raise UsageError(f"{name} must be a number; got {value!r}.")
         super().__post_init__()
         self.arena.attach(self._targets)
 

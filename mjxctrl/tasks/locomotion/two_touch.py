@@ -13,7 +13,7 @@ import numpy as np
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.entities.props.targets import TwoTouchTarget
 from mjxctrl.errors import UsageError, check_positive
-from mjxctrl.physics.batching import choose
+from mjxctrl.physics.batching import choose, where_needed
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.locomotion.base import Locomotion
 
@@ -51,6 +51,8 @@ class TwoTouch(Locomotion):
     debounce: float = 0.2
     time_out: float = 1.2
 
+    ends_with_forward = False
+
     def __post_init__(self) -> None:
         for name in ("target_radius", "target_height", "touch_reward", "interval", "tolerance"):
             check_positive(**{name: getattr(self, name)})
@@ -69,23 +71,18 @@ class TwoTouch(Locomotion):
         yaw_key, target_key = jax.random.split(key)
         physics = self.walker.stand(physics, yaw=jax.random.uniform(yaw_key, maxval=2 * math.pi))
         physics = self._new_target(physics, target_key)
-        return self.remember(physics, touches=0, sensed=physics.data.sensordata)
+        return self.remember(physics, touches=0)
 
     def before_step(self, physics: Physics, key: jax.Array) -> Physics:
-        moves = self.recall(physics, "is_over")
         physics = self.remember(physics, touches=self._target.touches(physics))
-        return choose(moves, self._new_target(physics, key), physics)
-
-    def after_substep(self, physics: Physics, key: jax.Array) -> Physics:
-        return self.remember(physics, sensed=physics.data.sensordata)
+        return choose(self.recall(physics, "is_over"), self._new_target(physics, key), physics)
 
     def after_step(self, physics: Physics, key: jax.Array) -> Physics:
-        # In dm_control only a step in which the target moves or changes colour ends with a
-        # forward. In the others the force sensors describe the last substep.
-        physics = super().after_step(physics, key)
+        # In dm_control, a step ends with a forward if the target has moved or changed colour.
         has_changed = self._target.touches(physics) != self.recall(physics, "touches")
-        sensed = jnp.where(has_changed, physics.data.sensordata, self.recall(physics, "sensed"))
-        return self._change_phase(physics.replace(data=physics.data.replace(sensordata=sensed)))
+        is_vectorised = physics._backend.is_vectorised
+        physics = where_needed(has_changed, Physics.forward, physics, physics, is_vectorised)
+        return self._change_phase(physics)
 
     def observe(self, physics: Physics) -> dict[str, jax.Array]:
         return {"task_logic": self.recall(physics, "last_phase")[None]}
