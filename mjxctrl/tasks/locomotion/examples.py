@@ -46,7 +46,7 @@ def cmu_humanoid_go_to_target(camera: bool = False) -> Task:
 
 
 def cmu_humanoid_maze_forage(camera: bool = True) -> Task:
-    arena = RandomMaze(cell_size=3)
+    arena = RandomMaze(cell_size=3, look="grass")
     return Forage(
         CMUHumanoid(camera=camera), arena, rewards=[50], colours=[_BLUE], target_radius=0.4
     )
@@ -118,7 +118,7 @@ def ant_go_to_target(camera: bool = False) -> Task:
 
 
 def ant_maze_forage(camera: bool = False) -> Task:
-    arena = RandomMaze(cell_size=3)
+    arena = RandomMaze(cell_size=3, look="grass")
     return Forage(Ant(camera=camera), arena, rewards=[50], colours=[_BLUE], target_radius=0.4)
 
 
