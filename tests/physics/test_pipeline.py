@@ -92,7 +92,6 @@ def assert_small(errors, bound=1e-6):
     "xml",
     [
         pytest.param(creature(extra=COUPLING), id="pyramidal Euler"),
-        pytest.param(creature('noslip_iterations="3"'), id="pyramidal noslip"),
         pytest.param(creature(f'{NOSLIP} impratio="3" integrator="RK4"'), id="elliptic noslip RK4"),
         pytest.param(
             creature('integrator="implicitfast" impratio="2" fricmix="geometric"', 'condim="1"'),
@@ -103,6 +102,13 @@ def assert_small(errors, bound=1e-6):
 )
 def test_steps_match_c(xml, float64):
     assert_small(errors_against_c(xml, lambda physics: physics.step(2)))
+
+
+def test_steps_and_a_closing_forward_match_c_with_pyramidal_noslip(float64):
+    def operation(physics):
+        return physics._absorb(physics._run(physics._backend.step_then_forward, 2))
+
+    assert_small(errors_against_c(creature('noslip_iterations="3"'), operation))
 
 
 def test_forward_matches_c_with_the_model_overridden(float64):

@@ -43,6 +43,13 @@ class TunedBackend(Backend):
         step = self._in_lanes(self._step, (*INPUTS, *OUTPUTS, "status"), substeps=substeps)
         return step({"held": False} | inputs, overrides)
 
+    def step_then_forward(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
+        if self.mj_model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4):
+            return super().step_then_forward(inputs, overrides, substeps)
+        wanted = (*INPUTS, *OUTPUTS, "status")
+        step = self._in_lanes(self._step, wanted, substeps=substeps, then_forward=True)
+        return step({"held": False} | inputs, overrides)
+
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
         forward = self._in_lanes(self._forward, (*OUTPUTS, "status"))
         return forward(inputs | {"held": not actuation}, overrides)
@@ -117,16 +124,18 @@ class TunedBackend(Backend):
         sensors.sense_state(m, d)
         return d
 
-    def _step(self, m: Model, state: Fields, substeps: int) -> Data:
+    def _step(self, m: Model, state: Fields, substeps: int, then_forward: bool = False) -> Data:
+        """A closing forward is one more trip, which goes nowhere: it needs no second pipeline."""
+        trips = substeps + then_forward
+
         def substep(i: Array, state: Fields) -> Fields:
             def forward(state: Fields, is_start: Array) -> Data:
-                return self._accelerate(m, state, sense=is_start & (i == substeps - 1))
+                return self._accelerate(m, state, sense=is_start & (i == trips - 1))
 
-            return integrators.advance(m, state, forward)
+            return integrators.advance(m, state, forward, stays=then_forward and i == substeps)
 
         d = _locate(
-            m,
-            substep(0, state) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, state),
+            m, substep(0, state) if trips == 1 else jax.lax.fori_loop(0, trips, substep, state)
         )
         sensors.sense_state(m, d)
         return d

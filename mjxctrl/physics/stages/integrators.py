@@ -24,11 +24,12 @@ _ADVANCED = ("time", "qpos", "qvel", "act", "qacc_warmstart")
 CARRIED = (*INPUTS, *FORCES, "sensordata", "status", "held")
 
 
-def advance(m: Model, state: Fields, forward: Forward) -> Fields:
-    """The `CARRIED` fields one timestep on. A lane that is `held` stays where it is."""
+def advance(m: Model, state: Fields, forward: Forward, stays: Array = False) -> Fields:
+    """The `CARRIED` fields one timestep on. A lane that is `held`, or `stays`, does not move."""
     is_rk4 = m.opt.integrator == int(_INTEGRATOR.mjINT_RK4)
     after = (_runge_kutta if is_rk4 else _euler)(m, state, forward)
-    return after | {name: jnp.where(state["held"], state[name], after[name]) for name in _ADVANCED}
+    still = state["held"] | stays
+    return after | {name: jnp.where(still, state[name], after[name]) for name in _ADVANCED}
 
 
 def _euler(m: Model, state: Fields, forward: Forward) -> Fields:
