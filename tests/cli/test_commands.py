@@ -66,3 +66,17 @@ def test_video(run, file, tmp_path, monkeypatch, recwarn):
     assert (status, len(frames), frames[0].shape[:2]) == (0, 10, (240, 320))
     assert (frames[0] != frames[-1]).any()
     assert not warned
+
+
+@pytest.mark.sweep
+def test_a_task_with_players(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "load", functools.partial(registry.load, time_limit=0.1))
+    info = json.loads(run("info soccer/boxhead --backend mujoco --json")[1])
+    assert (info["players"], info["action"]["shape"]) == (4, [4, 3])
+    line = "rollout soccer/boxhead --envs 2 --backend mujoco"
+    assert json.loads(run(f"{line} --json")[1])["mean_return"] == [0] * 4
+    assert "by player" in run(f"{line} --video {tmp_path / 'match.gif'}")[1]
+    status, out, err = run(f"train soccer/boxhead --backend mujoco --out {tmp_path / 'run'}")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert "to_pettingzoo" in err
+    assert not (tmp_path / "run").exists()

@@ -66,7 +66,7 @@ def _build(rgba: Any) -> mujoco.MjSpec:
     kick = torso.add_joint(
         name="kick", type=parts.SLIDE, axis=(0, 0, -1), range=(0, 0.4), damping=100
     )
-    parts.set_defaults(kick, solimp_limit=(0.95, 0.99))
+    parts.set_defaults(kick, solimp_limit=(0.95, 0.99), springref=-0.4)
     for side, y in {"l": 1, "r": -1}.items():
         parts.rod(torso, f"arm_{side}", 0.1, (0.03, 0.8 * y, -0.7), (0, 0.35 * y, -0.7), density=10)
 

@@ -56,7 +56,7 @@ class Soccer(Task):
     ):
         self.walkers, self.pitch, self.ball = list(walkers), pitch, ball
         self.num_players, self._terminate_on_goal = len(walkers), terminate_on_goal
-        self._team = np.repeat([0, 1], len(walkers) // 2)
+        self._team = np.repeat(np.arange(2, dtype=np.int32), len(walkers) // 2)
         pitch.model.option.timestep = _TIMESTEP
         pitch.attach(ball, freejoint=True)
         sideline = pitch.model.find("camera", "sideline")
@@ -191,10 +191,11 @@ class Soccer(Task):
 
 
 def _set_aside(walker: Walker, offset: np.ndarray) -> None:
-    """Moves it in the model's reference pose alone, where a heap of players would fill MuJoCo's
-    memory with contacts."""
+    """Moves it in the reference pose alone: a heap there would fill MuJoCo's room for contacts."""
     body = walker.root_body
-    walker._upright = walker._upright or (body.pos.copy(), body.quat.copy())
+    walker._upright = walker._upright or (body.pos.tolist(), body.quat.tolist())
+    if not (body.geoms or body.explicitinertial):  # MuJoCo would take its `pos` for its `ipos`.
+        body.explicitinertial, body.ipos = True, body.pos
     body.pos += offset
     for joint in body.joints:
         if joint.type == parts.SLIDE:

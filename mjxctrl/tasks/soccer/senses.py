@@ -40,8 +40,10 @@ class Senses:
                 walker.model.delete(sensor)
         # For each player, the numbers of the others.
         is_mate = (team[:, None] == team) & ~np.eye(len(team), dtype=bool)
-        self._teammates = np.nonzero(is_mate)[1].reshape(len(team), -1)
-        self._opponents = np.nonzero(team[:, None] != team)[1].reshape(len(team), -1)
+        self._teammates, self._opponents = (
+            np.nonzero(x)[1].reshape(len(team), -1).astype(np.int32)
+            for x in (is_mate, team[:, None] != team)
+        )
 
     def __call__(self, physics: Physics, scored: jax.Array) -> Seen:
         own = {
