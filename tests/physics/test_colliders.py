@@ -68,18 +68,21 @@ def touching_poses(model, rng):
         yield data
 
 
-def mismatches(first, second, dtype):
-    """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
-    model = scene(first, second)
-    poses = list(touching_poses(model, np.random.default_rng(0)))
-    lanes = {
+def in_lanes(poses):
+    return {
         "qpos": np.stack([x.qpos for x in poses], -1),
         "geom_xpos": np.stack([x.geom_xpos for x in poses], -1),
         "geom_xmat": np.stack([x.geom_xmat.reshape(-1, 3, 3) for x in poses], -1),
     }
+
+
+def mismatches(first, second, dtype):
+    """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
+    model = scene(first, second)
+    poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
         detect = jax.jit(lambda lanes: Detector(model, 12)(Model(model, None, {}), Data(**lanes)))
-        found = jax.tree.map(np.asarray, detect(lanes))
+        found = jax.tree.map(np.asarray, detect(in_lanes(poses)))
     errors = np.full((POSES, 3), np.inf)
     for i, data in enumerate(poses):
         if found.found[i] == data.ncon:
@@ -130,8 +133,38 @@ def test_the_convex_routine_gives_cs_contact(first, second, dtype):
 
 
 @pytest.mark.parametrize(
-    ("second", "share"), [("sphere", 0.9), ("ellipsoid", 0.9), ("capsule", 0.75)]
+    ("second", "share"), [("sphere", 0.9), ("ellipsoid", 0.9), ("capsule", 0.85)]
 )
 def test_heightfield_contacts_are_mostly_cs(second, share):
     """On terrain this rough, C treats a touch on a grid point, or a piercing one, otherwise."""
     assert np.mean(mismatches("hfield", second, np.float64).max(1) < 1e-4) > share
+
+
+@pytest.mark.sweep
+def test_contacts_with_gentle_terrain_are_mostly_cs_and_in_cs_order(float64):
+    """Creases this slight, and capsules that lie across them, are where C's rules are finest."""
+    rng = np.random.default_rng(0)
+    shapes = ['size=".02"', 'type="capsule" size=".02 .04" zaxis="1 1 0"'] * 2
+    geoms = [f'<geom {x} pos="{i % 2 / 9} {i // 2 / 7} 0"/>' for i, x in enumerate(shapes)]
+    model = mujoco.MjModel.from_xml_string(f"""
+    <mujoco><option ccd_tolerance="1e-12" ccd_iterations="500" noslip_iterations="1"/>
+      <asset><hfield name="hills" nrow="21" ncol="21" size=".6 .6 1 .1"/></asset>
+      <worldbody><geom type="hfield" hfield="hills"/>
+        <body><freejoint/>{"".join(geoms)}</body></worldbody>
+    </mujoco>""")
+    model.hfield_data[:] = rng.random(model.nhfielddata) ** 4 * 1e-3
+    poses = [mujoco.MjData(model) for _ in range(POSES)]
+    for data in poses:
+        data.qpos[:] = *rng.uniform(-0.3, 0.3, 2), 0.019, 1, *rng.normal(size=3) * [2e-3, 2e-3, 1]
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+    detect = Detector(model, 32)
+    found = jax.jit(lambda x: detect(Model(model, None, {}), Data(**x)))(in_lanes(poses))
+    count, pos = jax.device_get((found.found, found.pos))
+    same_points = same_order = 0
+    for i, data in enumerate(poses):
+        same = np.abs(pos[: count[i], None, :, i] - data.contact.pos).max(-1) < 1e-5
+        if count[i] == data.ncon and same.any(0).all():
+            same_points, same_order = same_points + 1, same_order + same.diagonal().all()
+    assert same_points > 0.65 * POSES  # The rest touch at grid points, or C adds a stray contact.
+    assert same_order > 0.95 * same_points

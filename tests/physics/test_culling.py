@@ -9,7 +9,7 @@ from mjxctrl.physics.fields import Between
 from mjxctrl.physics.stages.collision import bounds
 from mjxctrl.physics.stages.collision.detection import Detector
 from mjxctrl.physics.stages.lanes import Data, Model
-from tests.physics.test_colliders import SHAPES
+from tests.physics.test_colliders import SHAPES, in_lanes
 
 
 def crowd():
@@ -41,11 +41,7 @@ def scattered(model, count=32):
         data.qpos[:] = rng.uniform(-1, 1, model.nq)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
-    return poses, {
-        "qpos": np.stack([x.qpos for x in poses], -1),
-        "geom_xpos": np.stack([x.geom_xpos for x in poses], -1),
-        "geom_xmat": np.stack([x.geom_xmat.reshape(-1, 3, 3) for x in poses], -1),
-    }
+    return poses, in_lanes(poses)
 
 
 def test_culling_by_cluster_keeps_cs_contacts_in_cs_order(float64):

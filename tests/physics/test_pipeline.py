@@ -111,6 +111,22 @@ def test_steps_and_a_closing_forward_match_c_with_pyramidal_noslip(float64):
     assert_small(errors_against_c(creature('noslip_iterations="3"'), operation))
 
 
+@pytest.mark.sweep
+def test_noslip_gives_up_on_the_contacts_that_c_does(float64):
+    """C's thresholds are absolute, so each condim has a mass past which it is left to slip."""
+    balls = [
+        f"""<body pos="{2 * i} {2 * j} 0.45"><freejoint/>
+          <geom size="0.5" condim="{condim}" mass="{mass}" priority="1"/></body>"""
+        for i, condim in enumerate((3, 4, 6))
+        for j, mass in enumerate((1, 1e3, 1e6))
+    ]
+    xml = f"""<mujoco><option tolerance="0" {NOSLIP}/><worldbody>
+      <geom type="plane" size="9 9 1"/>{"".join(balls)}
+      <body pos="-2 0 0.45"><joint type="slide" axis="1 0 1"/><geom size="0.5"/></body>
+    </worldbody></mujoco>"""
+    assert_small(errors_against_c(xml, lambda physics: physics.forward(), spread=0.01))
+
+
 def test_forward_matches_c_with_the_model_overridden(float64):
     def operation(physics):
         physics = physics.named.model.geom_size.at[2, 0].multiply(1.5)

@@ -11,12 +11,12 @@ import numpy as np
 
 from mjxctrl.physics.fields import Between
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.collision import groups, packing
+from mjxctrl.physics.stages.collision import groups, heightfields, ordering, packing
 from mjxctrl.physics.stages.collision.geometry import Point
 from mjxctrl.physics.stages.collision.pairs import Pairs, find_pairs, parameters
 from mjxctrl.physics.stages.collision.search import Result, search
 from mjxctrl.physics.stages.kernels import map_rows, materialize
-from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, concatenate, pick, total
+from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, concatenate, pick
 
 
 class Contacts(NamedTuple):
@@ -57,8 +57,9 @@ class Detector:
 
     def __call__(self, m: Model, d: Data) -> Contacts:
         found, table = self._pack(m, d, self.slots)
-        if m.opt.noslip_iterations:
-            table = _in_order_of_pairs(found, table)
+        coincidence = heightfields.coincidence(m, self.pairs.first, self.pairs.second)
+        if m.opt.noslip_iterations or coincidence.any():
+            found, table = ordering.as_in_c(found, table, coincidence)
         contacts = Contacts(found, table[:, 0].astype(jnp.int32), table[:, 1], table[:, 2:5], None)
         frame = map_rows(lambda row: _frame(row[:, 5:8], row[:, 8:]), contacts.used, table)
         return materialize(contacts._replace(frame=frame))
@@ -139,16 +140,6 @@ def _append(packed: _Packed, rows: Array, keep: Array) -> _Packed:
         jnp.minimum((found + added).max(), len(table)),
     )
     return materialize(_Packed(found + added, map_rows(fill, used, slots, table)))
-
-
-def _in_order_of_pairs(found: Array, table: Array) -> Array:
-    slot = np.arange(len(table), dtype=np.int32)[:, None]
-    key = materialize(
-        jnp.where(slot < found, table[:, 0].astype(jnp.int32), 2**30 // len(table)) * len(table)
-        + slot
-    )
-    rank = materialize(total((key[:, None] < key).astype(jnp.int32)))
-    return materialize(pick(table, materialize(total((rank[:, None] == slot) * slot[:, None]))))
 
 
 def _frame(normal: Array, hint: Array) -> Array:

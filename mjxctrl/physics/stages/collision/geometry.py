@@ -40,6 +40,10 @@ class Point(NamedTuple):
     def only_if(self, exists: Array) -> "Point":
         return self._replace(dist=jnp.where(exists, self.dist, jnp.inf))
 
+    def unless(self, condition: Array, other: "Point") -> "Point":
+        vectors = (vec.choose(condition, a, b) for a, b in zip(other[1:], self[1:], strict=True))
+        return Point(jnp.where(condition, other.dist, self.dist), *vectors)
+
 
 Collider = Callable[[Geom, Geom, Array], Sequence[Point]]
 """Takes the two geoms and their margin, beyond which a contact need not be accurate."""

@@ -2,7 +2,7 @@
 
 Each prism makes its own contact. A contact with a triangle's edge keeps its normal only on a ridge.
 Elsewhere it is turned to the triangle's normal, or dropped if it is a graze or the next triangle
-is level with it.
+is level with it. Of two contacts that then coincide, the deeper stays.
 """
 
 import jax.numpy as jnp
@@ -10,15 +10,17 @@ import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import convex, support
-from mjxctrl.physics.stages.collision.geometry import CAPSULE, Geom, Point
+from mjxctrl.physics.stages.collision.geometry import CAPSULE, HFIELD, Geom, Point
 from mjxctrl.physics.stages.kernels import materialize
-from mjxctrl.physics.stages.lanes import Array, least, stack
+from mjxctrl.physics.stages.lanes import Array, Model, least, stack
 from mjxctrl.physics.stages.terrain import Terrain
 
 # C's thresholds, found by experiment.
-_RIDGE_DROP = 1e-5  # How far the next triangle must fall away for an edge to be a ridge.
+_RIDGE_SLOPE = 1e-5  # How steeply the next triangle must fall away for an edge to be a ridge.
 _LEVEL_COSINE = 1 - 1e-5
 _GRAZE = 1 / 7  # An edge contact is dropped if shallower than this much of the dip below the plane.
+_SHALLOW = 1e-5  # Metres of that dip which do not count.
+_COINCIDENT = 1e-3  # Of the geom's bounding radius. Contacts nearer than this are one.
 _LYING_SINE = 0.0888  # A capsule this near to flat on a triangle touches it at two points.
 
 
@@ -81,29 +83,37 @@ def touch(
         least(shares(on_terrain), far, edges, has_next, comes_first)
     )
     onward = far - on_terrain
-    falls = vec.dot(onward, normal) < -_RIDGE_DROP
+    falls = vec.dot(vec.unit(onward), normal) < -_RIDGE_SLOPE
     is_ridge = ~has_next | (falls & (vec.dot(onward, edge.normal) <= 0))
     is_level = ~falls & (
         jnp.abs(vec.dot(vec.unit(vec.cross(edge_span, onward)), normal)) > _LEVEL_COSINE
     )
 
     flat = on_face(materialize(vec.choose(over_face, lowest, edge.pos + half_gap)))
-    keeps_normal = ~over_face & is_ridge
+    lean = vec.dot(edge.normal, normal)
+    is_upright = lean > _LEVEL_COSINE
+    keeps_normal = ~over_face & (is_ridge | is_upright)
     first = Point(
         jnp.where(keeps_normal, edge.dist, flat.dist),
         vec.choose(keeps_normal, edge.pos, flat.pos),
         vec.choose(keeps_normal, edge.normal, normal),
     )
-    is_graze = edge.dist > _GRAZE * on_face(lowest).dist
-    is_own = jnp.where(is_ridge, comes_first | ~has_next, ~is_level & ~is_graze)
-    points = [first.only_if(over_face | ((edge.dist < margin) & is_own))]
+    is_graze = edge.dist > _GRAZE * (on_face(lowest).dist + _SHALLOW)
+    exists = over_face | ((edge.dist < margin) & (keeps_normal | (~is_level & ~is_graze)))
+    points = [first.only_if(exists & (over_face | ~is_ridge | comes_first | ~has_next))]
     if several and CAPSULE in geom.kinds:
         slope = vec.dot(geom.axis, normal)
-        span = materialize(vec.scale(geom.axis, jnp.where(slope > 0, 2, -2) * geom.size[:, 1]))
-        here, there = shares(lowest), shares(lowest + span)
-        inside = least(jnp.where(there < 0, here / (here - there), 1))[0]
-        lies = (geom.kind == CAPSULE) & over_face & (jnp.abs(slope) < _LYING_SINE)
-        points.append(on_face(lowest + vec.scale(span, inside)).only_if(lies))
+        span = materialize(vec.scale(geom.axis, 2 * geom.size[:, 1]))
+        start = materialize(vec.choose(slope > 0, lowest, lowest - span))
+        here, there = shares(start), shares(start + span)
+        crossing = here / (here - there)
+        enter = -least(-jnp.where(here < 0, jnp.where(there < 0, 2, crossing), 0))[0]
+        leave = least(jnp.where(there < 0, crossing, 1))[0]
+        is_flat = (jnp.abs(slope) < _LYING_SINE) & (over_face | (lean**2 > 1 - _LYING_SINE**2))
+        ends = materialize([on_face(start + vec.scale(span, x)) for x in (enter, leave)])
+        reaches = (enter < leave) & (jnp.minimum(ends[0].dist, ends[1].dist) < margin)
+        lies = materialize((geom.kind == CAPSULE) & exists & is_flat & reaches)
+        points = [points[0].unless(lies, ends[0]), ends[1].only_if(lies)]
     return [
         Point(
             x.dist,
@@ -112,6 +122,12 @@ def touch(
         )
         for x in materialize(points)
     ]
+
+
+def coincidence(m: Model, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(pairs, 1): how near two of a pair's contacts must be for C to keep only the deeper."""
+    is_terrain = m.geom_type[first] == HFIELD
+    return (_COINCIDENT * is_terrain * m.compiled.geom_rbound[second])[:, None]
 
 
 def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Point:
@@ -149,4 +165,4 @@ def _footprint(geom: Geom, margin: Array) -> tuple[Array, Array]:
 def _corners(terrain: Terrain, low: Array, cells: tuple[int, int], index: Array) -> list[Array]:
     """The grid coordinates, anticlockwise, of a triangle of the window that starts under `low`."""
     cell = terrain.cell_at(low) + vec.vector([index // 2 % cells[0], index // 2 // cells[0]])
-    return terrain.triangle(materialize(cell), index % 2)
+    return terrain.triangle(materialize(cell), 1 - index % 2)

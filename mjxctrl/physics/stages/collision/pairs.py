@@ -1,18 +1,19 @@
 """The pairs of geoms that may touch, and the contact parameters of each."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
+from mjxctrl.physics.stages.collision.geometry import HFIELD, PLANE
 from mjxctrl.physics.stages.lanes import Array, Model, numpy_for
 
 Rule = Callable[[Array, Array], Array]
 
 _DISABLE = mujoco.mjtDisableBit
-_UNBOUNDED = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,10 +45,11 @@ def find_pairs(model: mujoco.MjModel) -> Pairs:
     first, second = np.where(swap, high, low), np.where(swap, low, high)
     explicit = explicit[low, high]
 
-    # C goes by pairs of bodies, declared pairs first. Its midphase then sorts by `first`.
-    geoms = (
-        (high, low) if model.opt.disableflags & int(_DISABLE.mjDSBL_MIDPHASE) else (second, first)
-    )
+    # C goes by pairs of bodies, declared pairs first. Its midphase then sorts by `first`, but
+    # leaves a heightfield's pairs until last, in the order in which it came upon them.
+    geoms: tuple[np.ndarray, ...] = (high, low)
+    if not model.opt.disableflags & int(_DISABLE.mjDSBL_MIDPHASE):
+        geoms = (second, first, (model.geom_type[first] == HFIELD) * _visits(model)[second])
     order = np.lexsort((*geoms, explicit < 0, model.geom_bodyid[high], model.geom_bodyid[low]))
     first, second, explicit = first[order], second[order], explicit[order]
 
@@ -89,13 +91,26 @@ def _passes_filters(model: mujoco.MjModel) -> np.ndarray:
     body = model.geom_bodyid
     weld = model.body_weldid[body]
     moves = model.body_dofnum[weld] > 0
-    unbounded = np.isin(model.geom_type, _UNBOUNDED)
+    unbounded = np.isin(model.geom_type, [PLANE, HFIELD])
     compatible = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
     blocked = (weld[:, None] == weld) | ~(moves[:, None] | moves) | (unbounded[:, None] & unbounded)
     blocked |= np.isin((body[:, None] << 16) + body, model.exclude_signature)
     if not model.opt.disableflags & int(_DISABLE.mjDSBL_FILTERPARENT):
         blocked |= (model.body_weldid[model.body_parentid[weld]][:, None] == weld) & (weld != 0)
     return (compatible | compatible.T) & ~(blocked | blocked.T)
+
+
+def _visits(model: mujoco.MjModel) -> np.ndarray:
+    """When the midphase reaches each geom, from 1, going down its body's tree of bounding boxes."""
+    visits, count = np.ones(model.ngeom, int), itertools.count(1)
+    for root in model.body_bvhadr[model.body_bvhadr >= 0]:
+        waiting = [root]
+        while waiting:
+            node = waiting.pop()
+            waiting += [root + child for child in model.bvh_child[node] if child >= 0]
+            if model.bvh_nodeid[node] >= 0:
+                visits[model.bvh_nodeid[node]] = next(count)
+    return visits
 
 
 def _by_priority(
