@@ -28,7 +28,7 @@ from tests.support import quick_only, stack, take
 
 def their_ant_maze_forage(seed):
     arena = arenas.RandomMazeWithTargets(11, 11, 3, spawns_per_room=1, targets_per_room=3)
-    target = functools.partial(props.TargetSphere, radius=0.4)
+    target = functools.partial(props.TargetSphere, radius=0.4, rgb1=(0, 0, 0.4), rgb2=(0, 0, 0.7))
     task = tasks.ManyGoalsMaze(walkers.Ant(), arena, target, 50, physics_timestep=0.005)
     return composer.Environment(task, 30, seed, strip_singleton_obs_buffer_dim=True)
 
