@@ -65,6 +65,9 @@ class Detector:
         return materialize(contacts._replace(frame=frame))
 
     def count(self, m: Model, d: Data, enough: int) -> Array:
+        coincidence = heightfields.coincidence(m, self.pairs.first, self.pairs.second)
+        if enough > 1 and coincidence.any():
+            return ordering.as_in_c(*self._pack(m, d, self.slots), coincidence)[0]
         return self._pack(m, d, 0, enough).found
 
     def touching(self, m: Model, d: Data) -> Array:
