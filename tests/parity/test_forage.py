@@ -59,7 +59,7 @@ def their_targets(theirs):
     return task._active_targets if hasattr(task, "_active_targets") else task._targets
 
 
-@pytest.mark.parametrize("name", quick_only(THEIRS, [MIXED, TWO_TOUCH]))
+@pytest.mark.parametrize("name", quick_only(THEIRS, [TWO_TOUCH]))
 def test_model_and_specs_equal_dm_controls(name, float64):
     ours, theirs = mjxctrl.load(name, backend="mujoco", camera=True), load_theirs(name)
     theirs.reset()
@@ -262,7 +262,8 @@ def assert_alike(actual, expected):
         assert stats.ks_2samp(*(np.round(np.float64(x), 4) for x in (own, other))).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("name", quick_only([HUMANOID, MIXED, RODENT, ANT], []))
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", [HUMANOID, MIXED, RODENT, ANT])
 def test_foraging_starts_as_dm_controls_does(name):
     def summary(qpos, targets, first_colour, collected):
         nearest = np.linalg.norm(targets[:, :2] - qpos[:2], axis=1).min()

@@ -13,6 +13,7 @@ from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
 from mjxctrl.entities import parts
 from mjxctrl.errors import check_positive
+from mjxctrl.physics.batching import where_needed
 from mjxctrl.physics.physics import Physics
 
 GREEN, YELLOW, SKY_BLUE = (0, 0.7, 0), (1, 1, 0.4), (0.4, 0.7, 1)
@@ -45,6 +46,16 @@ class _Spheres(Entity):
     def _touched(self, physics: Physics) -> jax.Array:
         return physics._touching_each([(x, self._touched_by) for x in self.geoms], in_gap=True)
 
+    def _just_touched(self, physics: Physics) -> jax.Array:
+        """As `_touched`, when poses are fresh. A host is asked only if a sphere is in reach."""
+        if physics._backend.is_vectorised:
+            return self._touched(physics)
+        own, others = physics.bind(self.geoms), physics.bind(self._touched_by)
+        reach = own.rbound[:, None] + others.rbound + others.margin + others.gap
+        is_near = jnp.linalg.norm(own.xpos[:, None] - others.xpos, axis=-1) < 1.01 * reach
+        untouched = jnp.zeros(len(self._bodies), bool)
+        return where_needed(is_near.any(), self._touched, physics, untouched, is_vectorised=False)
+
 
 class Collectibles(_Spheres):
     """Targets that vanish when one of the geoms `touched_by` first touches them."""
@@ -65,11 +76,15 @@ class Collectibles(_Spheres):
         return physics.bind(self._paints).rgba[:, 3] == 0
 
     def collect(self, physics: Physics) -> Physics:
-        paints = physics.bind(self._paints)
-        return paints.set(rgba=paints.rgba.at[:, 3].multiply(~self._touched(physics)))
+        """Those that are touched now, with no `forward` first."""
+        return self._hide(physics, self._touched(physics))
 
     def after_substep(self, physics: Physics, key: jax.Array) -> Physics:
-        return self.collect(physics)
+        return self._hide(physics, self._just_touched(physics))
+
+    def _hide(self, physics: Physics, which: jax.Array) -> Physics:
+        paints = physics.bind(self._paints)
+        return paints.set(rgba=paints.rgba.at[:, 3].multiply(~which))
 
 
 class TwoTouchTarget(_Spheres):
@@ -92,7 +107,7 @@ class TwoTouchTarget(_Spheres):
         touches, now = self.touches(physics), physics.data.time
         first_at = jnp.where(touches == 0, now, self.recall(physics, "first_at"))
         counts = (touches == 0) | ((touches == 1) & (now > first_at + self._debounce))
-        return self._record(physics, touches + (counts & self._touched(physics)[0]), first_at)
+        return self._record(physics, touches + (counts & self._just_touched(physics)[0]), first_at)
 
     def _record(self, physics: Physics, touches: jax.Array, first_at: jax.Array) -> Physics:
         colours = jnp.array([(*x, 1) for x in (GREEN, YELLOW, SKY_BLUE)])
