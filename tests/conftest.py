@@ -5,8 +5,6 @@ from pathlib import Path
 os.environ.setdefault("MUJOCO_GL", "osmesa")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".cache/jax"))
 
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # Compiles sooner.
-
 import hypothesis
 import jax
 import psutil
@@ -16,6 +14,22 @@ hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, de
 hypothesis.settings.load_profile("quick")
 
 RESIDENT_WHEN_CLEARED = pytest.StashKey()
+
+
+def pytest_configure(config):
+    """Most of the tests' time is compiling, which these flags shorten."""
+    flags = "--xla_backend_optimization_level=1"
+    # Later versions lack this flag. The sweep goes without, to test the code that users get.
+    if jax.__version_info__ < (0, 11) and config.option.markexpr == "not sweep":
+        flags += " --xla_cpu_use_fusion_emitters=false"
+    os.environ.setdefault("XLA_FLAGS", flags)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector all that has been imported."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

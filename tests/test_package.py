@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -10,10 +11,14 @@ from pathlib import Path
 
 import pytest
 
+import mjxctrl
 from mjxctrl.physics.cores import usable_cores
+from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+BUTTON = ROOT / "examples/button.py"
 NOTEBOOK = ROOT / "examples/tutorial.ipynb"
 
 
@@ -59,10 +64,15 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     )
 
 
+@pytest.mark.parametrize("process", ["this", pytest.param("new", marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
-def test_the_code_in_the_documents_runs(page, tmp_path):
+def test_the_code_in_the_documents_runs(page, process, tmp_path, monkeypatch):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    python("page.py", cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    if process == "this":
+        runpy.run_path("page.py", run_name="__main__")
+    else:
+        python("page.py", cwd=tmp_path)
 
 
 def readme_commands(program):
@@ -71,6 +81,7 @@ def readme_commands(program):
     return [words[1:] for words in commands if words[:1] == [program]]
 
 
+@pytest.mark.sweep
 def test_the_readmes_commands_run_and_teach_dm_controls_pole_to_swing_up(tmp_path):
     for arguments in readme_commands("mjxctrl"):
         assert python("-m", "mjxctrl", *arguments, cwd=tmp_path).stdout
@@ -86,7 +97,35 @@ def test_the_readmes_make_targets_exist(arguments):
     subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
+@pytest.mark.parametrize("example", [x for x in EXAMPLES if x != BUTTON], ids=lambda x: x.name)
+def test_the_examples_run_with_short_episodes(example, tmp_path, monkeypatch, capsys):
+    render, frames = mjxctrl.Env.render, []
+
+    def render_once(*arguments, **options):
+        frames[:] = frames or [render(*arguments, **options)]
+        return frames[0]
+
+    monkeypatch.setattr(mjxctrl.Env, "render", render_once)
+    monkeypatch.setattr(mjxctrl.Env, "episode_length", 3)
+    monkeypatch.setenv("STEPS", "1")
+    monkeypatch.syspath_prepend(example.parent)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(example), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+def test_the_button_examples_task_runs_without_its_training(monkeypatch):
+    monkeypatch.syspath_prepend(BUTTON.parent)
+    task = runpy.run_path(str(BUTTON))["Press"]()
+    env = mjxctrl.Env(task, control_timestep=0.05, backend="mujoco")
+    state, timestep = env.step(env._before_first(KEY)[0], env.action_spec().generate_value())
+    state, timestep = env.step(state, env.action_spec().generate_value())
+    assert (timestep.mid(), state.status) == (True, 0)
+    assert 6 <= timestep.observation["button/wanted"] <= 16
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda x: x.name)
 def test_the_examples_run(example, tmp_path):
     assert python(example, cwd=tmp_path, STEPS="1").stdout
 

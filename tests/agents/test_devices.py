@@ -41,7 +41,11 @@ for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
 
 @pytest.mark.parametrize(
     ("agent", "backend"),
-    [("a3c", "mujoco"), pytest.param("ppo", "mujoco", marks=pytest.mark.sweep), ("d4pg", "mjx")],
+    [
+        ("d4pg", "mjx"),
+        pytest.param("a3c", "mujoco", marks=pytest.mark.sweep),
+        pytest.param("ppo", "mujoco", marks=pytest.mark.sweep),
+    ],
 )
 def test_devices_share_the_environments_and_agree_on_the_weights(agent, backend):
     python("-c", f"AGENT, BACKEND = {agent!r}, {backend!r}{SCRIPT}", JAX_NUM_CPU_DEVICES="2")

@@ -44,7 +44,7 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-@pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["ppo", "d4pg"]))
+@pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["d4pg"]))
 def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path, monkeypatch):
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     iterate = Loop.iterate
@@ -127,6 +127,22 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(t
 class Endless(Slide):
     def terminated(self, physics):
         return False
+
+
+@dataclasses.dataclass(frozen=True)
+class Push(Endless):
+    """The reward is the force, so six steps give from -12 to 12."""
+
+    def reward(self, physics):
+        return physics.data.ctrl[0]
+
+
+def test_the_default_agent_learns_to_push(tmp_path):
+    env = slider(task=Push(), time_limit=0.6)
+    tiny.train(tmp_path, env=env, settings={"learning_rate": 0.01, "updates": 20}, steps=120)
+    first, *_, last = (float(row["return"]) for row in metrics(tmp_path))
+    assert abs(first) < 1
+    assert last > 9
 
 
 def test_environments_fall_into_their_phases_as_at_a_time_limit():
@@ -237,11 +253,16 @@ def test_damaged_and_newer_files(files, change, message, run):
 
 
 @pytest.mark.parametrize("agent", tiny.SETTINGS)
-def test_runs_of_format_1_open_and_go_on(agent, tmp_path):
+def test_runs_of_format_1_open(agent, tmp_path):
     shutil.unpack_archive(ROOT / "tests/agents/format1.zip", tmp_path)
     expected = json.loads((tmp_path / "actions.json").read_text())[agent]
     action = agents.load_policy(tmp_path / agent)(np.array([0.6, 0.8, -1.5]))
     np.testing.assert_allclose(action, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["a3c", "ppo"]))
+def test_runs_of_format_1_go_on(agent, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/agents/format1.zip", tmp_path)
     config = runs.read_config(tmp_path / agent)
     env = mjxctrl.load(config.task, backend=config.backend, **config.task_options)
     agents.train(env, tmp_path / agent, steps=60, resume=True)

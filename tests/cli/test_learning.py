@@ -10,7 +10,19 @@ import pytest
 from mjxctrl import Pixels, agents, registry
 from mjxctrl.errors import UsageError
 from tests.agents import tiny
-from tests.test_package import ROOT
+from tests.test_package import ROOT, readme_commands
+
+
+def test_the_readmes_commands_run_at_a_small_size(run, tmp_path, monkeypatch):
+    smaller = {
+        "train": ["--backend=mujoco", "--steps=20", *tiny.flags("sac")],
+        "rollout": ["--backend=mujoco"],
+    }
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "load", functools.partial(registry.load, time_limit=0.1))
+    for words in readme_commands("mjxctrl"):
+        status, out, err = run(" ".join(words + smaller.get(words[0], [])))
+        assert (status, bool(out)) == (0, True), err
 
 
 @pytest.mark.sweep

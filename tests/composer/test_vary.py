@@ -80,8 +80,8 @@ def resize(spec, geom_names, drawn):
 @pytest.mark.parametrize(
     ("backend", "compiler"),
     [
-        ("mujoco", ""),
         ("mujoco", 'settotalmass="9" boundmass="3"'),
+        pytest.param("mujoco", "", marks=pytest.mark.sweep),
         pytest.param("mjx", "", marks=pytest.mark.sweep),
     ],
 )
@@ -114,7 +114,8 @@ def test_drawn_sizes_and_more_match_a_freshly_compiled_model(backend, compiler):
 
 
 @pytest.mark.usefixtures("float64")
-@pytest.mark.parametrize("backend", quick_only(["mujoco", "mjx"], ["mujoco"]))
+@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+@pytest.mark.sweep
 def test_a_walker_of_drawn_masses_and_sizes_matches_a_freshly_compiled_one(backend):
     def rebuild(spec, drawn):
         model = resize(spec, [x.name for x in spec.geoms], drawn)
@@ -129,7 +130,9 @@ def test_a_walker_of_drawn_masses_and_sizes_matches_a_freshly_compiled_one(backe
     assert fresh_errors(env, rebuild, count=8).max() < 1e-6
 
 
-ONE_A_DOMAIN = list({name.split("/")[0]: name for name in reversed(mjxctrl.names("suite"))}.values())
+ONE_A_DOMAIN = list(
+    {name.split("/")[0]: name for name in reversed(mjxctrl.names("suite"))}.values()
+)
 
 
 @pytest.mark.usefixtures("float64")

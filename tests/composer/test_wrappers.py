@@ -37,7 +37,7 @@ def test_action_noise_has_its_scale_and_is_new_for_each_step_and_environment():
         first, _ = env.step(env.reset(key)[0], 0 * PUSH)
         return first.physics.data.ctrl[0], env.step(first, 0 * PUSH)[0].physics.data.ctrl[0]
 
-    first, second = jax.vmap(controls)(jax.random.split(KEY, 2000))
+    first, second = jax.jit(jax.vmap(controls))(jax.random.split(KEY, 2000))
     assert np.std(first) == pytest.approx(0.05 * 4, rel=0.1)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
     assert pushed(env, 1, 9 * PUSH)[0].physics.data.ctrl == 2

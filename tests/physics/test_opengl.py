@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import quick_only
 from tests.test_package import python
 
 RENDER = """
@@ -13,7 +14,7 @@ except RuntimeError as error:
 """
 
 
-@pytest.mark.parametrize("platform", ["", "egl"])
+@pytest.mark.parametrize("platform", quick_only(["", "egl"], [""]))
 def test_headless_rendering(platform):
     assert (
         python("-c", RENDER, MUJOCO_GL=platform, PYOPENGL_PLATFORM="", DISPLAY="").stdout
@@ -21,7 +22,7 @@ def test_headless_rendering(platform):
     )
 
 
-@pytest.mark.parametrize("platform", ["", "osmesa", "egl", "disable"])
+@pytest.mark.parametrize("platform", quick_only(["", "osmesa", "egl", "disable"], [""]))
 def test_without_opengl_all_else_runs_and_the_error_names_the_fix(platform, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("""
 import ctypes

@@ -60,16 +60,16 @@ def run(count):
 
 alone = run(200)
 mjxctrl.use_all_cores()
-for count in (198, 200):
-    states, timesteps = run(count)
-    assert len(states.physics.data.qpos.sharding.device_set) == 3
-    for x, y in zip(*map(jax.tree.leaves, ((states, timesteps), alone))):
-        np.testing.assert_allclose(x, y[:count], rtol=1e-6)
+states, timesteps = run(COUNT)
+assert len(states.physics.data.qpos.sharding.device_set) == 3
+for x, y in zip(*map(jax.tree.leaves, ((states, timesteps), alone))):
+    np.testing.assert_allclose(x, y[:COUNT], rtol=1e-6)
 """
 
 
-def test_a_batch_that_is_shared_among_cores_gives_the_same_episodes():
-    python("-c", SHARING, JAX_NUM_CPU_DEVICES="3")
+@pytest.mark.parametrize("count", quick_only([198, 200], [200]))
+def test_a_batch_that_is_shared_among_cores_gives_the_same_episodes(count):
+    python("-c", f"COUNT = {count}{SHARING}", JAX_NUM_CPU_DEVICES="3")
 
 
 def test_asking_for_all_cores_too_late_names_the_fix(monkeypatch):
