@@ -8,6 +8,8 @@
 The size of this bend is 3. Its origin is the first cell of the wall that it goes round.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +29,7 @@ def straighten(is_open: jax.Array, is_door: jax.Array) -> jax.Array:
     cells = np.moveaxis(np.indices((rows, columns), np.int32), 0, -1)[:, :, None]
     never = columns - 3  # Nor does labmaze look for larger ones.
 
-    def shorten(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def shorten(carry: Any) -> Any:
         is_open, last_size, next_origin = carry
         sizes = _bend_sizes(is_open & ~is_door, ~is_open)
         goes_on = (sizes == last_size) & (cells == next_origin).all(-1)

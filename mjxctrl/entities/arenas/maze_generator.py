@@ -126,7 +126,7 @@ class Generator:
         here, there = np.hstack([self._links, self._links[::-1]])
         taste = (jax.random.bits(key, here.shape, jnp.uint32) >> 16).astype(jnp.int32)
 
-        def dig(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        def dig(carry: Any) -> Any:
             region, reached, is_dug = carry  # A node is `reached` at a turn from 1 up.
             turn = reached.max() + 1
             appeal = jnp.where(region[there] < 0, (reached[here] << 16) + taste, 0)
@@ -150,7 +150,7 @@ class Generator:
 
     def _furnish(self, key: jax.Array, layout: jax.Array, rooms: jax.Array) -> jax.Array:
         """Puts spawns and targets on cells of each room."""
-        kinds = np.repeat(np.int8([SPAWN, TARGET]), [self.spawns_per_room, self.targets_per_room])
+        kinds = np.array([SPAWN] * self.spawns_per_room + [TARGET] * self.targets_per_room, np.int8)
         inside = rooms.ravel() == np.arange(self.max_rooms)[:, None]
         lots = jnp.where(inside, jax.random.uniform(key, (layout.size,), jnp.float32), -1)
         best, cells = jax.lax.top_k(lots, len(kinds))

@@ -1,6 +1,7 @@
 """Covers a maze's walls with the boxes that dm_control would, so that contacts are the same."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ def cover(is_wall: jax.Array, slots: int) -> tuple[jax.Array, jax.Array]:
     height, width = is_wall.shape
     rows, columns = np.arange(height, dtype=np.int32), np.arange(width, dtype=np.int32)
 
-    def add_box(carry: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+    def add_box(carry: Any) -> Any:
         count, bare, boxes = carry
         top, left = jnp.divmod(jnp.int32(jnp.argmax(bare)), width)
         runs = jnp.where(bare | (columns < left), width, columns).min(1) - left

@@ -143,7 +143,7 @@ class RandomMaze(Maze):
         self._generate = Generator(
             columns, rows, max_rooms, room_size, spawns_per_room, targets_per_room, simplify
         )
-        # Fitted to the most tangled mazes: their mean, and over four standard deviations.
+        # Not a proven bound. It is above all that samples of many shapes needed: 26 at 11 by 11.
         nodes = (rows // 2) * (columns // 2)
         needed = math.ceil(0.7 * nodes + 2 * math.sqrt(nodes))
         if slots is not None:
