@@ -18,7 +18,7 @@ def theirs(walker, team_size=2, possession_stats=False, **options):
     """As `soccer.load`, but that humanoids start upright, and not from a downloaded clip."""
     kind = soccer.WalkerType[walker.upper()]
     with (
-        mock.patch.object(soccer.mocap, "CMUMocapInitializer", lambda: None),
+        mock.patch.object(soccer.mocap, "CMUMocapInitializer", return_value=None),
         mock.patch.object(composer, "Environment", lambda **arguments: arguments),
     ):
         arguments = soccer.load(team_size, random_state=0, walker_type=kind, **options)
@@ -96,7 +96,7 @@ def open_play(oracle, rng):
 
 def tackle(oracle, rng):
     """Two opponents run into each other."""
-    put_player(oracle, -1, *where(oracle, 0)[:2] + (0.65, 0.1))
+    put_player(oracle, -1, *np.add(where(oracle, 0)[:2], (0.65, 0.1)))
 
 
 def kick(oracle, rng, player=0):

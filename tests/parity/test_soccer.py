@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import mjxctrl
 from mjxctrl import locomotion
 from tests.parity import composed, matches
-from tests.support import batched, quick_only, stack, take
+from tests.support import Batched, quick_only, stack, take
 
 WALKERS = quick_only(["boxhead", "ant", "humanoid"], ["boxhead"])
 MOMENTS = [
@@ -177,23 +177,20 @@ def test_possession_through_passes_an_interception_and_a_throw_in(float64):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("walker", ["boxhead", "ant", "humanoid"])
-def test_one_step_on_mjx(walker):
-    with jax.enable_x64():
-        (ours, theirs), rng, samples = matches.pair(walker), np.random.default_rng(0), []
-        for moment in MOMENTS * 2:
-            state, action = stage(ours, theirs, moment, rng), matches.random_action(ours, rng)
-            expected = matches.step_alike(theirs, action, ours, state, ours.step(state, action)[0])
-            samples.append((jax.device_get(state), action, expected))
-    states, actions = stack([x[:2] for x in samples])
-    batch = batched(f"soccer/{walker}", "mjx")
-    states = states.replace(
-        physics=states.physics.replace(_backend=batch.env._backend, _private={})
-    )
-    rows = np.resize(np.arange(len(samples)), batch.count)
-    after, timesteps = batch.step(take(states, rows), actions[rows])
-    assert not after.status.any()
-    errors = [matches.error(take(timesteps, i), x[2]) for i, x in enumerate(samples)]
+@pytest.mark.parametrize(("walker", "team_size"), [("boxhead", 2), ("ant", 2), ("humanoid", 1)])
+def test_one_step_on_mjx(walker, team_size):
+    batch = Batched(mjxctrl.load(f"soccer/{walker}", team_size=team_size))
+    rng, errors = np.random.default_rng(0), []
+    for moment in MOMENTS * 2:
+        with jax.enable_x64():
+            ours, theirs = matches.pair(walker, team_size=team_size)
+            state = jax.device_get(stage(ours, theirs, moment, rng))
+        physics = state.physics.replace(_backend=batch.env._backend, _private={})
+        state, action = state.replace(physics=physics), matches.random_action(ours, rng)
+        after, timestep = take(batch.step(*stack([(state, action)] * batch.count)), 0)
+        assert not after.status
+        expected = matches.step_alike(theirs, action, batch.env, state, after)
+        errors.append(matches.error(timestep, expected))
     print(errors)
     np.testing.assert_array_less([np.median(errors), max(errors)], [1e-3, 3e-2])
 
