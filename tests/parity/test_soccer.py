@@ -191,7 +191,6 @@ def test_one_step_on_mjx(walker, team_size):
         assert not after.status
         expected = matches.step_alike(theirs, action, batch.env, state, after)
         errors.append(matches.error(timestep, expected))
-    print(errors)
     np.testing.assert_array_less([np.median(errors), max(errors)], [1e-3, 3e-2])
 
 
