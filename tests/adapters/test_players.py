@@ -1,4 +1,6 @@
+import queue
 import sys
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from mjxctrl import adapters
+from mjxctrl.adapters import viewer
 from mjxctrl.errors import PhysicsError, UsageError
 from tests.race import PUSHES, race
 from tests.slider import slider
@@ -78,3 +81,11 @@ def test_without_pettingzoo_the_error_gives_the_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "mjxctrl.adapters.zoo", raising=False)
     with pytest.raises(UsageError, match=r"mjxctrl\[pettingzoo\]"):
         adapters.to_pettingzoo(race())
+
+
+def test_the_viewer_shows_the_first_players_return(monkeypatch):
+    window = mock.Mock(keys=queue.SimpleQueue())
+    window.handle.is_running.side_effect = [True, True, False]
+    monkeypatch.setattr(viewer, "Window", lambda *_: window)
+    adapters.view(race(), lambda _: PUSHES)
+    assert window.handle.set_texts.call_args.args[0][0][3] == "0.100 s\n0.100\n0.1"
