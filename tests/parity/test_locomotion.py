@@ -60,7 +60,8 @@ def stage(name, theirs, rng):
     physics = theirs.physics
     geoms, qpos = physics.named.model, physics.data.qpos
     if name.endswith("walls"):
-        qpos[:2] = geoms.geom_pos["wall_1"][:2] - [0.15, 0]
+        qpos[:2] = geoms.geom_pos["wall_1"][:2] - [0.3, 0]
+        physics.data.qvel[0] = 2
     elif name.endswith("gaps"):
         edge = geoms.geom_pos["floor_1"][0] + geoms.geom_size["floor_1"][0]
         qpos[0] = edge + rng.uniform(-0.1, 0.3) * geoms.geom_size["floor_1"][1] / 2
