@@ -146,4 +146,4 @@ def _cones(slots: ContactRows, normal_force: Array, used: Array, respond: Respon
         return rows, response, aref, friction, mobility, scaled, is_singular
 
     prepared = map_rows(prepare, used, slots.jacobian, slots.aref, slots.friction)
-    return _Cones(*materialize((*prepared, normal_force)), used)
+    return _Cones._make([*materialize((*prepared, normal_force)), used])

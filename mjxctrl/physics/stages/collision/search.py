@@ -33,7 +33,7 @@ class Shortlist(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    count: int
+    size: int
     collide: Callable[[Array], tuple[Array, Sequence[Point]]]
     """Gives the place in the group's pairs, and the points, of the chosen candidates, (n, L)."""
     shortlist: Callable[[Array], Shortlist] | None = None
@@ -49,9 +49,9 @@ def search(
 ) -> Result:
     """Applies `add` to the near candidates' pairs, their points, and which of them are real."""
     if (shortlist := candidates.shortlist) is None:
-        everyone = np.arange(candidates.count)[:, None]
+        everyone = np.arange(candidates.size)[:, None]
         return add(*candidates.collide(everyone), np.ones(everyone.shape, bool), start)
-    width = min(_CANDIDATES_A_PASS, candidates.count)
+    width = min(_CANDIDATES_A_PASS, candidates.size)
 
     def repeat(
         body: Callable[[Array, Result], Result], end: Array, stride: int, start: Result
