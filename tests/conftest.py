@@ -47,7 +47,9 @@ def pytest_collection_modifyitems(items):
 
     items.sort(key=task)
     for item in filter(task, items):
-        item.add_marker(pytest.mark.xdist_group(task(item).split("/")[0]))
+        domain = task(item).split("/")[0]  # Composed tasks share no model.
+        group = task(item) if domain in ("locomotion", "soccer") else domain
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_runtest_teardown(item):

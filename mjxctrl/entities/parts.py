@@ -107,7 +107,7 @@ def rod(
     body: mujoco.MjsBody,
     name: str,
     radius: float,
-    end: Sequence[float],
+    end: Sequence[float] | np.ndarray,
     start: Sequence[float] = (0, 0, 0),
     **options: Any,
 ) -> mujoco.MjsGeom:

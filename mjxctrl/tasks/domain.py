@@ -52,7 +52,7 @@ class Domain:
     def entries(self) -> dict[str, Entry]:
         return {
             name: Entry(
-                functools.partial(type(task), **_settings(task)),
+                _maker(task),
                 self.time_limit,
                 self.control_timestep,
                 self.contact_slots,
@@ -62,5 +62,7 @@ class Domain:
         }
 
 
-def _settings(task: Any) -> dict[str, Any]:
-    return {field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
+def _maker(task: Any) -> Callable[..., Task]:
+    """Its class, with its settings as the defaults."""
+    settings = {field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
+    return functools.partial(task.__class__, **settings)

@@ -31,4 +31,4 @@ class Animal(Walker):
             appendages_pos=lambda physics: self._places(physics, [*self.end_effectors, self.head]),
             sensors_torque=lambda physics: jnp.tanh(torques(physics) / _STRONG_TORQUE),
         )
-        self._sense(enabled=False, head_height=lambda physics: physics.bind(self.head).xpos[2])
+        self._offer(head_height=lambda physics: physics.bind(self.head).xpos[2])

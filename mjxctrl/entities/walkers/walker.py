@@ -79,8 +79,7 @@ class Walker(Entity):
             world_zaxis=lambda physics: physics.bind(self.torso).xmat[6:],
             **{f"sensors_{kind}": self._readings(kind) for kind in _SENSORS},
         )
-        self._sense(
-            enabled=False,
+        self._offer(
             orientation=lambda physics: physics.bind(self.torso).xmat,
             position=lambda physics: physics.bind(self.torso).xpos,
             prev_action=lambda physics: physics.bind(self.actuators).ctrl,
@@ -133,10 +132,16 @@ class Walker(Entity):
     def _bodies(self, names: Sequence[str]) -> list[mujoco.MjsBody]:
         return [self.model.find("body", x) for x in ([names] if isinstance(names, str) else names)]
 
-    def _sense(self, enabled: bool = True, **functions: Callable[[Physics], jax.Array]) -> None:
+    def _sense(self, **functions: Callable[[Physics], jax.Array]) -> None:
         """Adds observables. They are kept in alphabetical order, as dm_control's walkers' are."""
-        added = {name: Observable(x, enabled=enabled) for name, x in functions.items()}
+        added = {name: Observable(x) for name, x in functions.items()}
         self.observables = dict(sorted((self.observables | added).items()))
+
+    def _offer(self, **functions: Callable[[Physics], jax.Array]) -> None:
+        """Adds observables that are disabled."""
+        self._sense(**functions)
+        for name in functions:
+            self.observables[name].enabled = False
 
     def _readings(self, kind: str) -> Callable[[Physics], jax.Array]:
         wanted = getattr(mujoco.mjtSensor, f"mjSENS_{kind.upper()}")

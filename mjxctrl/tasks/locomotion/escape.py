@@ -11,7 +11,6 @@ from mjxctrl.composer.observable import Observable
 from mjxctrl.entities.arenas.bowl import Bowl
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
-from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.locomotion.base import Locomotion
 
 _LEVEL_ENOUGH = math.cos(math.radians(30))
@@ -48,11 +47,5 @@ class Escape(Locomotion):
     def reward(self, physics: Physics) -> jax.Array:
         head = self.walker.model.spec.site("head") or self.walker.torso
         distance, rim = jnp.linalg.norm(physics.bind(head).xpos), self.arena.radius
-        linear = {"value_at_margin": 0, "sigmoid": "linear"}
-        upright = tolerance(
-            self.walker.uprightness(physics),
-            (_LEVEL_ENOUGH, math.inf),
-            margin=1 + _LEVEL_ENOUGH,
-            **linear,
-        )
-        return upright * tolerance(distance, (rim, math.inf), margin=rim, **linear)
+        upright = (1 + self.walker.uprightness(physics)) / (1 + _LEVEL_ENOUGH)
+        return jnp.clip(upright, 0, 1) * jnp.minimum(distance / rim, 1)
