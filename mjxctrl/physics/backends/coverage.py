@@ -13,7 +13,7 @@ from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, HF
 from mjxctrl.physics.stages.collision.pairs import Pairs
 from mjxctrl.physics.stages.tree import Tree
 
-_SENSOR, _INTEGRATOR = mujoco.mjtSensor, mujoco.mjtIntegrator
+_SENSOR, _INTEGRATOR, _DISABLE = mujoco.mjtSensor, mujoco.mjtIntegrator, mujoco.mjtDisableBit
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")  # They leave the motion as it is.
 _ENOUGH_ITERATIONS = 20  # With 10, C's solver stops short on a dexterous hand.
 _SINGULAR = 1e10  # A dof's inertia with the others held, over that with them free.
@@ -46,7 +46,9 @@ def warn_of_single_contacts(model: mujoco.MjModel, pairs: Pairs) -> None:
         "may touch at other points on the mjx backend than in C, because one is a heightfield. "
         'Use backend="mujoco" for the same contacts.',
     )
-    if not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD):
+    if not model.opt.disableflags & (
+        int(_DISABLE.mjDSBL_MULTICCD) | int(_DISABLE.mjDSBL_NATIVECCD)
+    ):
         straight = [CAPSULE, CYLINDER, BOX, MESH]
         has_own_collider = np.isin(first, [CAPSULE, BOX]) & np.isin(second, [CAPSULE, BOX])
         warn(

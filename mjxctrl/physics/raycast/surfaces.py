@@ -13,7 +13,7 @@ from mjxctrl.physics.raycast.moment import Moment
 from mjxctrl.physics.stages import rays
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
-from mjxctrl.physics.stages.collision.support import mesh_vertices
+from mjxctrl.physics.stages.collision.hulls import mesh_vertices
 from mjxctrl.physics.stages.folding import Vector
 from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.lanes import Array, Data, Model

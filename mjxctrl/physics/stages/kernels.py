@@ -123,6 +123,17 @@ def map_rows(compute: Callable[..., Result], used: Any, *tables: Any) -> Result:
     return jax.lax.fori_loop(0, used, fill, blank)
 
 
+def update_rows(compute: Callable[..., Any], start: Any, end: Any, table: Any, *more: Any) -> Any:
+    """`compute(table, *more)`, which must change only the rows from `start` up to `end`."""
+    if not on_cpu():
+        return compute(table, *more)
+
+    def update(i: jax.Array, table: Any) -> jax.Array:
+        return put_rows(table, i, materialize(compute(*_row((table, *more), i))))
+
+    return jax.lax.fori_loop(start, end, update, table)
+
+
 def take_rows(table: Any, start: Any, count: int = 1, axis: int = 0) -> jax.Array:
     return jax.lax.dynamic_slice_in_dim(table, start, count, axis, allow_negative_indices=False)
 

@@ -1,4 +1,4 @@
-"""Culls by cluster before geom. A cluster is a kinematic tree, or one geom that no joint moves.
+"""Culls by cluster before geom. A cluster is a kinematic tree, a small fixed body or a fixed geom.
 
 A block is the pairs between two clusters. Only where the boxes round two clusters overlap are the
 boxes round their geoms compared. All these boxes lie along the world's axes.
@@ -66,8 +66,7 @@ def find_blocks(
     model: mujoco.MjModel, first: np.ndarray, second: np.ndarray, eligible: np.ndarray
 ) -> tuple[Blocks | None, np.ndarray]:
     """The blocks among these pairs of geoms, if they are worth having, and the pairs left over."""
-    tree = model.body_treeid[model.geom_bodyid]
-    cluster = np.where(tree >= 0, model.ngeom + tree, np.arange(model.ngeom))
+    cluster = _clusters(model)
     (across,) = np.nonzero(eligible & (cluster[first] != cluster[second]))
     ends = np.array([first[across], second[across]])
     size = np.bincount(cluster[np.unique(ends)], minlength=cluster.max() + 1)
@@ -83,6 +82,15 @@ def find_blocks(
     of_a, of_b = (x[:, None].astype(np.int32) for x in divmod(joined, len(geoms_b)))
     blocks = Blocks((geoms_a, geoms_b), (of_a, of_b), pairs.reshape(len(joined), -1))
     return blocks, np.delete(np.arange(len(first)), across)
+
+
+def _clusters(model: mujoco.MjModel) -> np.ndarray:
+    """Each geom's cluster. A fixed body is one if it is no larger than a body that moves."""
+    body, radius = model.geom_bodyid, np.zeros(model.nbody)
+    np.maximum.at(radius, body, np.linalg.norm(model.geom_pos, axis=1) + model.geom_rbound)
+    tree, is_small = model.body_treeid[body], radius <= radius[model.body_treeid >= 0].max()
+    fixed = np.where(is_small[body] & (body > 0), model.body_geomadr[body], np.arange(model.ngeom))
+    return np.where(tree >= 0, model.ngeom + tree, fixed)
 
 
 def _side(cluster: np.ndarray, geoms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

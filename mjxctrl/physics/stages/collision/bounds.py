@@ -1,5 +1,7 @@
 """Simple shapes that enclose geoms, for the broad phase."""
 
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,7 +17,7 @@ from mjxctrl.physics.stages.collision.geometry import (
     SPHERE,
 )
 from mjxctrl.physics.stages.kernels import materialize
-from mjxctrl.physics.stages.lanes import Array, Data, Model, numpy_for
+from mjxctrl.physics.stages.lanes import Array, Data, Model, contract, numpy_for
 
 _SLACK = 1e-4  # Metres. Covers the rounding of the bound.
 
@@ -36,6 +38,23 @@ def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> 
     return jnp.sqrt(sum(x * x for x in between)) - radius[first] - radius[second] - _SLACK
 
 
+def box_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> Array:
+    """The widest gap along a face's normal between boxes round the geoms, or a plane and a box."""
+    geoms, places = np.unique([first, second], return_inverse=True)
+    offset, half = _enclosing_boxes(m, geoms)
+    mat = materialize(d.geom_xmat[geoms])
+    centre = materialize(d.geom_xpos[geoms] + vec.apply(mat, offset))
+    i, j = places.reshape(2, -1)
+    a, b, gap = materialize((mat[i], mat[j], centre[j] - centre[i]))
+    if m.geom_type[first[0]] == PLANE:
+        up = vec.column(a, 2)
+        return vec.dot(gap, up) - vec.dot(jnp.abs(vec.unapply(b, up)), half[j]) - _SLACK
+    cosines = materialize(jnp.abs(contract(a[:, :, :, None], b[:, :, None], 1)))
+    of_a = jnp.abs(vec.unapply(a, gap)) - half[i] - vec.apply(cosines, half[j])
+    of_b = jnp.abs(vec.unapply(b, gap)) - half[j] - vec.unapply(cosines, half[i])
+    return functools.reduce(jnp.maximum, vec.parts(materialize(jnp.maximum(of_a, of_b)))) - _SLACK
+
+
 def half_extents(m: Model, d: Data, geoms: np.ndarray) -> Array:
     """(geoms, 3, L): how far each geom, with its margin, reaches along the world's axes."""
     kind, xp = m.geom_type[geoms, None, None], numpy_for(m.geom_size)
@@ -48,6 +67,16 @@ def half_extents(m: Model, d: Data, geoms: np.ndarray) -> Array:
     mat, margin = materialize(d.geom_xmat[geoms]), m.geom_margin[geoms, None]
     beyond = numpy_for(margin).maximum(margin, 0) + _SLACK
     return vec.apply(jnp.abs(mat), box) + vec.norm(mat * ellipsoid[:, None]) + beyond
+
+
+def _enclosing_boxes(m: Model, geoms: np.ndarray) -> tuple[Array, Array]:
+    """The centre and half sizes for each geom, in its own frame."""
+    kind, size = m.geom_type[geoms, None, None], m.geom_size[geoms]
+    is_round = np.isin(kind, [SPHERE, CAPSULE, CYLINDER])
+    radius = size[:, :1] * (1 - (kind == CYLINDER) * vec.Z)
+    rod = radius + size[:, 1:2] * (kind != SPHERE) * vec.Z
+    offset, hull = vec.halves(m.compiled.geom_aabb[geoms, :, None] * (kind == MESH))
+    return offset, hull + rod * is_round + size * np.isin(kind, [ELLIPSOID, BOX])
 
 
 def _enclosing_capsules(m: Model, d: Data) -> tuple[Array, Array, Array]:

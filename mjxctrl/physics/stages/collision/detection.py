@@ -12,11 +12,11 @@ import numpy as np
 from mjxctrl.physics.fields import Between
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import groups, heightfields, ordering, packing
-from mjxctrl.physics.stages.collision.geometry import Point
+from mjxctrl.physics.stages.collision.geometry import Point, contact_frame
 from mjxctrl.physics.stages.collision.pairs import Pairs, find_pairs, parameters
 from mjxctrl.physics.stages.collision.search import Result, search
-from mjxctrl.physics.stages.kernels import map_rows, materialize
-from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, concatenate, pick
+from mjxctrl.physics.stages.kernels import map_rows, materialize, update_rows
+from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, pick
 
 
 class Contacts(NamedTuple):
@@ -61,7 +61,7 @@ class Detector:
         if m.opt.noslip_iterations or coincidence.any():
             found, table = ordering.as_in_c(found, table, coincidence)
         contacts = Contacts(found, table[:, 0].astype(jnp.int32), table[:, 1], table[:, 2:5], None)
-        frame = map_rows(lambda row: _frame(row[:, 5:8], row[:, 8:]), contacts.used, table)
+        frame = map_rows(lambda row: contact_frame(row[:, 5:8], row[:, 8:]), contacts.used, table)
         return materialize(contacts._replace(frame=frame))
 
     def count(self, m: Model, d: Data, enough: int) -> Array:
@@ -132,24 +132,13 @@ def _append(packed: _Packed, rows: Array, keep: Array) -> _Packed:
         return _Packed(found + added, table)
     added = materialize(added)
 
-    def fill(slot: Array, old: Array) -> Array:
+    def fill(old: Array, slot: Array) -> Array:
         rank = slot - found
         return vec.choose(
             (rank >= 0) & (rank < added), pick(rows, packing.nth_set(words, rank)), old
         )
 
-    slots, used = (
-        np.arange(len(table), dtype=np.int32)[:, None],
-        jnp.minimum((found + added).max(), len(table)),
-    )
-    return materialize(_Packed(found + added, map_rows(fill, used, slots, table)))
-
-
-def _frame(normal: Array, hint: Array) -> Array:
-    """C's mju_makeFrame: the first tangent is as near to `hint`, or to a world axis, as can be."""
-    default = vec.choose(jnp.abs(normal[:, 1]) < 0.5, vec.Y, vec.Z)
-    hint = vec.choose(vec.dot(hint, hint) < 0.25, default, hint)
-    second = materialize(vec.cross(normal, hint))
-    spare = vec.cross(normal, vec.choose(jnp.abs(normal[:, 0]) < 0.9, vec.X, vec.Y))
-    second = materialize(vec.unit(vec.choose(vec.dot(second, second) < 1e-20, spare, second)))
-    return concatenate([x[:, None] for x in (normal, vec.cross(second, normal), second)], 1)
+    slots, gains = np.arange(len(table), dtype=np.int32)[:, None], added > 0
+    start = jnp.where(gains, found, len(table)).min()
+    end = jnp.minimum(jnp.where(gains, found + added, 0).max(), len(table))
+    return materialize(_Packed(found + added, update_rows(fill, start, end, table, slots)))

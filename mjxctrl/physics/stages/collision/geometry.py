@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.lanes import Array
+from mjxctrl.physics.stages.collision.hulls import Hulls
+from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.lanes import Array, concatenate
 
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = (
     int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}"))
@@ -21,8 +23,8 @@ class Geom(NamedTuple):
     pos: Array
     mat: Array
     size: Array
-    vertices: Array = None  # Of a mesh's hull.
-    patches: Array = None  # Of a mesh's faces, for planes.
+    rbound: Array
+    hulls: Hulls = None  # type: ignore[assignment]
 
     @property
     def axis(self) -> Array:
@@ -47,3 +49,13 @@ class Point(NamedTuple):
 
 Collider = Callable[[Geom, Geom, Array], Sequence[Point]]
 """Takes the two geoms and their margin, beyond which a contact need not be accurate."""
+
+
+def contact_frame(normal: Array, hint: Array) -> Array:
+    """C's mju_makeFrame: the first tangent is as near to `hint`, or to a world axis, as can be."""
+    default = vec.choose(jnp.abs(normal[:, 1]) < 0.5, vec.Y, vec.Z)
+    hint = vec.choose(vec.dot(hint, hint) < 0.25, default, hint)
+    second = materialize(vec.cross(normal, hint))
+    spare = vec.cross(normal, vec.choose(jnp.abs(normal[:, 0]) < 0.9, vec.X, vec.Y))
+    second = materialize(vec.unit(vec.choose(vec.dot(second, second) < 1e-20, spare, second)))
+    return concatenate([x[:, None] for x in (normal, vec.cross(second, normal), second)], 1)

@@ -19,7 +19,6 @@ from mjxctrl.physics.stages.collision import (
     heightfields,
     packing,
     planes,
-    support,
 )
 from mjxctrl.physics.stages.collision.blocks import Blocks, find_blocks
 from mjxctrl.physics.stages.collision.geometry import (
@@ -35,8 +34,10 @@ from mjxctrl.physics.stages.collision.geometry import (
     Geom,
     Point,
 )
+from mjxctrl.physics.stages.collision.hulls import Hulls
+from mjxctrl.physics.stages.collision.legacy import Legacy
 from mjxctrl.physics.stages.collision.pairs import Pairs
-from mjxctrl.physics.stages.collision.search import Candidates, Shortlist
+from mjxctrl.physics.stages.collision.search import Candidates, Shortlist, in_unison
 from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.lanes import Array, Data, Model, pick
 from mjxctrl.physics.stages.terrain import Terrain
@@ -46,6 +47,7 @@ class _Method(NamedTuple):
     collider: Collider
     points: int  # The most that one pair makes.
     always_up_to: int = 0  # So few pairs cost less to test than to cull.
+    in_unison: bool = False  # All lanes test the same pair, and so read the same vertices.
 
 
 _AGAINST_PLANE = {
@@ -54,11 +56,11 @@ _AGAINST_PLANE = {
     ELLIPSOID: _Method(planes.plane_ellipsoid, 1, 48),
     CYLINDER: _Method(planes.plane_cylinder, 4, 4),
     BOX: _Method(planes.plane_box, 4, 4),
-    MESH: _Method(planes.plane_mesh, 4),
+    MESH: _Method(planes.plane_mesh, 4, in_unison=True),
 }
 
 
-def _method(first: int, second: int) -> _Method:
+def _method(model: mujoco.MjModel, first: int, second: int) -> _Method:
     if first == PLANE:
         return _AGAINST_PLANE[second]
     if first in (SPHERE, CAPSULE) and second in (SPHERE, CAPSULE):
@@ -67,6 +69,10 @@ def _method(first: int, second: int) -> _Method:
         return _Method(capsule_box.capsule_box, 2)
     if first == second == BOX:
         return _Method(box_box.box_box, 8)
+    is_legacy = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD)
+    if is_legacy and ELLIPSOID not in (first, second) and (first, second) != (SPHERE, CYLINDER):
+        legacy = Legacy.of(model)
+        return _Method(legacy, legacy.points, in_unison=second == MESH)
     return _Method(convex.convex_convex, 1)
 
 
@@ -96,6 +102,9 @@ class Group:
         count, loose = len(self.pairs), self.loose
         if count <= method.always_up_to:
             return Candidates(count, collide)
+        if method.in_unison:
+            is_near = bounds.box_distance(m, d, self.first, self.second) < margin
+            return in_unison(count, collide, is_near)
         if not len(loose) and self.blocks:
             near = self.blocks.near(m, d)
             return Candidates(count, collide, near.shortlist, near.count)
@@ -139,12 +148,13 @@ def group(model: mujoco.MjModel, pairs: Pairs) -> list[Group]:
     members: dict[_Method | int, list[int]] = {}
     for pair, (first, second) in enumerate(zip(pairs.first.tolist(), pairs.second, strict=True)):
         kinds = model.geom_type[first], model.geom_type[second]
-        members.setdefault(first if kinds[0] == HFIELD else _method(*kinds), []).append(pair)
+        members.setdefault(first if kinds[0] == HFIELD else _method(model, *kinds), []).append(pair)
     is_bounded = ~np.isin(model.geom_type[pairs.first], [PLANE, HFIELD]) & (pairs.explicit < 0)
     groups = []
     for method, x in members.items():
         first, second = pairs.first[x], pairs.second[x]
-        blocks, loose = find_blocks(model, first, second, is_bounded[x])
+        by_lane = not (isinstance(method, _Method) and method.in_unison)
+        blocks, loose = find_blocks(model, first, second, is_bounded[x] & by_lane)
         own = np.array(x, np.int32)
         groups.append(Group(own, first, second, method, blocks, loose.astype(np.int32)))
     return groups
@@ -153,18 +163,20 @@ def group(model: mujoco.MjModel, pairs: Pairs) -> list[Group]:
 def _geoms(m: Model, d: Data, ids: np.ndarray, chosen: Array) -> Geom:
     kinds, index = frozenset(m.geom_type[ids].tolist()), pick(ids[:, None], chosen)
     pos, mat = materialize((pick(d.geom_xpos, index), pick(d.geom_xmat, index)))
-    # A table with a row for each pair is worth having only if it is known, and so may be uniform.
-    size = (
-        pick(m.geom_size, index) if "geom_size" in m.overrides else pick(m.geom_size[ids], chosen)
+
+    def own(name: str) -> Array:
+        """A table with a row for each pair is worth having only if known, and so maybe uniform."""
+        table = getattr(m, name)
+        return pick(table, index) if name in m.overrides else pick(table[ids], chosen)
+
+    geom = Geom(
+        pick(m.geom_type[ids, None], chosen), kinds, pos, mat, own("geom_size"), own("geom_rbound")
     )
-    geom = Geom(pick(m.geom_type[ids, None], chosen), kinds, pos, mat, size)
     if MESH not in kinds:
         return geom
     meshes, which = np.unique(
         np.where(m.geom_type[ids] == MESH, m.geom_dataid[ids], -1), return_inverse=True
     )
-    which = pick(which[:, None], chosen)
-    patches = pick(planes.mesh_patches(m.compiled, meshes), which) if kinds == {MESH} else None
     return geom._replace(
-        vertices=pick(support.hull_vertices(m.compiled, meshes), which), patches=patches
+        hulls=Hulls(m.compiled, meshes, pick(which[:, None].astype(np.int32), chosen))
     )

@@ -3,7 +3,6 @@
 import itertools
 
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
@@ -41,35 +40,8 @@ def plane_cylinder(plane: Geom, cylinder: Geom, margin: Array) -> list[Point]:
 
 def plane_mesh(plane: Geom, mesh: Geom, margin: Array) -> list[Point]:
     """The lowest vertex, and up to three more of its face that lies flattest on the plane."""
-    up = materialize(vec.unapply(mesh.mat, plane.axis))[:, None]
-    height, tilt = materialize(
-        (vec.dot(mesh.patches[:, :, 1], up), vec.dot(mesh.patches[:, :, 0], up))
-    )
-    best = jnp.argmin(jnp.where(height <= height.min(1, keepdims=True), tilt, jnp.inf), axis=1)
-    patch = materialize(
-        jnp.take_along_axis(mesh.patches, best[:, None, None, None], 1, mode="clip")[:, 0]
-    )
-    return [_touch_if_low(plane, mesh, vec.apply(mesh.mat, patch[:, i])) for i in range(1, 5)]
-
-
-def mesh_patches(model: mujoco.MjModel, meshes: np.ndarray) -> np.ndarray:
-    """(meshes, n, 5, 3, 1): for each corner of each face, the normal, that corner and three more.
-
-    The others are spread round the face. A triangle's fourth is NaN, which never touches.
-    """
-    tables = []
-    for mesh in meshes:
-        vertices, rows = support.mesh_vertices(model, mesh), []
-        normals = model.mesh_polynormal[model.mesh_polyadr[mesh] :]
-        for normal, face in zip(normals, support.mesh_polygons(model, mesh), strict=False):
-            steps = np.arange(3) if len(face) == 3 else np.arange(4) * len(face) // 4
-            padding = np.full((4 - len(steps), 3), np.nan)
-            rows += [
-                [normal, *vertices[np.roll(face, -i)[steps]], *padding] for i in range(len(face))
-            ]
-        tables.append(np.array(rows))
-    most = max(map(len, tables))
-    return np.stack([np.resize(table, (most, 5, 3)) for table in tables])[..., None]
+    patch = mesh.hulls.patch(materialize(-vec.unapply(mesh.mat, plane.axis)))
+    return [_touch_if_low(plane, mesh, vec.apply(mesh.mat, patch[:, i])) for i in range(4)]
 
 
 def _touch(plane: Geom, geom: Geom, offset: Array) -> Point:

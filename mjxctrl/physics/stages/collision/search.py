@@ -11,10 +11,12 @@ from mjxctrl.physics.stages.collision import packing
 from mjxctrl.physics.stages.collision.geometry import Point
 from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.lanes import Array
+from mjxctrl.physics.staging import on_cpu
 
 Result = TypeVar("Result")
 
 _CANDIDATES_A_PASS = 4
+_IN_UNISON_ON_ACCELERATORS = 16
 
 
 class Shortlist(NamedTuple):
@@ -39,6 +41,16 @@ class Candidates(NamedTuple):
     shortlist: Callable[[Array], Shortlist] | None = None
     """The near candidates of a round. None if they are so few that all are tested."""
     rounds: Array = None  # (L,). None for one.
+    width: int = _CANDIDATES_A_PASS
+
+
+def in_unison(
+    size: int, collide: Callable[[Array], tuple[Array, Sequence[Point]]], is_near: Array
+) -> Candidates:
+    """Candidates that every lane tests if they are near in any. Those chosen are then (n, 1)."""
+    words = packing.to_words(materialize(is_near).any(-1, keepdims=True))
+    width = 1 if on_cpu() else _IN_UNISON_ON_ACCELERATORS
+    return Candidates(size, collide, lambda _: Shortlist(words), width=width)
 
 
 def search(
@@ -51,7 +63,7 @@ def search(
     if (shortlist := candidates.shortlist) is None:
         everyone = np.arange(candidates.size)[:, None]
         return add(*candidates.collide(everyone), np.ones(everyone.shape, bool), start)
-    width = min(_CANDIDATES_A_PASS, candidates.size)
+    width = min(candidates.width, candidates.size)
 
     def repeat(
         body: Callable[[Array, Result], Result], end: Array, stride: int, start: Result

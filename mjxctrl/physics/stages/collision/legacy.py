@@ -1,0 +1,72 @@
+"""C's legacy collider for convex geoms. Under `multiccd` it rocks them to find more points."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxctrl.physics.stages import vectors as vec
+from mjxctrl.physics.stages.collision import portal
+from mjxctrl.physics.stages.collision.geometry import SPHERE, Geom, Point, contact_frame
+from mjxctrl.physics.stages.kernels import materialize, put_rows, take_rows
+from mjxctrl.physics.stages.lanes import Array, any_of, stack
+
+# Radians about the first contact's two tangents, for each run.
+_TILTS = 1e-3 * np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
+_DISTINCT = 1e-3  # Of the smaller geom's bounding radius.
+
+
+@dataclasses.dataclass(frozen=True)
+class Legacy:
+    tolerance: float
+    iterations: int
+    points: int
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel) -> "Legacy":
+        is_single = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+        return cls(
+            model.opt.ccd_tolerance, model.opt.ccd_iterations, 1 if is_single else len(_TILTS)
+        )
+
+    def __call__(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
+        if self.points == 1:
+            return [portal.touch(a, b, margin, self.tolerance, self.iterations)]
+        gap, can_rock = materialize(b.pos - a.pos), (a.kind != SPHERE) & (b.kind != SPHERE)
+        limit = _DISTINCT * jnp.minimum(a.rbound, b.rbound)
+
+        def run(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            """The first run is not rocked. It is in the loop so that it is compiled once."""
+            i, dist, pos, normal = carry
+            frame, tilt = contact_frame(normal[0], 0 * normal[0]), take_rows(_TILTS.copy(), i)[0]
+            turn, pivot = materialize((frame[:, 1] * tilt[0] + frame[:, 2] * tilt[1], pos[0]))
+            rocked = (
+                _turned(a._replace(pos=0 * gap), turn, pivot),
+                _turned(b._replace(pos=gap), -turn, pivot),
+            )
+            new = materialize(portal.touch(*rocked, margin, self.tolerance, self.iterations))
+            repeats = any_of((dist < jnp.inf) & (vec.norm(pos - new.pos) <= limit))
+            further = jnp.where(can_rock & (new.dist < jnp.inf) & ~repeats, dist[0], jnp.inf)
+            rows = materialize((jnp.where(i == 0, new.dist, further), new.pos, new.normal))
+            return i + 1, *(
+                put_rows(x, i, row[None]) for x, row in zip(carry[1:], rows, strict=True)
+            )
+
+        blank = jnp.zeros((self.points, *gap.shape))
+        _, dist, pos, normal = jax.lax.while_loop(
+            lambda x: (x[0] == 0) | ((x[0] < self.points) & (x[1][0] < jnp.inf).any()),
+            run,
+            (jnp.int32(0), blank[:, :, 0] + jnp.inf, blank, blank + vec.Z),
+        )
+        return [Point(dist[i], a.pos + pos[i], normal[i]) for i in range(self.points)]
+
+
+def _turned(geom: Geom, turn: Array, pivot: Array) -> Geom:
+    """The geom after this small rotation about `pivot`."""
+    columns = materialize(stack([*(vec.column(geom.mat, i) for i in range(3)), geom.pos - pivot]))
+    swing = materialize(vec.cross(turn, columns))
+    change = materialize(swing * (1 - _TILTS.max() ** 2 / 6) + vec.cross(turn, swing) / 2)
+    mat = geom.mat + jnp.moveaxis(change[:3], 0, 2)
+    return geom._replace(pos=materialize(geom.pos + change[3]), mat=materialize(mat))
