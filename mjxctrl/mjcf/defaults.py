@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from mjxctrl.mjcf import elements
+from mjxctrl.mjcf import elements, settings
 from mjxctrl.mjcf.elements import KINDS, Element
 
 _KINDS = (
@@ -98,7 +98,7 @@ def _class_tree(spec: mujoco.MjSpec) -> ElementTree.Element:
     for kind in ("key", "text", "numeric", *reversed(elements.REFERRING)):
         for element in KINDS[kind].all(source):
             source.delete(element)
-    bare.compiler.conflict = mujoco.mjtConflict.mjCONFLICT_MERGE
+    settings.apply(settings.merge([("", source)]), bare)  # A difference would be warned of.
     bare.worldbody.attach_frame(source.worldbody.add_frame(), "/", "")
     for kind in ("material", "mesh", "hfield", "texture"):
         for element in KINDS[kind].all(bare):

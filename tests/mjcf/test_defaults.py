@@ -58,3 +58,14 @@ def test_every_kind_follows_and_no_other_model_does():
 def test_a_misspelt_class():
     with pytest.raises(UnknownNameError, match="'soft'"):
         leg().find_default("sfot")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_with_settings_of_its_own_changes_its_defaults_quietly():
+    model = mjcf.from_string(
+        """<mujoco><option timestep="0.01"><flag multiccd="disable" energy="enable"/></option>
+        <size memory="1M" nuserdata="2"/><visual><map znear="1"/></visual>
+        <statistic extent="3"/><worldbody><geom size="1"/></worldbody></mujoco>"""
+    )
+    model.default.geom.condim = 6
+    assert model.compile().geom_condim == 6
