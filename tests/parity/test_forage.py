@@ -150,8 +150,9 @@ def record_foraging(name):
 
     row, column = np.argwhere(their_layout(theirs) != maze_text.WALL)[0]
     corner = theirs.task.root_entity.grid_to_world_positions([(row - 0.5, column - 0.5)])[0]
-    move(corner + np.array([1, -1, 0]) * {ANT: 0.7, RODENT: 0.02}.get(name, 0.12), standing[2])
-    assert any("wall*" in x for x in oracle.touching(physics))
+    clearances = iter(np.linspace(0.5, 0, 100) * task.arena._cell_size)
+    while not any("wall*" in x for x in oracle.touching(physics)):
+        move(corner + np.array([1, -1, 0]) * next(clearances), standing[2])
     step()
     for i, target in enumerate(x for x in itertools.chain(*their_targets(theirs))):
         if not target.activated:
