@@ -1,4 +1,4 @@
-"""Times locomotion and soccer, without cameras, on both backends and in dm_control.
+"""Times the composed tasks, without cameras, on both backends and in dm_control.
 
     taskset -c 0 python benchmarks/composed.py locomotion soccer
     taskset -c 0 python benchmarks/composed.py locomotion/rodent_run_gaps --backends mujoco

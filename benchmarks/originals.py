@@ -10,11 +10,13 @@ def load(task: str) -> Any:
     if not importlib.util.find_spec("dm_control") or task == "soccer/humanoid":
         return None
     family, name = task.split("/")
-    env = {"locomotion": _locomotion, "soccer": _soccer}[family](name)
+    env = {"locomotion": _locomotion, "soccer": _soccer, "manipulation": _manipulation}[family](
+        name
+    )
     observables = env.task.observables
     for group in observables if isinstance(observables, list) else [observables]:
         for key, observable in group.items():
-            if "camera" in key:
+            if "camera" in key or key == "front_close":
                 observable.enabled = False
     return env
 
@@ -42,3 +44,9 @@ def _soccer(name: str) -> Any:
     from dm_control.locomotion import soccer
 
     return soccer.load(2, random_state=0, walker_type=soccer.WalkerType[name.upper()])
+
+
+def _manipulation(name: str) -> Any:
+    from dm_control import manipulation
+
+    return manipulation.load(name, 0)

@@ -20,7 +20,7 @@ _SUITE = (
     "humanoid_CMU", "lqr", "manipulator", "pendulum", "point_mass", "quadruped", "reacher",
     "stacker", "swimmer", "walker",
 )  # fmt: skip
-_FAMILIES = ("locomotion", "soccer")
+_FAMILIES = ("locomotion", "soccer", "manipulation")
 TAGS = (
     "suite",
     "benchmarking",

@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=task)
     for item in filter(task, items):
         domain = task(item).split("/")[0]  # Composed tasks share no model.
-        group = task(item) if domain in ("locomotion", "soccer") else domain
+        group = task(item) if domain in ("locomotion", "soccer", "manipulation") else domain
         item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -20,6 +20,7 @@ QUICK_COMPOSED = (
     "locomotion/cmu_humanoid_run_gaps",
     "locomotion/ant_maze_forage",
     "soccer/boxhead",
+    "manipulation/reassemble_5_bricks_random_order_vision",
 )
 """Of the composed tasks, those whose contract `make test` checks on the mujoco backend."""
 

@@ -25,7 +25,10 @@ def test_bad_arguments_name_the_fix(name, options, message):
 
 def test_tags():
     assert "walker/walk" in mjxctrl.names("benchmarking")
-    assert sum(map(mjxctrl.names, ["suite", "locomotion", "soccer"]), ()) == mjxctrl.names()
+    assert (
+        sum(map(mjxctrl.names, ["suite", "locomotion", "soccer", "manipulation"]), ())
+        == mjxctrl.names()
+    )
     with pytest.raises(ValueError, match="Did you mean 'benchmarking'"):
         mjxctrl.names("benchmark")
 

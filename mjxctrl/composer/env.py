@@ -194,7 +194,9 @@ class Env:
         Takes the integration state, and the model fields that the task draws for each episode,
         from any model laid out like this one. What tasks and entities remember is drawn from `key`.
         """
-        physics = exchange.from_mujoco(self._backend, mj_model, mj_data, self._episode_fields)
+        model, data = (getattr(x, "ptr", x) for x in (mj_model, mj_data))  # dm_control's wrappers.
+        physics = exchange.from_mujoco(self._backend, model, data, self._episode_fields)
+        physics = self.task._from_mujoco(physics, model)
         return self._jitted_resume(physics, jax.random.key(0) if key is None else key)
 
     @functools.cached_property
@@ -275,7 +277,7 @@ class Env:
     def _resume(self, physics: Physics, key: jax.Array) -> tuple[State, TimeStep]:
         if self._rehearsed._memory:
             drawn, _ = self._draw(Origin(new_seed(jax.random.fold_in(key, 0))))
-            physics = physics.replace(_memory=drawn._memory)
+            physics = physics.replace(_memory=drawn._memory | physics._memory)
         return self._begin(physics, new_seed(key))
 
     @jax.default_matmul_precision("highest")

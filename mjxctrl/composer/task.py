@@ -79,6 +79,10 @@ class Task(Hooks, abc.ABC):
         """Diagnostics, which appear as `state.metrics`."""
         return {}
 
+    def _from_mujoco(self, physics: Physics, model: mujoco.MjModel) -> Physics:
+        """Remembers what an episode's model tells of it, for `Env.from_mujoco`."""
+        return physics
+
     def _for_dm_env(self, player: int, observation: Mapping[str, Any]) -> Mapping[str, Any]:
         """One player's own observation, in the order and the shapes that dm_env users expect."""
         return observation

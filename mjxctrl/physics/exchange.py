@@ -50,7 +50,6 @@ def from_mujoco(
     backend: Backend, model: mujoco.MjModel, data: mujoco.MjData, model_fields: Iterable[str]
 ) -> Physics:
     """The state in `data`, with these fields of `model`. Its computed fields are stale."""
-    model, data = getattr(model, "ptr", model), getattr(data, "ptr", data)  # dm_control's wrappers.
     for source in (model, data.model):
         for size in _LAYOUT:
             if getattr(source, size) != getattr(backend.mj_model, size):

@@ -15,7 +15,9 @@ TASKS = every_task("mujoco") + every_task("mjx")
 SIMPLE_CONTACTS = "acrobot cartpole cheetah hopper humanoid pendulum reacher walker".split()
 
 # Here C finds many contacts by a search that stops early, and that error is most of the difference.
-SEARCHED = {"quadruped/escape": 1e-2} | {x: 1e-4 for x in mjxctrl.names("suite") if x.startswith("dog/")}
+SEARCHED = {"quadruped/escape": 1e-2} | {
+    x: 1e-4 for x in mjxctrl.names("suite") if x.startswith("dog/")
+}
 
 
 def measure(name, backend):

@@ -110,7 +110,7 @@ class Shapes:
         half = self._half_extents(size)
         in_metres = self._of_material(m, "texuniform", 0)[:, None].astype(bool) | (half <= 0)
         whole = (np.arange(len(size)), surface, self._mesh, mapping)
-        index, surface, mesh, mapping = (jnp.int32(x) for x in whole)
+        index, surface, mesh, wrapping = (jnp.int32(x) for x in whole)
         return Shape(
             index, surface, mesh, jnp.asarray(size), half,
             eye=jnp.einsum("nji,nj->ni", mat, eye.pos - pos),
@@ -119,7 +119,7 @@ class Shapes:
             emission=jnp.asarray(self._of_material(m, "emission", 0)),
             specular=jnp.asarray(self._of_material(m, "specular", 0.5)),
             shininess=jnp.asarray(self._of_material(m, "shininess", 0.5)),
-            mapping=mapping,
+            mapping=wrapping,
             page=jnp.int32([self.atlas.first_page.get(x, 0) for x in self._texture.tolist()]),
             texture_scale=jnp.where(is_flat[:, None], repeats, 1) / jnp.where(in_metres, 1, half),
         )  # fmt: skip

@@ -1,0 +1,1 @@
+"""The manipulation tasks: a Jaco arm at a table."""

@@ -1,0 +1,88 @@
+import jax
+import numpy as np
+import pytest
+from dm_control import manipulation
+from scipy import stats
+
+import mjxctrl
+from mjxctrl import manipulation as our_manipulation
+from tests.parity import bricks, composed
+from tests.parity.bricks import FEATURES, load_theirs
+from tests.support import batched, flatten, quick_only
+
+NAMES = mjxctrl.names("manipulation")
+QUICK = [
+    f"manipulation/{x}_features"
+    for x in ("lift_large_box", "place_cradle", "reach_site", "stack_2_of_3_bricks_random_order")
+]
+
+
+def test_names_and_tags_are_dm_controls():
+    assert (our_manipulation.ALL, our_manipulation.TAGS) == (manipulation.ALL, manipulation.TAGS)
+    for tag in manipulation.TAGS:
+        expected = manipulation.get_environments_by_tag(tag)
+        assert our_manipulation.get_environments_by_tag(tag) == expected
+
+
+@pytest.mark.parametrize("name", quick_only(NAMES, [*QUICK, "manipulation/place_brick_vision"]))
+def test_model_and_specs(name, float64):
+    ours, theirs = mjxctrl.load(name, backend="mujoco"), manipulation.load(name.split("/")[1], 0)
+    composed.assert_same_specs(ours, theirs)
+    theirs = load_theirs(name)
+    theirs.reset()
+    while not np.array_equal(ours._backend.mj_model.jnt_bodyid, theirs.physics.model.jnt_bodyid):
+        theirs.reset()  # Until the first brick is the fixed one.
+    state, _ = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
+    model, expected = ours.to_mujoco(state)[0], theirs.physics.model.ptr
+    for kind in ("jaco_arm/", "duplo2x4/", "duplo2x4_2/", "ground"):
+        composed.assert_same_physics(model, expected, kind)
+    for field in composed.PHYSICAL["geom"].split():  # Those without names too.
+        actual = getattr(model, f"geom_{field}")
+        np.testing.assert_allclose(actual, getattr(expected, f"geom_{field}"), 1e-10, 1e-12, field)
+    np.testing.assert_allclose(model.site_pos, expected.site_pos, atol=1e-12)
+    np.testing.assert_allclose(model.body_mass, expected.body_mass, 1e-10)
+    np.testing.assert_allclose(model.body_pos, expected.body_pos, atol=1e-12)
+    is_seen = (expected.geom_group < 3) & (expected.geom_matid < 0)
+    np.testing.assert_array_equal(model.geom_rgba[is_seen], expected.geom_rgba[is_seen])
+
+
+@pytest.mark.parametrize("name", quick_only(FEATURES, QUICK))
+def test_one_step_on_mujoco(name, float64):
+    ours, states, actions, expected, moments = bricks.transitions(name)
+    _, timesteps = jax.jit(jax.vmap(ours.step))(states, actions)
+    errors = composed.errors(jax.device_get(timesteps), expected)
+    np.testing.assert_array_less(errors, 1e-6)
+    if "stack" in name or "reassemble" in name or "place" in name:
+        assert timesteps.reward[moments == "stacked"].min() > 0.9
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", FEATURES)
+def test_one_step_on_mjx(name):
+    with jax.enable_x64():
+        _, states, actions, expected, moments = bricks.transitions(name)
+    errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
+    print(name, {x: np.sort(errors[moments == x]) for x in set(moments)})
+    assert np.median(errors) < 1e-3
+    np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
+
+
+@pytest.mark.parametrize("name", quick_only(FEATURES, ["manipulation/reach_site_features"]))
+def test_start_distribution_is_dm_controls(name):
+    """Kolmogorov-Smirnov on each observed number, and on the arm's angles."""
+    ours, theirs, count = batched(name, "mujoco"), load_theirs(name), 256
+
+    def our_starts(seed):
+        states, timesteps = ours.reset(seed)
+        return np.hstack([states.physics.data.qpos[:, :9], flatten(timesteps.observation)])
+
+    def their_start():
+        observation = theirs.reset().observation
+        return np.hstack([theirs.physics.data.qpos[:9], *map(np.ravel, observation.values())])
+
+    a = np.vstack([our_starts(seed) for seed in range(2 * count // ours.count)])
+    b = np.array([their_start() for _ in range(count)])
+    rng = np.random.default_rng(0)  # The jitter hides the rounding of values that starts share.
+    a, b = (x + 1e-5 * (1 + np.abs(x)) * rng.normal(size=x.shape) for x in (a, b))
+    p_values = stats.ks_2samp(a, b, method="asymp").pvalue
+    assert p_values.min() > 1e-3 / len(p_values), f"number {p_values.argmin()} differs"
