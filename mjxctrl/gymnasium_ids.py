@@ -34,4 +34,7 @@ make.metadata = {"render_modes": spaces.RENDER_MODES}  # type: ignore[attr-defin
 
 def _take_for(adapter: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
     """Removes the adapter's own options, which leaves those of `load`."""
-    return {key: options.pop(key) for key in adapter.__kwdefaults__ or () if key in options}
+    own = options.keys() & (adapter.__kwdefaults__ or {}).keys()
+    if isinstance(options.get("camera"), bool):  # Switches the task's own camera, and names none.
+        own.remove("camera")
+    return {key: options.pop(key) for key in own}

@@ -41,6 +41,7 @@ import sys, jax
 before = dict(jax.config.values)
 import mjxctrl
 mjxctrl.load("walker/walk")
+assert all(hasattr(mjxctrl, name) for name in mjxctrl.__all__ if name != "agents")
 assert before.items() <= jax.config.values.items()
 assert "dm_control" not in sys.modules
 """

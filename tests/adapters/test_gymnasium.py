@@ -130,3 +130,8 @@ def test_the_example_is_the_task_that_its_page_describes():
     assert (terminated, truncated, info["success"]) == (True, False, True)
     env.reset(seed=0)
     assert [env.step(np.zeros(2))[3] for _ in range(200)] == [False] * 199 + [True]
+
+
+def test_camera_false_reaches_the_task():
+    env = gymnasium.make("mjxctrl/manipulation-reach_site_vision-v0", camera=False)
+    assert env.observation_space.shape == (42,)

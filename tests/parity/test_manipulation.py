@@ -67,7 +67,24 @@ def test_one_step_on_mjx(name):
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 
 
-@pytest.mark.parametrize("name", quick_only(FEATURES, ["manipulation/reach_site_features"]))
+@pytest.mark.sweep
+@pytest.mark.parametrize("kind", ["reach_site", "place_cradle", "reassemble_5_bricks_random_order"])
+def test_the_camera_sees_what_dm_controls_does(kind):
+    ours = mjxctrl.load(f"manipulation/{kind}_vision", backend="mujoco")
+    theirs = manipulation.load(f"{kind}_vision", 0)
+    (expected,) = theirs.reset().observation["front_close"].astype(float)
+    state, timestep = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
+    print(
+        kind,
+        np.abs(ours.render(state, "front_close", 84, 84) - expected).mean(),
+        np.abs(timestep.observation["front_close"] - expected).mean(),
+    )
+    assert np.abs(ours.render(state, "front_close", 84, 84) - expected).mean() < 1
+    assert np.abs(timestep.observation["front_close"] - expected).mean() < 7
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", FEATURES)
 def test_start_distribution_is_dm_controls(name):
     """Kolmogorov-Smirnov on each observed number, and on the arm's angles."""
     ours, theirs, count = batched(name, "mujoco"), load_theirs(name), 256
