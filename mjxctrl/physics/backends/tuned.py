@@ -109,7 +109,7 @@ class TunedBackend(Backend):
 
     def _count_contacts(self, m: Model, state: Fields, detect: Detector, enough: int) -> Data:
         d = _run(m, Data(**state), kinematics)
-        return Data(ncon=as_one_kernel(lambda: detect.count(m, d, enough)))
+        return Data(ncon=detect.count(m, d, enough))
 
     def _touching(self, m: Model, state: Fields, pairs: tuple[Between, ...], in_gap: bool) -> Data:
         d, detect = _run(m, Data(**state), kinematics), self._detect_between(pairs)
@@ -117,7 +117,7 @@ class TunedBackend(Backend):
             widened = {"geom_margin": m.geom_margin + m.geom_gap}
             widened["pair_margin"] = m.pair_margin + m.pair_gap
             m = Model(m.compiled, m.stock, m.overrides | widened)
-        return Data(touching=as_one_kernel(lambda: detect.touching(m, d)))
+        return Data(touching=detect.touching(m, d))
 
     def _forward(self, m: Model, state: Fields) -> Data:
         d = self._accelerate(m, state, sense=True)
@@ -144,7 +144,7 @@ class TunedBackend(Backend):
         """The forward dynamics, and if `sense` holds, the force sensors."""
         d = _locate(m, state, dynamics.inertia, dynamics.bias)
         forces.smooth_forces(m, d)
-        d.contacts = as_one_kernel(lambda: self._detect(m, d)) if self._detect.slots else None
+        d.contacts = self._detect(m, d) if self._detect.slots else None
         few = general.GeneralRows(m, d) if any(general.counts(m)) else None
         d = _run(m, d, functools.partial(self._constrain, few=few))
 

@@ -16,6 +16,8 @@ from jax.extend import core
 from mjxctrl.physics.staging import on_cpu
 
 Result = TypeVar("Result")
+Kernel = Callable[[Callable[[], Any]], Any]
+"""`as_one_kernel` or `in_line`."""
 
 _CPU_FUSES_THROUGH_BARRIERS = jax.__version_info__ < (0, 12)
 _LIBRARY_CALLS = ("dot_general", "scatter", "sort")  # With reductions of reals.
@@ -62,6 +64,11 @@ def as_one_kernel(compute: Callable[[], Result]) -> Result:
     return jax.tree.unflatten(
         structures[0], (next(results) if isinstance(x, jax.Array) else x for x in leaves)
     )
+
+
+def in_line(compute: Callable[[], Result]) -> Result:
+    """`compute()`, as part of whatever is around it."""
+    return compute()
 
 
 def _call_as_kernel(program: core.ClosedJaxpr) -> list[jax.Array]:

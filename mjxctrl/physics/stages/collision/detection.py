@@ -13,9 +13,10 @@ from mjxctrl.physics.fields import Between
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import groups, heightfields, ordering, packing
 from mjxctrl.physics.stages.collision.geometry import Point, contact_frame
+from mjxctrl.physics.stages.collision.legacy import is_legacy
 from mjxctrl.physics.stages.collision.pairs import Pairs, find_pairs, parameters
 from mjxctrl.physics.stages.collision.search import Result, search
-from mjxctrl.physics.stages.kernels import map_rows, materialize, update_rows
+from mjxctrl.physics.stages.kernels import Kernel, as_one_kernel, in_line, map_rows, materialize, update_rows
 from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, pick
 
 
@@ -54,21 +55,23 @@ class Detector:
         self._groups = groups.group(model, self.pairs)
         possible = sum(group.most_points for group in self._groups)
         self.slots = min(possible, max(16, model.nv) if slots is None else slots)
+        # A kernel compiles in time that grows with the square of its size, and these are large.
+        kernels = (in_line, as_one_kernel) if is_legacy(model) else (as_one_kernel, in_line)
+        self._whole: Kernel = kernels[0]
+        self._part: Kernel = kernels[1]
 
     def __call__(self, m: Model, d: Data) -> Contacts:
-        found, table = self._pack(m, d, self.slots)
-        coincidence = heightfields.coincidence(m, self.pairs.first, self.pairs.second)
-        if m.opt.noslip_iterations or coincidence.any():
-            found, table = ordering.as_in_c(found, table, coincidence)
-        contacts = Contacts(found, table[:, 0].astype(jnp.int32), table[:, 1], table[:, 2:5], None)
-        frame = map_rows(lambda row: contact_frame(row[:, 5:8], row[:, 8:]), contacts.used, table)
-        return materialize(contacts._replace(frame=frame))
+        def detect() -> Contacts:
+            packed = self._pack(m, d, self.slots)
+            return self._part(lambda: self._unpack(m, *packed))
+
+        return self._whole(detect)
 
     def count(self, m: Model, d: Data, enough: int) -> Array:
         coincidence = heightfields.coincidence(m, self.pairs.first, self.pairs.second)
         if enough > 1 and coincidence.any():
-            return ordering.as_in_c(*self._pack(m, d, self.slots), coincidence)[0]
-        return self._pack(m, d, 0, enough).found
+            return self._whole(lambda: ordering.as_in_c(*self._pack(m, d, self.slots), coincidence)[0])
+        return self._whole(lambda: self._pack(m, d, 0, enough).found)
 
     def touching(self, m: Model, d: Data) -> Array:
         """(len(between), L): whether each pair of groups has a contact."""
@@ -79,7 +82,7 @@ class Detector:
             return found | any_of(pick(asked, pair) & touches[:, None])
 
         start = jnp.zeros((len(self._between), d.qpos.shape[-1]), bool)
-        return self._search(m, d, add, start, lambda found: any_of(~found))
+        return self._whole(lambda: self._search(m, d, add, start, lambda found: any_of(~found)))
 
     def _asked(self) -> np.ndarray:
         """(pairs, len(between))."""
@@ -89,6 +92,14 @@ class Detector:
         lanes = d.qpos.shape[-1]
         start = _Packed(jnp.zeros(lanes, jnp.int32), jnp.zeros((slots, 11, lanes)))
         return self._search(m, d, _add_points, start, lambda packed: packed.found < enough)
+
+    def _unpack(self, m: Model, found: Array, table: Array) -> Contacts:
+        coincidence = heightfields.coincidence(m, self.pairs.first, self.pairs.second)
+        if m.opt.noslip_iterations or coincidence.any():
+            found, table = ordering.as_in_c(found, table, coincidence)
+        contacts = Contacts(found, table[:, 0].astype(jnp.int32), table[:, 1], table[:, 2:5], None)
+        frame = map_rows(lambda row: contact_frame(row[:, 5:8], row[:, 8:]), contacts.used, table)
+        return materialize(contacts._replace(frame=frame))
 
     def _search(
         self,
@@ -110,7 +121,7 @@ class Detector:
         for group in self._groups:
             candidates = group.candidates(m, d, margin[group.pairs])
             result = search(
-                candidates, functools.partial(add_real, group.pairs), result, wants_more
+                candidates, functools.partial(add_real, group.pairs), result, wants_more, self._part
             )
         return result
 

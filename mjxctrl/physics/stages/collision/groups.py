@@ -35,7 +35,7 @@ from mjxctrl.physics.stages.collision.geometry import (
     Point,
 )
 from mjxctrl.physics.stages.collision.hulls import Hulls
-from mjxctrl.physics.stages.collision.legacy import Legacy
+from mjxctrl.physics.stages.collision.legacy import Legacy, is_legacy
 from mjxctrl.physics.stages.collision.pairs import Pairs
 from mjxctrl.physics.stages.collision.search import Candidates, Shortlist, in_unison
 from mjxctrl.physics.stages.kernels import materialize
@@ -69,8 +69,7 @@ def _method(model: mujoco.MjModel, first: int, second: int) -> _Method:
         return _Method(capsule_box.capsule_box, 2)
     if first == second == BOX:
         return _Method(box_box.box_box, 8)
-    is_legacy = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD)
-    if is_legacy and ELLIPSOID not in (first, second) and (first, second) != (SPHERE, CYLINDER):
+    if is_legacy(model) and ELLIPSOID not in (first, second) and (first, second) != (SPHERE, CYLINDER):
         legacy = Legacy.of(model)
         return _Method(legacy, legacy.points, in_unison=second == MESH)
     return _Method(convex.convex_convex, 1)

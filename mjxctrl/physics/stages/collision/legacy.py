@@ -18,6 +18,10 @@ _TILTS = 1e-3 * np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
 _DISTINCT = 1e-3  # Of the smaller geom's bounding radius.
 
 
+def is_legacy(model: mujoco.MjModel) -> bool:
+    return bool(model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD))
+
+
 @dataclasses.dataclass(frozen=True)
 class Legacy:
     tolerance: float

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.kernels import materialize, reduce_rows
+from mjxctrl.physics.stages.kernels import map_rows, materialize, reduce_rows
 from mjxctrl.physics.stages.lanes import Array, any_of, least, pick, total
 
 
@@ -15,17 +15,25 @@ def as_in_c(found: Array, table: Array, coincidence: np.ndarray) -> tuple[Array,
     """The count and the table. A pair's contacts nearer together than `coincidence` are one."""
     slots = len(table)
     slot, pair = np.arange(slots, dtype=np.int32)[:, None], table[:, 0].astype(jnp.int32)
-    kept, deepest = slot < found, None
+    kept, deepest, filled = slot < found, None, found
     if coincidence.any():
         repeats, deepest = _coinciding(found, table, materialize(pick(coincidence, pair)))
         kept &= ~repeats
         found -= (found <= slots) * total(repeats.astype(jnp.int32))  # An overflow stays one.
     key = materialize(jnp.where(kept, pair, 2**30 // slots) * slots + slot)
-    rank = materialize(total((key[:, None] < key).astype(jnp.int32)))
+    used = jnp.minimum(filled.max(), slots)
+
+    def count_lower(rank: Array, keys: Array) -> Array:
+        return rank + total((materialize(keys)[:, None] < key).astype(jnp.int32))
+
+    def place(order: Array, rank: Array, source: Array) -> Array:
+        rank, source = materialize((rank, source))
+        return order + total((rank[:, None] == slot) * source[:, None])
+
+    rank = materialize(reduce_rows(count_lower, jnp.zeros_like(key), used, key))
     source = slot if deepest is None else deepest
-    return found, materialize(
-        pick(table, materialize(total((rank[:, None] == slot) * source[:, None])))
-    )
+    order = materialize(reduce_rows(place, jnp.zeros_like(key), used, rank, source))
+    return found, materialize(map_rows(lambda index: pick(table, index), used, order))
 
 
 def _coinciding(found: Array, table: Array, limit: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mjxctrl.physics.stages.collision import packing
 from mjxctrl.physics.stages.collision.geometry import Point
-from mjxctrl.physics.stages.kernels import materialize
+from mjxctrl.physics.stages.kernels import Kernel, materialize
 from mjxctrl.physics.stages.lanes import Array
 from mjxctrl.physics.staging import on_cpu
 
@@ -58,11 +58,17 @@ def search(
     add: Callable[[Array, Sequence[Point], Array, Result], Result],
     start: Result,
     wants_more: Callable[[Result], Array],
+    kernel: Kernel,
 ) -> Result:
     """Applies `add` to the near candidates' pairs, their points, and which of them are real."""
+
+    def test(chosen: Array, real: Array, so_far: Result) -> Result:
+        pairs, points = kernel(lambda: candidates.collide(chosen))
+        return kernel(lambda: add(pairs, points, real, so_far))
+
     if (shortlist := candidates.shortlist) is None:
         everyone = np.arange(candidates.size)[:, None]
-        return add(*candidates.collide(everyone), np.ones(everyone.shape, bool), start)
+        return test(everyone, np.ones(everyone.shape, bool), start)
     width = min(candidates.width, candidates.size)
 
     def repeat(
@@ -81,7 +87,7 @@ def search(
         def add_next(tested: Array, so_far: Result) -> Result:
             rank = tested + jnp.arange(width, dtype=jnp.int32)[:, None]
             chosen = candidate(packing.nth_set(words, rank))
-            return add(*candidates.collide(chosen), rank < near_count, so_far)
+            return test(chosen, rank < near_count, so_far)
 
         return repeat(add_next, near_count, width, so_far)
 
