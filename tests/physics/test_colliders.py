@@ -18,7 +18,10 @@ SHAPES = {
     "cylinder": 'type="cylinder" size="0.12 0.15"',
     "box": 'type="box" size="0.1 0.16 0.13"',
     "mesh": 'type="mesh" mesh="wedge"',
+    "pebble": 'type="mesh" mesh="pebble"',
 }
+PEBBLE = np.random.default_rng(0).normal(size=(70, 3))
+PEBBLE *= [0.1, 0.15, 0.12] / np.linalg.norm(PEBBLE, axis=1, keepdims=True)
 
 
 def scene(first, second):
@@ -26,6 +29,7 @@ def scene(first, second):
     <mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>
       <asset><hfield name="hills" nrow="9" ncol="12" size="1.6 1.2 0.15 0.5"/>
         <mesh name="wedge" scale="0.3 0.2 0.2" vertex="0 0 0  1 0 0  0 1 0  1 1 0  0 0 1  0 1 1"/>
+        <mesh name="pebble" vertex="{" ".join(map(str, PEBBLE.ravel()))}"/>
       </asset>
       <worldbody><geom {SHAPES[first]} euler="10 20 30" pos="0.1 0.2 0.3"/>
         <body><freejoint/><geom {SHAPES[second]}/></body>
@@ -76,9 +80,8 @@ def in_lanes(poses):
     }
 
 
-def mismatches(first, second, dtype):
+def mismatches(model, dtype):
     """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
-    model = scene(first, second)
     poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
         detect = jax.jit(lambda lanes: Detector(model, 12)(Model(model, None, {}), Data(**lanes)))
@@ -105,11 +108,14 @@ def pairs(*names):
     ("first", "second"),
     pairs(
         "plane-sphere", "plane-capsule", "plane-ellipsoid", "plane-cylinder", "plane-box",
-        "plane-mesh", "sphere-capsule", "capsule-capsule", "box-sphere", "box-capsule", "box-box",
+        "plane-mesh", "plane-pebble", "sphere-capsule", "capsule-capsule", "box-sphere",
+        "box-capsule", "box-box",
     ),
 )  # fmt: skip
 def test_closed_form_colliders_give_cs_contacts(first, second):
-    assert mismatches(first, second, np.float64).max() < 1e-7  # Meshes are stored in float32.
+    assert (
+        mismatches(scene(first, second), np.float64).max() < 1e-7
+    )  # Meshes are stored in float32.
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -126,10 +132,46 @@ def test_closed_form_colliders_give_cs_contacts(first, second):
 )
 def test_the_convex_routine_gives_cs_contact(first, second, dtype):
     """Both search, so the normals of curved geoms agree to the square root of the precision."""
-    depth, pos, normal = np.quantile(mismatches(first, second, dtype), 0.95, axis=0)
+    depth, pos, normal = np.quantile(mismatches(scene(first, second), dtype), 0.95, axis=0)
     bound = np.sqrt(np.finfo(dtype).eps)
     assert max(pos, normal) < 10 * bound + 1e-5
     assert depth < 10 * bound**2 + 1e-9
+
+
+def legacy_scene(first, second, multiccd=False):
+    model, flags = scene(first, second), mujoco.mjtDisableBit
+    model.opt.disableflags = int(flags.mjDSBL_NATIVECCD) | int(flags.mjDSBL_MULTICCD) * (
+        not multiccd
+    )
+    model.opt.ccd_tolerance, model.opt.ccd_iterations, model.geom_margin[0] = 1e-6, 35, 1e-3
+    return model
+
+
+def in_sweep(*names):
+    return [pytest.param(*pair, marks=pytest.mark.sweep) for pair in pairs(*names)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    pairs("cylinder-box", "capsule-pebble")
+    + in_sweep(
+        "cylinder-cylinder",
+        "capsule-cylinder",
+        "sphere-mesh",
+        "cylinder-pebble",
+        "box-pebble",
+        "pebble-mesh",
+    ),
+)
+def test_portal_refinement_takes_cs_path_to_cs_contact(first, second):
+    assert mismatches(legacy_scene(first, second), np.float64).max() < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), pairs("box-mesh") + in_sweep("cylinder-box", "sphere-mesh")
+)
+def test_rocking_finds_cs_further_contacts(first, second):
+    assert mismatches(legacy_scene(first, second, multiccd=True), np.float64).max() < 1e-7
 
 
 @pytest.mark.parametrize(
@@ -137,7 +179,7 @@ def test_the_convex_routine_gives_cs_contact(first, second, dtype):
 )
 def test_heightfield_contacts_are_mostly_cs(second, share):
     """On terrain this rough, C treats a touch on a grid point, or a piercing one, otherwise."""
-    assert np.mean(mismatches("hfield", second, np.float64).max(1) < 1e-4) > share
+    assert np.mean(mismatches(scene("hfield", second), np.float64).max(1) < 1e-4) > share
 
 
 @pytest.mark.sweep

@@ -16,7 +16,14 @@ from mjxctrl.physics.stages.collision.geometry import Point, contact_frame
 from mjxctrl.physics.stages.collision.legacy import is_legacy
 from mjxctrl.physics.stages.collision.pairs import Pairs, find_pairs, parameters
 from mjxctrl.physics.stages.collision.search import Result, search
-from mjxctrl.physics.stages.kernels import Kernel, as_one_kernel, in_line, map_rows, materialize, update_rows
+from mjxctrl.physics.stages.kernels import (
+    Kernel,
+    as_one_kernel,
+    in_line,
+    map_rows,
+    materialize,
+    update_rows,
+)
 from mjxctrl.physics.stages.lanes import Array, Data, Model, any_of, pick
 
 
@@ -70,7 +77,9 @@ class Detector:
     def count(self, m: Model, d: Data, enough: int) -> Array:
         coincidence = heightfields.coincidence(m, self.pairs.first, self.pairs.second)
         if enough > 1 and coincidence.any():
-            return self._whole(lambda: ordering.as_in_c(*self._pack(m, d, self.slots), coincidence)[0])
+            return self._whole(
+                lambda: ordering.as_in_c(*self._pack(m, d, self.slots), coincidence)[0]
+            )
         return self._whole(lambda: self._pack(m, d, 0, enough).found)
 
     def touching(self, m: Model, d: Data) -> Array:

@@ -69,7 +69,11 @@ def _method(model: mujoco.MjModel, first: int, second: int) -> _Method:
         return _Method(capsule_box.capsule_box, 2)
     if first == second == BOX:
         return _Method(box_box.box_box, 8)
-    if is_legacy(model) and ELLIPSOID not in (first, second) and (first, second) != (SPHERE, CYLINDER):
+    if (
+        is_legacy(model)
+        and ELLIPSOID not in (first, second)
+        and (first, second) != (SPHERE, CYLINDER)
+    ):
         legacy = Legacy.of(model)
         return _Method(legacy, legacy.points, in_unison=second == MESH)
     return _Method(convex.convex_convex, 1)

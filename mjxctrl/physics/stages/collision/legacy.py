@@ -9,7 +9,14 @@ import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
 from mjxctrl.physics.stages.collision import portal
-from mjxctrl.physics.stages.collision.geometry import SPHERE, Geom, Point, contact_frame
+from mjxctrl.physics.stages.collision.geometry import (
+    CAPSULE,
+    CYLINDER,
+    SPHERE,
+    Geom,
+    Point,
+    contact_frame,
+)
 from mjxctrl.physics.stages.kernels import materialize, put_rows, take_rows
 from mjxctrl.physics.stages.lanes import Array, any_of, stack
 
@@ -36,9 +43,21 @@ class Legacy:
         )
 
     def __call__(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
-        if self.points == 1:
-            return [portal.touch(a, b, margin, self.tolerance, self.iterations)]
-        gap, can_rock = materialize(b.pos - a.pos), (a.kind != SPHERE) & (b.kind != SPHERE)
+        origin, gap = a.pos, materialize(b.pos - a.pos)
+        a, b = a._replace(pos=jnp.zeros_like(gap)), b._replace(pos=gap)
+        points = (
+            [self._touch(a, b, margin, (a, b))] if self.points == 1 else self._rock(a, b, margin)
+        )
+        return [x._replace(pos=origin + x.pos) for x in points]
+
+    def _touch(self, a: Geom, b: Geom, margin: Array, rocked: tuple[Geom, Geom]) -> Point:
+        """C prefers the normals of round sides, as they are before rocking, to the portal's."""
+        point = materialize(portal.touch(*rocked, margin, self.tolerance, self.iterations))
+        sides = materialize(_side_normal(a, point.pos) - _side_normal(b, point.pos))
+        return materialize(point._replace(normal=vec.unit(sides, point.normal)))
+
+    def _rock(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
+        can_rock = (a.kind != SPHERE) & (b.kind != SPHERE)
         limit = _DISTINCT * jnp.minimum(a.rbound, b.rbound)
 
         def run(carry: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -46,11 +65,7 @@ class Legacy:
             i, dist, pos, normal = carry
             frame, tilt = contact_frame(normal[0], 0 * normal[0]), take_rows(_TILTS.copy(), i)[0]
             turn, pivot = materialize((frame[:, 1] * tilt[0] + frame[:, 2] * tilt[1], pos[0]))
-            rocked = (
-                _turned(a._replace(pos=0 * gap), turn, pivot),
-                _turned(b._replace(pos=gap), -turn, pivot),
-            )
-            new = materialize(portal.touch(*rocked, margin, self.tolerance, self.iterations))
+            new = self._touch(a, b, margin, (_turned(a, turn, pivot), _turned(b, -turn, pivot)))
             repeats = any_of((dist < jnp.inf) & (vec.norm(pos - new.pos) <= limit))
             further = jnp.where(can_rock & (new.dist < jnp.inf) & ~repeats, dist[0], jnp.inf)
             rows = materialize((jnp.where(i == 0, new.dist, further), new.pos, new.normal))
@@ -58,13 +73,13 @@ class Legacy:
                 put_rows(x, i, row[None]) for x, row in zip(carry[1:], rows, strict=True)
             )
 
-        blank = jnp.zeros((self.points, *gap.shape))
+        blank = jnp.zeros((self.points, *b.pos.shape))
         _, dist, pos, normal = jax.lax.while_loop(
             lambda x: (x[0] == 0) | ((x[0] < self.points) & (x[1][0] < jnp.inf).any()),
             run,
             (jnp.int32(0), blank[:, :, 0] + jnp.inf, blank, blank + vec.Z),
         )
-        return [Point(dist[i], a.pos + pos[i], normal[i]) for i in range(self.points)]
+        return [Point(dist[i], pos[i], normal[i]) for i in range(self.points)]
 
 
 def _turned(geom: Geom, turn: Array, pivot: Array) -> Geom:
@@ -74,3 +89,16 @@ def _turned(geom: Geom, turn: Array, pivot: Array) -> Geom:
     change = materialize(swing * (1 - _TILTS.max() ** 2 / 6) + vec.cross(turn, swing) / 2)
     mat = geom.mat + jnp.moveaxis(change[:3], 0, 2)
     return geom._replace(pos=materialize(geom.pos + change[3]), mat=materialize(mat))
+
+
+def _side_normal(geom: Geom, pos: Array) -> Array:
+    """The outward normal at `pos` if that is by a round side of the geom, and else zero."""
+    if not geom.kinds & {SPHERE, CAPSULE, CYLINDER}:
+        return 0 * vec.X
+    radius, half = geom.size[:, 0], jnp.where(geom.kind == SPHERE, 0, geom.size[:, 1])
+    height = materialize(vec.dot(pos - geom.pos, geom.axis))
+    outward = materialize(pos - geom.pos - vec.scale(geom.axis, jnp.clip(height, -half, half)))
+    to_end, to_wall = half - jnp.abs(height), jnp.abs(radius - vec.norm(outward))
+    by_wall = (geom.kind == CYLINDER) & (to_end >= jnp.maximum(0.05 * half, to_wall / 4))
+    is_round = by_wall | (geom.kind == SPHERE) | (geom.kind == CAPSULE)
+    return vec.scale(outward, materialize(is_round / jnp.maximum(vec.norm(outward), vec.TINY)))

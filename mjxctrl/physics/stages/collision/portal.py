@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.stages import vectors as vec
-from mjxctrl.physics.stages.collision.geometry import CAPSULE, CYLINDER, SPHERE, Geom, Point
+from mjxctrl.physics.stages.collision.geometry import Geom, Point
 from mjxctrl.physics.stages.collision.support import local_support, rounding
 from mjxctrl.physics.stages.kernels import materialize
 from mjxctrl.physics.stages.lanes import Array, contract, least, total
@@ -50,9 +50,6 @@ def touch(a: Geom, b: Geom, margin: Array, tolerance: float, iterations: int) ->
     centre = materialize(vec.choose(vec.dot(gap, gap) < _ZERO**2, 10 * _ZERO * vec.X, -gap))
     search = _search(corner, centre, tolerance, iterations)
     depth, pos, normal = materialize(_contact(search, centre))
-
-    of_a, of_b = _side_normal(a, pos), _side_normal(b, materialize(vec.unapply(turn, pos - gap)))
-    normal = materialize(vec.unit(materialize(of_a - vec.apply(turn, of_b)), normal))
     point = Point(margin - depth, a.pos + vec.apply(a.mat, pos), vec.apply(a.mat, normal))
     return point.only_if((search.stage == _OVERLAP) | (search.stage == _HEAD_ON))
 
@@ -135,15 +132,3 @@ def _contact(search: _Search, centre: Array) -> tuple[Array, Array, Array]:
     nearest = materialize(vec.choose(head_on, corners[1], nearest))
     pos = vec.choose(head_on, on_first[1] - corners[1] / 2, pos)
     return vec.norm(nearest), pos, vec.unit(nearest, search.normal)
-
-
-def _side_normal(geom: Geom, pos: Array) -> Array:
-    """The outward normal of a round side by `pos`, which C prefers to the portal's. Else zero."""
-    if not geom.kinds & {SPHERE, CAPSULE, CYLINDER}:
-        return 0 * pos
-    radius, half = geom.size[:, 0], jnp.where(geom.kind == SPHERE, 0, geom.size[:, 1])
-    height, radial = jnp.abs(pos[:, 2]), pos * (1 - vec.Z)
-    by_wall = (height <= 0.95 * half) & (4 * (half - height) >= jnp.abs(radius - vec.norm(radial)))
-    is_round = (geom.kind == SPHERE) | (geom.kind == CAPSULE) | ((geom.kind == CYLINDER) & by_wall)
-    outward = materialize(pos - vec.scale(vec.Z, jnp.clip(pos[:, 2], -half, half)))
-    return materialize(vec.choose(is_round, vec.unit(outward), 0))
