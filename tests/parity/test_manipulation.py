@@ -74,11 +74,6 @@ def test_the_camera_sees_what_dm_controls_does(kind):
     theirs = manipulation.load(f"{kind}_vision", 0)
     (expected,) = theirs.reset().observation["front_close"].astype(float)
     state, timestep = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
-    print(
-        kind,
-        np.abs(ours.render(state, "front_close", 84, 84) - expected).mean(),
-        np.abs(timestep.observation["front_close"] - expected).mean(),
-    )
     assert np.abs(ours.render(state, "front_close", 84, 84) - expected).mean() < 1
     assert np.abs(timestep.observation["front_close"] - expected).mean() < 7
 

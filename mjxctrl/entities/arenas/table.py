@@ -22,6 +22,7 @@ class Table(Arena):
         parts.set_defaults(
             spec.visual.headlight, ambient=[0.3] * 3, diffuse=[0.6] * 3, specular=[0] * 3
         )
+        parts.set_defaults(spec.texture("ground"), width=300, height=300)
         parts.set_defaults(spec.material("ground"), texrepeat=(5, 5), reflectance=0.2)
         ground = world.add_geom(
             name="ground", type=parts.PLANE, size=(1, 1, 0.1), material="ground"
