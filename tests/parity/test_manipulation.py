@@ -78,6 +78,15 @@ def test_the_camera_sees_what_dm_controls_does(kind):
     assert np.abs(timestep.observation["front_close"] - expected).mean() < 7
 
 
+@pytest.mark.parametrize("kind", ["reach_duplo", "lift_brick"])
+def test_a_brick_starts_where_dm_controls_settling_ends(kind):
+    name = f"manipulation/{kind}_features"
+    rest, theirs = mjxctrl.load(name, backend="mujoco").task._rest, load_theirs(name)
+    theirs.reset()
+    data = theirs.physics.data
+    np.testing.assert_allclose([rest.height, rest.speed], [data.qpos[-5], data.qvel[-4]], 1e-6)
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", FEATURES)
 def test_start_distribution_is_dm_controls(name):
@@ -90,6 +99,9 @@ def test_start_distribution_is_dm_controls(name):
 
     def their_start():
         observation = theirs.reset().observation
+        # Rounding decides whether the box touches at once. If not, it is left while it sinks.
+        while "large_box" in name and theirs.physics.data.qvel[-4] < 0:
+            observation = theirs.reset().observation
         return np.hstack([theirs.physics.data.qpos[:9], *map(np.ravel, observation.values())])
 
     a = np.vstack([our_starts(seed) for seed in range(2 * count // ours.count)])

@@ -12,9 +12,8 @@ from dm_control.manipulation.shared import arenas
 
 import mjxctrl
 from mjxctrl import Status, manipulation
-from mjxctrl.entities.arenas.table import Rest, Table
+from mjxctrl.entities.arenas.table import Table
 from mjxctrl.entities.props.brick import HEIGHT
-from mjxctrl.initializers import settle
 from tests.parity.bricks import FEATURES, SCRIPTS
 from tests.slider import KEY
 from tests.support import batched, quick_only, take
@@ -74,9 +73,8 @@ class Pull(mjxctrl.Task):
 
     def build(self):
         table = Table()
-        table.model.option.disableflags |= (
-            mujoco.mjtDisableBit.mjDSBL_NATIVECCD
-        )  # As the Jaco does.
+        # As the Jaco does.
+        table.model.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_NATIVECCD
         table.attach(self.bricks[0]).pos = PLACE
         table.attach(self.bricks[1], freejoint=True).pos = PLACE + np.array([0, 0, APART])
         return table
@@ -129,28 +127,6 @@ def test_joined_bricks_hold_and_part_at_dm_controls_force(backend):
     assert not state.status
     assert parting_force(gaps) == pytest.approx(their_parting_force(), rel=0.2)
     assert parting_force(gaps) > 20 * 9.81 * env._backend.mj_model.body_mass[-1]
-
-
-class Drop(mjxctrl.Task):
-    def __init__(self):
-        self.table, self.brick = Table(), manipulation.Brick()
-        self.table.attach(self.brick, freejoint=True)
-
-    def build(self):
-        return self.table
-
-    def initialize(self, physics, key):
-        physics = self.brick.set_pose(physics, (0.1, -0.05, 0.001), (0.6, 0, 0, 0.8))
-        return settle(physics, [self.brick])
-
-    def reward(self, physics):
-        return 0.0
-
-
-def test_rest_is_where_settling_ends(float64):
-    data = mjxctrl.Env(Drop(), backend="mujoco").reset(KEY)[0].physics.data
-    rest = Rest.of(manipulation.Brick(), 0.001)
-    np.testing.assert_allclose([data.qpos[2], data.qvel[2]], [rest.height, rest.speed], 1e-6)
 
 
 def test_a_hand_that_cannot_be_placed_is_flagged():

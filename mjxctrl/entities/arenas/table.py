@@ -9,7 +9,7 @@ from mjxctrl.composer.entity import Entity
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena
 
-_STILL_SPEED, _STILL_ACCELERATION, _MOST_SECONDS = 1e-3, 1e-2, 2.0  # As `initializers.settle`.
+_STILL_SPEED, _STILL_ACCELERATION, _MOST_SECONDS = 1e-3, 1e-2, 2.0
 
 
 class Table(Arena):
@@ -54,6 +54,7 @@ class Rest:
         data = mujoco.MjData(model)
         while data.time < _MOST_SECONDS:
             mujoco.mj_step(model, data)
+            mujoco.mj_forward(model, data)  # dm_control judges the new state's acceleration.
             is_still = np.abs([data.qvel / _STILL_SPEED, data.qacc / _STILL_ACCELERATION]) < 1
             if is_still.all():
                 break

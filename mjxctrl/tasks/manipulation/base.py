@@ -23,7 +23,7 @@ ANY_HEADING = AxisAngle(parts.Z, Uniform(-math.pi, math.pi, shared=True))
 HOVER = 1e-6  # Metres from which a brick is dropped, so that it starts clear of the table.
 
 _ARM_BASE = (0, 0.4, 0)
-_DOWN = np.array([0, 1, 1, 0]) / math.sqrt(2)
+_DOWN = 0, math.sqrt(0.5), math.sqrt(0.5), 0
 _IMAGE_SIDE = 84
 _TRIES = 100
 
@@ -87,8 +87,8 @@ class Manipulation(Task):
 
         def draw(physics: Physics, key: jax.Array) -> Physics:
             position_key, key = jax.random.split(key)
-            target = evaluate(position, position_key)
-            return reach(physics, key, self.arm.hinges, self.hand.pinch_site, target, _DOWN)
+            pose = evaluate(position, position_key), jnp.array(_DOWN)
+            return reach(physics, key, self.arm.hinges, self.hand.pinch_site, *pose)
 
         def is_clear(physics: Physics) -> jax.Array:
             return ~physics.touching(self.arm.geoms, obstacles)

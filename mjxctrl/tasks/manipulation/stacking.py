@@ -21,9 +21,9 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.manipulation.base import ANY_HEADING, HOVER, Manipulation, lay
 
-_COLOURS = np.array([(1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 1, 1), (1, 0, 1)], float)
-_HINT_POSITION = np.array([0.2, 0.1, 0])
-_HINT_HEADING = np.array([-math.sin(math.pi / 8), 0, 0, math.cos(math.pi / 8)])
+_COLOURS = (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 1, 1), (1, 0, 1)
+_HINT_POSITION = 0.2, 0.1, 0
+_HINT_HEADING = -math.sin(math.pi / 8), 0, 0, math.cos(math.pi / 8)
 _CLOSE, _CLICKED = 0.01, 0.001  # Metres of misfit.
 
 
@@ -73,13 +73,13 @@ class _Stacking(Manipulation):
     def _set_goal(self, physics: Physics, goal: jax.Array) -> Physics:
         physics = self.remember(physics, goal=goal.astype(jnp.int32))
         for brick, number in zip(self.bricks, jnp.argsort(self._slots(physics)), strict=True):
-            colour = jnp.append(jnp.asarray(_COLOURS)[number], 1)
+            colour = jnp.append(jnp.array(_COLOURS, float)[number], 1)
             physics = physics.bind(brick.geoms).set(rgba=colour)
         # A hint that the goal leaves out stays at the origin, as in dm_control.
         for i, hint in enumerate(self._hints):
             is_shown, level = (goal == i).any(), jnp.argmax(goal == i)
-            position = is_shown * (_HINT_POSITION + level * np.array([0, 0, HEIGHT]))
-            heading = jnp.where(is_shown, _HINT_HEADING, np.array(rotations.IDENTITY))
+            position = is_shown * jnp.array(_HINT_POSITION).at[2].add(level * HEIGHT)
+            heading = jnp.where(is_shown, np.array(_HINT_HEADING), np.array(rotations.IDENTITY))
             physics = hint.set_pose(physics, position, heading)
         return physics
 
