@@ -22,6 +22,13 @@ def load_theirs(name, seed=0):
     return env
 
 
+def reset_as_ours(theirs, ours):
+    """Until their first brick is the fixed one. Else their contacts come in another order."""
+    theirs.reset()
+    while not np.array_equal(ours._backend.mj_model.jnt_bodyid, theirs.physics.model.jnt_bodyid):
+        theirs.reset()
+
+
 @functools.cache
 def grasp():
     """The robot's and then a brick's qpos, when a script has lifted that in C MuJoCo."""
@@ -67,7 +74,7 @@ def transitions(name, steps=4):
     theirs, rng, rows = load_theirs(name), np.random.default_rng(0), []
     ours, spec = mjxctrl.load(name, backend="mujoco", camera=False), theirs.action_spec()
     for moment in ("start", "grasped", "stacked", "nearly"):
-        theirs.reset()
+        reset_as_ours(theirs, ours)
         for _ in range(steps * stage(theirs, moment)):
             action = rng.uniform(spec.minimum, spec.maximum)
             action[6:] = np.abs(action[6:]) if moment == "grasped" else action[6:]

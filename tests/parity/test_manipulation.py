@@ -29,9 +29,7 @@ def test_model_and_specs(name, float64):
     ours, theirs = mjxctrl.load(name, backend="mujoco"), manipulation.load(name.split("/")[1], 0)
     composed.assert_same_specs(ours, theirs)
     theirs = load_theirs(name)
-    theirs.reset()
-    while not np.array_equal(ours._backend.mj_model.jnt_bodyid, theirs.physics.model.jnt_bodyid):
-        theirs.reset()  # Until the first brick is the fixed one.
+    bricks.reset_as_ours(theirs, ours)
     state, _ = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
     model, expected = ours.to_mujoco(state)[0], theirs.physics.model.ptr
     for kind in ("jaco_arm/", "duplo2x4/", "duplo2x4_2/", "ground"):
@@ -54,6 +52,22 @@ def test_one_step_on_mujoco(name, float64):
     np.testing.assert_array_less(errors, 1e-6)
     if "stack" in name or "reassemble" in name or "place" in name:
         assert timesteps.reward[moments == "stacked"].min() > 0.9
+
+
+@pytest.mark.parametrize("name", quick_only([x for x in FEATURES if "random" in x], QUICK))
+def test_any_brick_may_be_the_fixed_one(name, float64):
+    ours, theirs, bottoms = mjxctrl.load(name, backend="mujoco"), load_theirs(name), set()
+    for _ in range(4):
+        expected = theirs.reset().observation
+        bottoms.add(theirs.task._desired_order[0])
+        _, timestep = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
+        for key, value in timestep.observation.items():
+            np.testing.assert_allclose(value, expected[key], atol=1e-6, err_msg=key)
+        bricks.stage(theirs, "nearly")
+        state, _ = ours.from_mujoco(theirs.physics.model, theirs.physics.data)
+        reward = theirs.task.get_reward(theirs.physics)
+        assert ours.task.reward(state.physics) == pytest.approx(reward)
+    assert len(bottoms) > 1
 
 
 @pytest.mark.sweep
