@@ -20,6 +20,7 @@ import mjxctrl
 from mjxctrl import registry
 
 WARM_UP_STEPS = 40
+THEIR_STEPS = 160  # Of each episode.
 STEPS_BETWEEN_TIME_LIMITS = 4
 
 Turn = Callable[[], tuple[int, float]]
@@ -68,7 +69,7 @@ def ours(task: str, backend: str, given: list[Any]) -> tuple[Turn, Turn]:
     return lambda: turn(True), lambda: turn(False)
 
 
-def theirs(task: str) -> Turn | None:
+def theirs(task: str, episodes: int) -> Turn | None:
     """Its resets, which compile the model again, are not timed."""
     if not (env := originals.load(task)):
         return None
@@ -76,15 +77,16 @@ def theirs(task: str) -> Turn | None:
 
     def turn() -> tuple[int, float]:
         seconds = 0.0
-        env.reset()
-        for _ in range(4 * WARM_UP_STEPS):
+        for i in range(episodes * THEIR_STEPS):
+            if i % THEIR_STEPS == 0:
+                env.reset()
             action = jax.tree.map(lambda x: rng.uniform(x.minimum, x.maximum, x.shape), specs)
             began = time.process_time()
             timestep = env.step(action)
             seconds += time.process_time() - began
             if timestep.last():
                 env.reset()
-        return 4 * WARM_UP_STEPS, seconds
+        return episodes * THEIR_STEPS, seconds
 
     return turn
 
@@ -95,7 +97,7 @@ def measure(task: str, options: argparse.Namespace) -> dict[str, float]:
     for backend in options.backends:
         turns[backend], turns[f"{backend} resets"] = ours(task, backend, given)
         turns[backend]()  # Compiles.
-    turns |= {"dm_control": turn} if (turn := theirs(task)) else {}
+    turns |= {"dm_control": turn} if (turn := theirs(task, options.episodes)) else {}
     rates = dict.fromkeys(turns, 0.0)
     for _ in range(options.turns):
         for name, turn in turns.items():
@@ -112,6 +114,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--backends", nargs="+", default=["mujoco", "mjx"])
     parser.add_argument("--envs", type=int, default=64)
     parser.add_argument("--steps", type=int, default=4, help="control steps a turn")
+    parser.add_argument("--episodes", type=int, default=1, help="of dm_control's, a turn")
     parser.add_argument("--turns", type=int, default=3)
     return parser
 

@@ -73,11 +73,16 @@ def test_any_brick_may_be_the_fixed_one(name, float64):
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", FEATURES)
 def test_one_step_on_mjx(name):
+    """A stack chatters, so C's own step moves when its start is merely rounded to float32."""
     with jax.enable_x64():
-        _, states, actions, expected, moments = bricks.transitions(name)
+        ours, states, actions, expected, _ = bricks.transitions(name)
+        data = states.physics.data
+        data = data.replace(qpos=data.qpos.astype(np.float32).astype(float))
+        rounded = states.replace(physics=states.physics.replace(data=data))
+        _, timesteps = jax.jit(jax.vmap(ours.step))(rounded, actions)
+        chatter = composed.errors(jax.device_get(timesteps), expected)
     errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
-    print(name, {x: np.sort(errors[moments == x]) for x in set(moments)})
-    assert np.median(errors) < 1e-3
+    assert np.median(errors) < max(1e-3, 5 * np.median(chatter))
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 
 
