@@ -36,7 +36,6 @@ def test_a_script_solves_it(name, script, backend):
     states, _ = batch.reset(seed=0)
     for _ in range(batch.env.episode_length):
         states, timesteps = batch.step(states, np.asarray(control(states.physics)))
-    print(name, backend, np.sort(timesteps.reward)[:8])
     assert timesteps.last().all()
     assert not states.status.any()
     assert np.mean(timesteps.reward > 0.9) > 0.9
@@ -123,7 +122,6 @@ def test_joined_bricks_hold_and_part_at_dm_controls_force(backend):
     for force in FORCES:
         state, timestep = env.step(state, force)
         gaps.append(float(timestep.reward))
-    print(backend, parting_force(gaps), their_parting_force())
     assert not state.status
     assert parting_force(gaps) == pytest.approx(their_parting_force(), rel=0.2)
     assert parting_force(gaps) > 20 * 9.81 * env._backend.mj_model.body_mass[-1]
