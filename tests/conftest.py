@@ -3,6 +3,8 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")
+# Starts ffmpeg without a fork, which fails while dm_control's rodents reserve 3.4 GB each.
+os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".cache/jax"))
 
 import hypothesis

@@ -154,8 +154,6 @@ def _tasks(name: str) -> tuple[str, ...]:
     if "/" in name or name not in registry.TAGS:
         registry.task(name)
         return (name,)
-    if not registry.names(name):
-        raise UsageError(f"No task has the tag {name!r}. See `mjxctrl list`.")
     return registry.names(name)
 
 

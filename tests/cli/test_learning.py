@@ -118,7 +118,7 @@ def test_flags_that_do_not_fit_the_run(run, line, message, tmp_path, monkeypatch
     ("line", "message"),
     [
         ("train walker/wlak --out x", "Did you mean 'walker/walk'"),
-        ("train soccer --out x", "No task has the tag"),
+        ("train soccer --out x", "Training is for a single agent"),
         ("train walker/walk", "--out"),
         ("train walker/walk --out x --agent d4gp", "Did you mean 'd4pg'"),
         ("train walker/walk --out x --preset papre", "Did you mean 'paper'"),

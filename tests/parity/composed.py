@@ -43,6 +43,7 @@ def assert_same_physics(ours, theirs, under):
                 used = np.arange(3) < np.array([0, 0, 1, 2, 3, 2, 3])[kinds][:, None]
                 actual, expected = actual[used], expected[used]
             np.testing.assert_allclose(actual, expected, 1e-10, 1e-12, err_msg=field)
+    assert ours.narena < 2**28, "Each MjData reserves so many bytes."
     for field in WHOLE.split():
         np.testing.assert_allclose(getattr(ours, field), getattr(theirs, field), 1e-10, 0, field)
     for field in (x for x in dir(ours.opt) if not x.startswith("_")):

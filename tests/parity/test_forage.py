@@ -244,7 +244,6 @@ def test_one_step_on_mujoco(name):
 def test_one_step_on_mjx(name):
     states, actions, expected, _ = transitions(name)
     errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
-    print(name, np.quantile(errors, [0.5, 0.75, 0.95]))
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.75]), (1e-3, 3e-2))
     np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
     # What is not for a touch is at most 0.25, for being near a target that was just drawn.

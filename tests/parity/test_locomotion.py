@@ -60,7 +60,7 @@ def stage(name, theirs, rng):
     physics = theirs.physics
     geoms, qpos = physics.named.model, physics.data.qpos
     if name.endswith("walls"):
-        qpos[:2] = geoms.geom_pos["wall_1"][:2] - [0.3, 0]
+        qpos[:2] = geoms.geom_pos["wall_1"][:2] - [rng.uniform(0.3, 1), 0]
         physics.data.qvel[0] = 2
     elif name.endswith("gaps"):
         edge = geoms.geom_pos["floor_1"][0] + geoms.geom_size["floor_1"][0]
@@ -118,7 +118,6 @@ def test_one_step_on_mujoco(name, float64):
 def test_one_step_on_mjx(name):
     _, states, actions, expected = transitions(name)
     errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
-    print(name, np.quantile(errors, [0.5, 0.75, 0.95]))
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.75]), (1e-3, 3e-2))
     np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
 

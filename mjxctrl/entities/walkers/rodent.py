@@ -18,6 +18,8 @@ class Rodent(Animal):
 
     def __init__(self, *, camera: bool = False):
         spec = assets.read_model("locomotion/walkers/assets/rodent.xml")
+        # The file's own limits reserve 3.4 GB for each MjData. With a few, a process cannot fork.
+        spec.njmax, spec.nconmax, spec.memory = -1, -1, 2**27
         speeds = [parts.sensor(spec, "tendonvel", x.name, tendon=x.name) for x in spec.tendons]
         super().__init__(
             spec,
