@@ -151,10 +151,10 @@ def _given(**flags: Any) -> dict[str, Any]:
 
 
 def _tasks(name: str) -> tuple[str, ...]:
-    if "/" in name or name not in registry.TAGS:
-        registry.task(name)
-        return (name,)
-    return registry.names(name)
+    if name in registry.TAGS:
+        return registry.names(name)
+    registry.task(name)
+    return (name,)
 
 
 def _parse_setting(change: str) -> tuple[str, Any]:
