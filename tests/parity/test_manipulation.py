@@ -70,19 +70,23 @@ def test_any_brick_may_be_the_fixed_one(name, float64):
     assert len(bottoms) > 1
 
 
+def chatter(ours, states, actions, expected):
+    """How far C's own step moves when its start is merely rounded to float32."""
+    data = states.physics.data
+    data = data.replace(qpos=data.qpos.astype(np.float32).astype(float))
+    rounded = states.replace(physics=states.physics.replace(data=data))
+    _, timesteps = jax.jit(jax.vmap(ours.step))(rounded, actions)
+    return np.median(composed.errors(jax.device_get(timesteps), expected))
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", FEATURES)
 def test_one_step_on_mjx(name):
-    """A stack chatters, so C's own step moves when its start is merely rounded to float32."""
     with jax.enable_x64():
         ours, states, actions, expected, _ = bricks.transitions(name)
-        data = states.physics.data
-        data = data.replace(qpos=data.qpos.astype(np.float32).astype(float))
-        rounded = states.replace(physics=states.physics.replace(data=data))
-        _, timesteps = jax.jit(jax.vmap(ours.step))(rounded, actions)
-        chatter = composed.errors(jax.device_get(timesteps), expected)
+        bound = 5 * chatter(ours, states, actions, expected) if "5_bricks" in name else 1e-3
     errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
-    assert np.median(errors) < max(1e-3, 5 * np.median(chatter))
+    assert np.median(errors) < bound
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 
 
