@@ -3,7 +3,7 @@
     python benchmarks/learning.py runs --plot docs/learning.png
 
 It prints the table in docs/agents.md. The sources of the published scores are in published.csv.
-Runs from pixels are left out: `mjxctrl eval --renderer mujoco` scores those.
+Only built-in tasks as they come are scored. For pixels, use `mjxctrl eval --renderer mujoco`.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 import mjxctrl
-from mjxctrl.agents import curves, load_policy, presets, runs
+from mjxctrl.agents import curves, load_policy, metrics, presets, runs
 
 with (Path(__file__).parent / "published.csv").open() as file:
     PUBLISHED = {(x["task"], x["agent"].split()[0]): x for x in csv.DictReader(file)}
@@ -43,7 +43,7 @@ def on_mjx(task: str, policy, episodes: int) -> float:
 def row(folder: Path, episodes: int) -> str:
     config, last, policy = (
         runs.read_config(folder),
-        runs.read_metrics(folder)[-1],
+        metrics.read(folder)[-1],
         load_policy(folder),
     )
     scores = (f"{x(config.task, policy, episodes):.0f}" for x in (in_dm_control, on_mjx))
@@ -93,7 +93,8 @@ def main() -> None:
     print("| Task | Agent | Seed | Steps | Minutes | dm_control | mjx |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for path in sorted(options.folder.rglob(runs.METRICS)):
-        if not runs.read_config(path.parent).interface.pixels:
+        config = runs.read_config(path.parent)
+        if config.environment == {} and not (config.interface.pixels or config.wrappers):
             print(row(path.parent, options.episodes), flush=True)
 
 

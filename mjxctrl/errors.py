@@ -5,6 +5,8 @@ import math
 import numbers
 from collections.abc import Iterable
 
+import numpy as np
+
 
 class UsageError(ValueError):
     """Bad input. The message names the cause and the fix."""
@@ -22,6 +24,14 @@ class UnknownFieldError(UsageError, AttributeError):
 
 class RenderingError(UsageError, RuntimeError):
     """There is no OpenGL, or no display, to draw with."""
+
+
+class StorageError(UsageError, OSError):
+    """A file could not be written or read, through no fault of its content."""
+
+
+class OutOfMemoryError(UsageError, MemoryError):
+    """The work asked for does not fit in memory."""
 
 
 class PhysicsError(RuntimeError):
@@ -53,6 +63,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:
 def check_count(name: str, value: object, least: int, most: int) -> None:
     if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
         raise UsageError(f"{name} must be a whole number from {least} to {most}; got {value!r}.")
+
+
+def check_switches(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, bool | np.bool_):
+            raise UsageError(f"{name} must be True or False; got {value!r}.")
 
 
 def check_positive(**values: object) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -48,6 +49,11 @@ def tags(name: str) -> tuple[str, ...]:
 def task(name: str) -> Task:
     """The task with its default arguments."""
     return _find(name).make()
+
+
+def task_defaults(name: str) -> dict[str, object]:
+    """The task's own arguments, with their defaults."""
+    return {x: y.default for x, y in inspect.signature(_find(name).make).parameters.items()}
 
 
 def without_camera(name: str) -> dict[str, bool]:
@@ -103,9 +109,9 @@ def load(
             pixels=pixels,
             **options,
         )
-    if not vary:  # A variation may hold any function, so a run's folder cannot store it.
-        options |= {"pixels": dataclasses.asdict(pixels)} if pixels else {}
-        env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
+    options |= {"pixels": dataclasses.asdict(pixels)} if pixels else {}
+    options |= {"vary": vary} if vary else {}
+    env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
     return env
 
 

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl import rotations
+from mjxctrl.arguments import KeepsArguments
 from mjxctrl.errors import UsageError
 
 __all__ = [
@@ -72,7 +73,7 @@ def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return lambda a, b: Apply(function, a, b), lambda b, a: Apply(function, a, b)
 
 
-class Variation(abc.ABC):
+class Variation(KeepsArguments, abc.ABC):
     """A distribution, a schedule, or a change to a value. `Apply` makes one of your own."""
 
     __array_ufunc__ = None  # Makes NumPy leave the arithmetic to this class.

@@ -1,7 +1,9 @@
 """Helpers that several test modules share."""
 
+import contextlib
 import dataclasses
 import functools
+import resource
 
 import jax
 import mujoco
@@ -89,6 +91,16 @@ def batched(name, backend):
     return Batched(env, backend == "mjx" and name not in QUICK_ON_MJX)
 
 
+def quickly_compiled(function):
+    """For what runs once. LLVM's optimisations would take most of its time."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def moved_to(env, states):
+    """States of the mujoco backend, for this environment on mjx."""
+    return states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))
+
+
 @dataclasses.dataclass(frozen=True)
 class XmlTask(mjxctrl.Task):
     """Any model as a task."""
@@ -127,3 +139,14 @@ def take(tree, index):
 
 def assert_same(a, b):
     jax.tree.map(np.testing.assert_array_equal, a, b)
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """A write past so many bytes fails, here and in child processes, much as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

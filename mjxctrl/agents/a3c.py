@@ -6,7 +6,7 @@ So every gradient is `workers` - 1 steps stale, as with threads that all run at 
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,12 @@ from mjxctrl.agents.experience import Steps, advantages, masked_mean
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.normalizer import Normalizer
 from mjxctrl.agents.on_policy import OnPolicy
+from mjxctrl.agents.settings import (
+    Count,
+    NonNegative,
+    Widths,
+    whole,
+)
 from mjxctrl.errors import UsageError
 
 
@@ -27,11 +33,11 @@ class Learner(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class A3C(OnPolicy):
-    unroll: int = 50
-    workers: int = 8
-    widths: tuple[int, ...] = (128, 128)
-    epsilon: float = 1e-4
-    entropy_weight: float = 1e-3
+    unroll: Count = 50
+    workers: Annotated[int, whole(1, 1024)] = 8
+    widths: Widths = (128, 128)
+    epsilon: NonNegative = 1e-4
+    entropy_weight: NonNegative = 1e-3
 
     def check(self, devices: int) -> None:
         if self.encoder:

@@ -11,6 +11,11 @@ from mjxctrl.agents.encoder import Encoder
 from mjxctrl.agents.experience import Observation, Steps
 from mjxctrl.agents.networks import Trained, Weights
 from mjxctrl.agents.normalizer import AnyNormalizer, Normalizer, SightNormalizer
+from mjxctrl.agents.settings import (
+    Count,
+    Fraction,
+    Switch,
+)
 from mjxctrl.errors import UsageError
 
 Learner = Any
@@ -33,11 +38,11 @@ class Agent(abc.ABC):
     observation_size: int
     action_size: int
     encoder: Encoder | None = None
-    envs: int = 64
-    unroll: int = 20
-    phases: int = 1
-    discount: float = 0.99
-    normalize: bool = True
+    envs: Count = 64
+    unroll: Count = 20
+    phases: Count = 1
+    discount: Fraction = 0.99
+    normalize: Switch = True
 
     @abc.abstractmethod
     def start(self, key: jax.Array) -> Learner: ...

@@ -1,18 +1,21 @@
 """Learning curves from runs' metrics, with intervals over seeds."""
 
 import collections
+import hashlib
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mjxctrl.agents import runs
+from mjxctrl.agents import metrics, runs
 from mjxctrl.errors import UsageError
 
 _POINTS = 200
 _RESAMPLES = 1000
+_MOST_NAMED = 4
 
 Curve = list[runs.Row]
 Group = list[list[Curve]]
@@ -37,9 +40,9 @@ def gather(folders: Iterable[Path]) -> dict[str, Panel]:
         found |= {path.parent.resolve(): runs.read_config(path.parent) for path in paths}
     panels: dict[str, Panel] = collections.defaultdict(dict)
     for folder, config in found.items():
-        rivals = [x for x in found.values() if x.task == config.task]
-        group = panels[config.task or "your task"].setdefault(_label(config, rivals), [[]])
-        group[0].append(runs.read_metrics(folder))
+        rivals = {path: x for path, x in found.items() if x.title == config.title}
+        group = panels[config.title].setdefault(_label(folder, rivals), [[]])
+        group[0].append(metrics.read(folder))
     panels = dict(sorted(panels.items()))
     everywhere = [x for x in next(iter(panels.values())) if all(x in y for y in panels.values())]
     if len(panels) == 1 or not everywhere:
@@ -65,18 +68,24 @@ def band(group: Group, against: str) -> Band:
     return Band(x, np.mean(means, 0), *np.quantile(np.mean(resampled, 0), [0.025, 0.975], axis=0))
 
 
-def _label(config: runs.Config, rivals: list[runs.Config]) -> str:
+def _label(folder: Path, rivals: dict[Path, runs.Config]) -> str:
     """Names what sets a run apart, so that only seeds of one experiment are averaged."""
-
-    def choices(x: runs.Config) -> dict[str, object]:
-        options = dict(x.task_options)
-        pixels = options.pop("pixels", {})
-        return {"backend": x.backend} | options | pixels | x.wrappers | x.settings
 
     def name(x: runs.Config) -> str:
         preset = " (paper)" if x.preset == "paper" else ""
         return x.agent.upper() + preset + (" from pixels" if x.interface.pixels else "")
 
-    others = [choices(x) for x in rivals if name(x) == name(config)]
-    differing = {k: x for k, x in choices(config).items() if any(y.get(k) != x for y in others)}
-    return " ".join([name(config), *(f"{key}={json.dumps(x)}" for key, x in differing.items())])
+    def choices(path: Path) -> dict[str, object]:
+        """A run that did not record its environment may be unlike any other."""
+        own = os.path.relpath(path, os.path.commonpath(list(rivals)))
+        return ({"run": own} if rivals[path].environment is None else {}) | rivals[path].choices
+
+    others = [choices(path) for path, x in rivals.items() if name(x) == name(rivals[folder])]
+    words = [
+        f"{key}={json.dumps(x)}"
+        for key, x in choices(folder).items()
+        if any(other.get(key, ...) != x for other in others)
+    ]
+    if rest := words[_MOST_NAMED:]:
+        words[_MOST_NAMED:] = [f"#{hashlib.sha256(str(rest).encode()).hexdigest()[:6]}"]
+    return " ".join([name(rivals[folder]), *words])

@@ -12,6 +12,11 @@ from mjxctrl.agents.agent import Losses
 from mjxctrl.agents.experience import Observation, Transitions
 from mjxctrl.agents.networks import Perceptron, Trained, Weights
 from mjxctrl.agents.off_policy import OffPolicy
+from mjxctrl.agents.settings import (
+    Count,
+    NonNegative,
+    Number,
+)
 from mjxctrl.errors import UsageError
 
 
@@ -27,13 +32,13 @@ class Learner(NamedTuple):
 class D4PG(OffPolicy):
     """The critic gives the chance that the return is each of `atoms` evenly spaced values."""
 
-    priority_exponent: float = 0.6
-    atoms: int = 101
-    least_value: float = -150.0
-    most_value: float = 150.0
-    target_period: int = 25
-    least_noise: float = 1 / 32
-    most_noise: float = 1.0
+    priority_exponent: NonNegative = 0.6
+    atoms: Count = 101
+    least_value: Number = -150.0
+    most_value: Number = 150.0
+    target_period: Count = 25
+    least_noise: NonNegative = 1 / 32
+    most_noise: NonNegative = 1.0
 
     def check(self, devices: int) -> None:
         super().check(devices)

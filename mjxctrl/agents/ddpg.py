@@ -11,6 +11,10 @@ from mjxctrl.agents.agent import Losses
 from mjxctrl.agents.experience import Observation, Transitions
 from mjxctrl.agents.networks import Perceptron, Trained, Weights
 from mjxctrl.agents.off_policy import OffPolicy
+from mjxctrl.agents.settings import (
+    Fraction,
+    NonNegative,
+)
 
 
 class Learner(NamedTuple):
@@ -22,9 +26,9 @@ class Learner(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DDPG(OffPolicy):
-    target_rate: float = 0.01
-    noise_decay: float = 0.15
-    noise_scale: float = 0.3
+    target_rate: Fraction = 0.01
+    noise_decay: Fraction = 0.15
+    noise_scale: NonNegative = 0.3
 
     def start(self, key: jax.Array) -> Learner:
         (policy_key, critic_key), inputs = jax.random.split(key), self.blank_inputs()

@@ -8,10 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jax.experimental import multihost_utils
-
-from mjxctrl.errors import UsageError
 
 AXIS = "devices"
 
@@ -36,15 +33,3 @@ def on_any_host(*conditions: bool) -> list[bool]:
     if jax.process_count() == 1:
         return list(conditions)
     return multihost_utils.process_allgather(np.array(conditions)).any(0).tolist()
-
-
-def check_room(needed: dict[str, int]) -> None:
-    """Refuses a run that cannot fit, given the bytes a device that each group of settings takes."""
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    room = limit or psutil.virtual_memory().available / jax.local_device_count()
-    if (total := sum(needed.values())) > room:
-        largest = max(needed, key=needed.__getitem__)
-        raise UsageError(
-            f"This run needs {total / 1e9:,.1f} GB on a device that has {room / 1e9:,.1f} GB free. "
-            f"Lower {largest}, which takes {needed[largest] / 1e9:,.1f} GB."
-        )

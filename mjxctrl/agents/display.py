@@ -12,7 +12,9 @@ from mjxctrl.timestep import Status
 
 class Display:
     def __init__(self, config: runs.Config, done: checkpoints.Progress, shown: bool):
-        self._console = Console(stderr=True, markup=False, highlight=False, quiet=not shown)
+        self._console = Console(
+            stderr=True, markup=False, emoji=False, highlight=False, quiet=not shown
+        )
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}"),
             progress.BarColumn(),
@@ -26,7 +28,7 @@ class Display:
         self._task = self._bar.add_task("Compiling", total=config.steps, completed=done.steps)
         self.say(
             f"Training {config.agent.upper()} ({config.preset} preset, seed {config.seed}) on "
-            f"{config.task or 'your task'} for {config.steps:,} steps in "
+            f"{config.title} for {config.steps:,} steps in "
             f"{config.settings['envs']:,} environments"
             + (f", from step {done.steps:,}." if done.steps else ".")
         )

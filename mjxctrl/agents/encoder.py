@@ -13,6 +13,11 @@ import jax.numpy as jnp
 from mjxctrl.agents.convolution import convolve
 from mjxctrl.agents.experience import Sight
 from mjxctrl.agents.networks import Weights
+from mjxctrl.agents.settings import (
+    Count,
+    CountOrZero,
+    Switch,
+)
 from mjxctrl.errors import UsageError
 
 _STRIDES = 2, 1
@@ -30,10 +35,10 @@ class Encoder:
 
     shape: tuple[int, ...]  # (frames, height, width, 3)
     history: int  # The steps that the frames span, if each step's are also the next one's; or 1.
-    channels: int = 32
-    encoded_size: int = 50
-    shared_convolutions: bool = True
-    random_shift: int = 0
+    channels: Count = 32
+    encoded_size: Count = 50
+    shared_convolutions: Switch = True
+    random_shift: CountOrZero = 0
 
     def check(self) -> None:
         _, height, width, _ = self.shape

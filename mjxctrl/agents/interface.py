@@ -3,12 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import pydantic
 
 from mjxctrl.agents.experience import Observation, Sight
+from mjxctrl.agents.settings import Count, CountOrZero
 from mjxctrl.composer.env import FLAT_OBSERVATION_KEY, Env
 from mjxctrl.composer.rollout import action_range
 from mjxctrl.composer.wrappers import stacked_steps
@@ -19,20 +21,24 @@ _PIXELS = "pixels"
 
 @dataclasses.dataclass(frozen=True)
 class Interface:
-    """Plain lists, which are stored with a run."""
+    """Plain lists, which are stored with a run. The images are not among `observation`."""
 
-    observation: dict[str, list[int]]  # Shapes, in the order in which they are joined.
+    observation: dict[str, list[CountOrZero]]  # Shapes, in the order in which they are joined.
     minimum: list[float]
     maximum: list[float]
-    pixels: list[int] | None = None  # The images' shape. They are not in `observation`.
-    history: int = 1  # See `Encoder`.
+    pixels: Annotated[list[Count], pydantic.Field(min_length=3)] | None = None  # The images' shape.
+    history: Count = 1  # See `Encoder`.
     pixels_key: str = _PIXELS
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.minimum) == len(self.maximum):
+            raise UsageError("minimum and maximum must have one number for each action")
 
     @classmethod
     def of(cls, env: Env) -> "Interface":
         env._require_single_agent("Training")
         specs = env.observation_spec()
-        shapes = {key: list(spec.shape) for key, spec in specs.items()}
+        shapes = {key: list(map(int, spec.shape)) for key, spec in specs.items()}
         low, high = action_range(env.action_spec())
         if not (shapes and low.size):
             raise UsageError("An agent needs an observation and an actuator; this task lacks one.")
@@ -45,7 +51,7 @@ class Interface:
                 f"The agents learn from one camera. Switch off all but one of {images}."
             )
         pixels = shapes.pop(images[0])
-        return cls(shapes, low.tolist(), high.tolist(), pixels, stacked_steps(env), images[0])
+        return cls(shapes, low.tolist(), high.tolist(), pixels, int(stacked_steps(env)), images[0])
 
     @property
     def sizes(self) -> dict[str, int]:

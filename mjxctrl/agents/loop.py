@@ -12,6 +12,7 @@ import numpy as np
 from dm_env import StepType
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from mjxctrl import memory
 from mjxctrl.agents import devices
 from mjxctrl.agents.agent import Agent, Learner, Losses
 from mjxctrl.agents.experience import Steps, at
@@ -21,7 +22,7 @@ from mjxctrl.composer.env import Env, State
 from mjxctrl.composer.rollout import scored_steps
 from mjxctrl.timestep import Status, TimeStep
 
-_FLAGS = list(Status)
+FLAGS = {str(flag.name).lower(): int(flag) for flag in Status}
 _WHOLE, _BY_ENV = PartitionSpec(), PartitionSpec(devices.AXIS)
 _BY_TIME_AND_ENV = PartitionSpec(None, devices.AXIS)
 _LAZY = (jax.ShapeDtypeStruct((), np.uint32),) * 2  # A seed and an iteration.
@@ -43,7 +44,7 @@ class Actors(NamedTuple):
     first_return: jax.Array
     latest_return: jax.Array
     return_so_far: jax.Array
-    flags: jax.Array  # How many episodes have raised each.
+    flags: dict[str, jax.Array]  # How many episodes have raised each.
 
 
 class Carry(NamedTuple):
@@ -71,7 +72,7 @@ class Loop:
         learner, normalizer, replay = map(self._placed, start.out_info, (whole, whole, by_time))
         self.shapes = Carry(learner, normalizer, actors, replay)
         needed = {"replay_size": _bytes(replay), "envs": _bytes(actors), "widths": _bytes(learner)}
-        devices.check_room(needed)
+        memory.check_room(needed, jax.local_device_count())
 
         collect = self._sharded(
             self._collect_steps, (by_env, by_time), by_env, *[whole] * 5, donate_argnums=0
@@ -84,14 +85,14 @@ class Loop:
         normalize = self._sharded(self._take_in, whole, whole, by_time).trace(normalizer, steps)
         needed["unroll"] = _bytes(steps)
         needed["batch_size or updates"] = self._agent.batch_bytes() // self._mesh.size
-        devices.check_room(needed)
+        memory.check_room(needed, jax.local_device_count())
 
         lowered = [x.lower() for x in (collect, reset, learn, start, normalize)]
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
             compiled = list(pool.map(lambda x: x.compile(), lowered))
         self._collect, self._reset, self._learn, self._start, self._normalize = compiled
         needed["batch_size or updates"] = self._learn.memory_analysis().temp_size_in_bytes
-        devices.check_room(needed)
+        memory.check_room(needed, jax.local_device_count())
 
     def start(self) -> Carry:
         actors = self._reset(self._seed, np.uint32(0))
@@ -212,8 +213,7 @@ def summarize(actors: Actors) -> dict[str, float]:
     """The mean of each environment's latest return, exploration included, and the flags so far."""
     finished = int((actors.episodes > 0).sum())
     latest = float(actors.latest_return.sum()) / finished if finished else math.nan
-    flags = zip(_FLAGS, np.asarray(actors.flags.sum(0)).tolist(), strict=True)
-    return {"training_return": latest} | {str(flag.name).lower(): count for flag, count in flags}
+    return {"training_return": latest} | {flag: int(actors.flags[flag].sum()) for flag in FLAGS}
 
 
 def _tally(
@@ -222,6 +222,7 @@ def _tally(
     """A cut episode ends as at a time limit, and has no score."""
     first, last = timestep.first(), timestep.last()
     so_far = jnp.where(first, 0, before.return_so_far) + timestep.reward
+    raised = _bits(state.status & ~jnp.where(first, 0, before.state.status))
     return Actors(
         state.replace(_ended=state._ended | is_cut),
         timestep._replace(step_type=jnp.where(is_cut, int(StepType.LAST), timestep.step_type)),
@@ -230,12 +231,12 @@ def _tally(
         first_return=jnp.where(before.episodes == 0, so_far, before.first_return),
         latest_return=jnp.where(last, so_far, before.latest_return),
         return_so_far=so_far,
-        flags=before.flags + _bits(state.status & ~jnp.where(first, 0, before.state.status)),
+        flags=jax.tree.map(jnp.add, before.flags, raised),
     )
 
 
-def _bits(status: jax.Array) -> jax.Array:
-    return (status[:, None] & np.array(_FLAGS, np.int32) != 0).astype(jnp.int32)
+def _bits(status: jax.Array) -> dict[str, jax.Array]:
+    return {flag: (status & bit != 0).astype(jnp.int32) for flag, bit in FLAGS.items()}
 
 
 def _key(seed: jax.Array, stream: _Stream, iteration: jax.Array) -> jax.Array:

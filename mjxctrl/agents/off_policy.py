@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,24 +13,32 @@ from mjxctrl.agents.experience import Steps, Transitions, at, transitions
 from mjxctrl.agents.networks import Perceptron
 from mjxctrl.agents.normalizer import AnyNormalizer
 from mjxctrl.agents.replay import Replay
+from mjxctrl.agents.settings import (
+    Count,
+    CountOrZero,
+    NonNegative,
+    Switch,
+    Widths,
+    whole,
+)
 from mjxctrl.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OffPolicy(Agent):
-    unroll: int = 10
-    updates: int = 20
-    batch_size: int = 256
-    replay_size: int = 1_000_000
-    warmup_steps: int = 10_000
-    return_steps: int = 3
-    priority_exponent: float = 0.0
-    importance_exponent: float = 0.4
-    policy_widths: tuple[int, ...] = (128, 128)
-    critic_widths: tuple[int, ...] = (128, 128)
-    layer_norm: bool = True
-    action_layer: int = 0
-    learning_rate: float = 1e-3
+    unroll: Count = 10
+    updates: Count = 20
+    batch_size: Count = 256
+    replay_size: Annotated[int, whole(1, 10**12)] = 1_000_000
+    warmup_steps: CountOrZero = 10_000
+    return_steps: Annotated[int, whole(1, 100)] = 3
+    priority_exponent: NonNegative = 0.0
+    importance_exponent: NonNegative = 0.4
+    policy_widths: Widths = (128, 128)
+    critic_widths: Widths = (128, 128)
+    layer_norm: Switch = True
+    action_layer: CountOrZero = 0
+    learning_rate: NonNegative = 1e-3
 
     @abc.abstractmethod
     def update(

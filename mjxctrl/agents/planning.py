@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.metadata
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,13 @@ from typing import Any
 import jax.numpy as jnp
 
 from mjxctrl.agents import presets, runs
+from mjxctrl.agents.identity import identify
 from mjxctrl.agents.interface import Interface
 from mjxctrl.composer.env import Env
-from mjxctrl.composer.wrappers import unwrap
 from mjxctrl.errors import UsageError, check_count
 
 _MOST_STEPS = 10**12
-_MAY_CHANGE = ("steps", "versions")
+_MOST_NAMED = 3
 
 
 def stored_config(folder: Path, resume: bool) -> runs.Config | None:
@@ -45,17 +44,17 @@ def configure(
     seed = (stored.seed if stored else 0) if seed is None else seed
     if stored and (agent, preset) == (stored.agent, stored.preset):
         settings = stored.settings | dict(settings)
-    interface = Interface.of(env)
-    inner, wrappers = unwrap(env) if interface.pixels else (env, {})
-    repeat = wrappers.get("action_repeat", 1)
+    interface, identity = Interface.of(env), identify(env)
+    repeat = identity.wrappers.get("action_repeat", 1) if interface.pixels else 1
     settings, budget = presets.choose(agent, preset, interface, settings, repeat)
     steps = (stored.steps if stored else budget) if steps is None else steps
     check_count("seed", seed, 0, 2**32 - 1)
     check_count("steps", steps, 1, _MOST_STEPS)
-    task, options = vars(inner).get("_loaded_as", (None, {}))  # A wrapper has none of its own.
     config = runs.Config(
-        task=task,
-        task_options=options,
+        task=identity.task,
+        task_options=identity.task_options,
+        wrappers=identity.wrappers,
+        environment=identity.rest,
         backend=env.backend,
         precision=jnp.result_type(float).name,
         agent=agent,
@@ -65,25 +64,31 @@ def configure(
         settings=settings,
         interface=interface,
         versions={x: importlib.metadata.version(x) for x in ("mjxctrl", "jax", "mujoco")},
-        wrappers=wrappers,
     )
     if stored:
-        _check_same(_as_stored(stored), _as_stored(config))
+        _check_same(stored, config)
     return config
 
 
-def _as_stored(config: runs.Config) -> dict[str, Any]:
-    fields = json.loads(json.dumps(dataclasses.asdict(config)))
-    settings, pixels = fields.pop("settings"), fields["task_options"].pop("pixels", {})
-    wrappers = {"action_repeat": 1, "frames": None} | fields.pop("wrappers")
-    # Causes come before their effects, since the first difference is the one reported.
-    return {"pixels": bool(config.interface.pixels)} | pixels | wrappers | fields | settings
+def _check_same(stored: runs.Config, config: runs.Config) -> None:
+    if stored.environment is None:  # Then the shapes are all that is known of it.
+        unknown = {x: getattr(stored, x) for x in ("task", "task_options", "wrappers")}
+        config = dataclasses.replace(config, environment=None, **unknown)
+    old, new = (x.choices | {"seed": x.seed} for x in (stored, config))
+    # A setting that the run lacks is newer than the run.
+    newer = config.settings.keys() - stored.settings.keys()
+    differing = [x for x in old | new if x not in newer and _differs(old, new, x)]
+    if differing:
+        named = [f"{x} {_shown(old, x)}, not {_shown(new, x)}" for x in differing[:_MOST_NAMED]]
+        raise UsageError(
+            f"The run to resume has {'; '.join(named)}. Keep that, or start a run in a new folder."
+        )
 
 
-def _check_same(old: dict[str, Any], new: dict[str, Any]) -> None:
-    for key in old:
-        if key not in _MAY_CHANGE and old[key] != new.get(key):
-            raise UsageError(
-                f"The run to resume has {key} {old[key]!r}, not {new.get(key)!r}. Keep that, or "
-                f"start a run in a new folder."
-            )
+def _differs(old: dict[str, object], new: dict[str, object], key: str) -> bool:
+    """1 and 1.0 are alike, and so are two NaNs."""
+    return old.get(key, ...) != new.get(key, ...) and _shown(old, key) != _shown(new, key)
+
+
+def _shown(choices: dict[str, object], key: str) -> str:
+    return repr(choices[key]) if key in choices else "unset"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxctrl.agents import checkpoints, runs
 from mjxctrl.agents.agent import Learner
@@ -27,7 +28,7 @@ def load_policy(run_dir: str | os.PathLike[str]) -> Policy:
     shapes = jax.eval_shape(
         lambda: policy_arrays(agent.start(jax.random.key(0)), agent.new_normalizer())
     )
-    here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    here = NamedSharding(Mesh(jax.local_devices()[:1], ["here"]), PartitionSpec())
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), shapes)
     arrays = jax.device_get(checkpoints.read(checkpoint, "policy", like))
 

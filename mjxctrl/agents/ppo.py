@@ -14,6 +14,12 @@ from mjxctrl.agents.experience import Observation, Steps, advantages, at, masked
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.normalizer import AnyNormalizer
 from mjxctrl.agents.on_policy import OnPolicy
+from mjxctrl.agents.settings import (
+    Count,
+    Fraction,
+    NonNegative,
+    Widths,
+)
 
 
 class Learner(NamedTuple):
@@ -32,15 +38,15 @@ class Batch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PPO(OnPolicy):
-    envs: int = 128
-    unroll: int = 64
-    epochs: int = 4
-    minibatches: int = 8
-    policy_widths: tuple[int, ...] = (64, 64)
-    critic_widths: tuple[int, ...] = (128, 128)
-    trace_decay: float = 0.95
-    clip_range: float = 0.2
-    entropy_weight: float = 5e-3
+    envs: Count = 128
+    unroll: Count = 64
+    epochs: Count = 4
+    minibatches: Count = 8
+    policy_widths: Widths = (64, 64)
+    critic_widths: Widths = (128, 128)
+    trace_decay: Fraction = 0.95
+    clip_range: NonNegative = 0.2
+    entropy_weight: NonNegative = 5e-3
 
     def check(self, devices: int) -> None:
         factor, size = devices * self.minibatches, self.envs * self.unroll

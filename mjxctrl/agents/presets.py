@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +16,8 @@ from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.off_policy import OffPolicy
 from mjxctrl.agents.ppo import PPO
 from mjxctrl.agents.sac import SAC
-from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.agents.settings import checked
+from mjxctrl.errors import UsageError, unknown
 from mjxctrl.physics.staging import on_cpu
 
 AGENTS: dict[str, type[Agent]] = {"a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC}
@@ -56,12 +56,6 @@ _PIXELS_OFF_POLICY = {
 }  # fmt: skip
 _PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
 
-_FRACTIONS = ("discount", "trace_decay", "target_rate", "noise_decay")
-_MAY_BE_ZERO = ("action_layer", "warmup_steps", "decay_steps", "random_shift")
-_MAY_BE_NEGATIVE = ("least_value", "most_value", "entropy_per_action")
-_MOST = 2**31 - 1
-_MOST_OF = {"return_steps": 100, "workers": 1024, "decay_steps": 10**12, "replay_size": 10**12}
-
 
 def choose(
     name: str, preset: str, interface: Interface, changes: Mapping[str, Any], repeat: int = 1
@@ -90,19 +84,21 @@ def choose(
 
 
 def build(name: str, interface: Interface, settings: Mapping[str, Any]) -> Agent:
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
     of_encoder = _defaults(Encoder)
     defaults = _defaults(AGENTS[name]) | (of_encoder if interface.pixels else {})
-    checked: dict[str, Any] = dict(interface.sizes)
+    fields: dict[str, Any] = dict(interface.sizes)
     for key, value in settings.items():
         if key in of_encoder and not interface.pixels:
             raise UsageError(f"{key} is a setting for learning from pixels (--pixels).")
         if key not in defaults:
             raise unknown(f"setting of {name}", key, defaults)
-        checked[key] = _checked(key, value, type(defaults[key]))
+        fields[key] = checked(Encoder if key in of_encoder else AGENTS[name], key, value)
     if interface.pixels:
-        own = {key: checked.pop(key) for key in of_encoder if key in checked}
-        checked["encoder"] = Encoder(shape=interface.stack_shape, history=interface.history, **own)
-    return AGENTS[name](**checked)
+        own = {key: fields.pop(key) for key in of_encoder if key in fields}
+        fields["encoder"] = Encoder(shape=interface.stack_shape, history=interface.history, **own)
+    return AGENTS[name](**fields)
 
 
 def _settings(part: Agent | Encoder) -> dict[str, Any]:
@@ -135,21 +131,3 @@ def _for_repeat(name: str, settings: Mapping[str, Any], repeat: int) -> dict[str
     if name == "d4pg":
         return {"least_value": repeat * D4PG.least_value, "most_value": repeat * D4PG.most_value}
     return {"decay_steps": settings["decay_steps"] // repeat} if "decay_steps" in settings else {}
-
-
-def _checked(key: str, value: Any, kind: type) -> Any:
-    if kind is bool:
-        if not isinstance(value, bool):
-            raise UsageError(f"{key} must be true or false; got {value!r}.")
-    elif kind is tuple:
-        if not (isinstance(value, list | tuple) and 0 < len(value) <= 100):
-            raise UsageError(f"{key} must list 1 to 100 layers, as [256, 256] does; got {value!r}.")
-        return tuple(_checked(f"Each of {key}", width, int) for width in value)
-    elif kind is int:
-        value = int(value) if isinstance(value, float) and value.is_integer() else value
-        check_count(key, value, int(key not in _MAY_BE_ZERO), _MOST_OF.get(key, _MOST))
-    else:
-        least, most = -_MOST * (key in _MAY_BE_NEGATIVE), 1 if key in _FRACTIONS else _MOST
-        if not (isinstance(value, numbers.Real) and least <= float(value) <= most):
-            raise UsageError(f"{key} must be a number from {least} to {most}; got {value!r}.")
-    return kind(value)

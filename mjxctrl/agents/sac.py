@@ -11,6 +11,11 @@ from mjxctrl.agents.agent import Losses
 from mjxctrl.agents.experience import Observation, Transitions
 from mjxctrl.agents.networks import Gaussian, Perceptron, Trained, Weights
 from mjxctrl.agents.off_policy import OffPolicy
+from mjxctrl.agents.settings import (
+    Fraction,
+    NonNegative,
+    Number,
+)
 
 _LOG_SCALES = -5, 2
 
@@ -24,9 +29,9 @@ class Learner(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SAC(OffPolicy):
-    target_rate: float = 0.02
-    first_temperature: float = 0.1
-    entropy_per_action: float = -1.0
+    target_rate: Fraction = 0.02
+    first_temperature: NonNegative = 0.1
+    entropy_per_action: Number = -1.0
 
     def start(self, key: jax.Array) -> Learner:
         (policy_key, *critic_keys), inputs = jax.random.split(key, 3), self.blank_inputs()

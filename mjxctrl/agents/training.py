@@ -14,7 +14,7 @@ import filelock
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.agents import checkpoints, devices, planning, runs
+from mjxctrl.agents import checkpoints, devices, metrics, planning, runs
 from mjxctrl.agents.display import Display
 from mjxctrl.agents.loop import Carry, Loop, summarize
 from mjxctrl.agents.policy import Policy, load_policy, policy_arrays
@@ -56,6 +56,7 @@ def train(
 
     Raises:
       TrainingError: A loss or a weight is not finite. The last good checkpoint is kept.
+      OSError: The folder is full, read-only or gone. The last checkpoint is kept.
     """
     started, folder, is_leader = time.monotonic(), Path(out), jax.process_index() == 0
     stored = planning.stored_config(folder, resume)
@@ -71,7 +72,7 @@ def train(
         if checkpoint and done.steps >= config.steps:
             display.say("That run is finished. More --steps would take it further.")
             if is_leader:
-                runs.write_metrics(folder, done.rows)
+                metrics.write(folder, done.rows)
             return load_policy(folder)
         loop = Loop(env, config.build_agent(), config.seed)
         carry = (
@@ -80,7 +81,9 @@ def train(
         board = None
         if is_leader:
             runs.write_config(folder, config)
-            board = stack.enter_context(contextlib.closing(runs.Board(folder, done.rows)))
+            with runs.updating(folder):
+                board = metrics.Board(folder, done.rows)
+            stack.callback(board.close)
         run = _Run(folder, config, loop, carry, done, started, board, display)
         run.finish(_scoring_period(config, env), stack.enter_context(_stop_requests()))
     return load_policy(folder)
@@ -95,7 +98,7 @@ class _Run:
         carry: Carry,
         done: checkpoints.Progress,
         started: float,
-        board: runs.Board | None,
+        board: metrics.Board | None,
         display: Display,
     ):
         self._carry, self._steps, self._rows = carry, done.steps, done.rows
@@ -134,17 +137,19 @@ class _Run:
         self._rows += (row,)
         self._display.report(row)
         if self._board:
-            runs.write_metrics(self._folder, self._rows)
-            self._board.add(row)
+            with runs.updating(self._folder):
+                metrics.write(self._folder, self._rows)
+                self._board.add(row)
 
     def _save(self) -> None:
         self._check_weights()
-        checkpoints.save(
-            self._folder,
-            checkpoints.Progress(self._steps, self._seconds(), self._rows),
-            policy=policy_arrays(self._carry.learner, self._carry.normalizer),
-            training=self._carry,
-        )
+        with runs.updating(self._folder):
+            checkpoints.save(
+                self._folder,
+                checkpoints.Progress(self._steps, self._seconds(), self._rows),
+                policy=policy_arrays(self._carry.learner, self._carry.normalizer),
+                training=self._carry,
+            )
         self._saved_at = time.monotonic()
 
     def _seconds(self) -> float:
@@ -169,7 +174,7 @@ def _all_finite(tree: Any) -> jax.Array:
 
 def _scoring_period(config: runs.Config, env: Env) -> int:
     """In iterations. Beyond the fewest, scorings take a quarter as many steps as training."""
-    affordable = config.steps // (4 * config.settings["envs"] * scored_steps(env))
+    affordable = config.steps // (4 * config.build_agent().envs * scored_steps(env))
     count = min(max(affordable, _FEWEST_SCORINGS), _MOST_SCORINGS)
     return math.ceil(config.steps / config.steps_an_iteration / count)
 

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from mjxctrl import memory
 from mjxctrl.cli import evaluate, info, listing, mocap, plot, rollout, train, view
 from mjxctrl.errors import TrainingError, UsageError
 
@@ -23,12 +24,24 @@ app.command("mocap")(mocap.command)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Runs the command. Bad input ends in one line on stderr and exit status 2."""
+    """Runs the command. Bad input, a full disk and too little memory end in one line on stderr."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         status = app(arguments or ["--help"], prog_name="mjxctrl", standalone_mode=False)
-    except (UsageError, TrainingError, typer.TyperException) as error:
-        message = error.format_message() if hasattr(error, "format_message") else str(error)
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
         print(f"mjxctrl: {' '.join(message.split())}", file=sys.stderr)
         status = 1 if isinstance(error, TrainingError) else 2
     sys.exit(status)
+
+
+def _explain(error: Exception) -> str | None:
+    """None for a fault of ours, whose traceback is wanted."""
+    if isinstance(error, UsageError | TrainingError | typer.TyperException):
+        return error.format_message() if hasattr(error, "format_message") else str(error)
+    if memory.is_exhausted(error):
+        return "There is not enough memory. Ask for fewer environments, or free some."
+    if isinstance(error, OSError) and error.strerror:
+        return f"Cannot use {error.filename or 'a file'} ({error.strerror}). Check it and its disk."
+    return None

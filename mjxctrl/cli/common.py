@@ -1,7 +1,9 @@
 """Options and output that the subcommands share."""
 
 import contextlib
+import io
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +14,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from mjxctrl.errors import UsageError
+from mjxctrl.errors import StorageError, UsageError
 from mjxctrl.physics import cores
 
 TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
@@ -37,7 +39,8 @@ def check_output(path: Path, what: str, suffixes: tuple[str, ...]) -> None:
 
 
 def print_json(record: Mapping[str, Any]) -> None:
-    print(json.dumps(record, allow_nan=False))
+    """A number that is not finite, which JSON cannot hold, becomes null."""
+    _print(json.dumps(json.loads(json.dumps(record), parse_constant=lambda _: None)) + "\n")
 
 
 def print_rows(rows: Mapping[str, object]) -> None:
@@ -45,7 +48,21 @@ def print_rows(rows: Mapping[str, object]) -> None:
     table.add_column(style="bold")
     for label, value in rows.items():
         table.add_row(label, str(value))
-    Console(markup=False, highlight=False).print(table)
+    console = Console(markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        console.print(table)
+    _print(captured.get())
+
+
+def _print(text: str) -> None:
+    """A path may hold bytes that are no text, and stdout may be a file on a full disk."""
+    try:
+        print(text.encode(errors="backslashreplace").decode(), end="", flush=True)
+    except OSError as error:
+        sys.stdout = io.StringIO()  # Or Python would try again as it exits.
+        raise StorageError(
+            f"Cannot print the result ({error.strerror}). Send it elsewhere."
+        ) from None
 
 
 def use_all_cores() -> None:

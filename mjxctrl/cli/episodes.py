@@ -13,6 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
+from mjxctrl import memory
 from mjxctrl.cli import common
 from mjxctrl.cli.video import Film
 from mjxctrl.composer.env import Env, State
@@ -63,11 +64,18 @@ def run(
 
     started = time.perf_counter()
     with console.status("Compiling"):
-        episodes = jax.jit(jax.vmap(env._across_cores(functools.partial(_begin, env))))(keys)
+        begin = jax.jit(jax.vmap(env._across_cores(functools.partial(_begin, env))))
+        shapes, shares = jax.tree.leaves(begin.eval_shape(keys)), cores.sharing(count)
+        # A step holds the old states and the new.
+        needed = 2 * sum(x.size * x.dtype.itemsize for x in shapes) // shares
+        memory.check_room({"--envs or --episodes": needed}, shares)
+        episodes = begin(keys)
         advance = jax.vmap(functools.partial(_advance, env, policy), (0, None))
         places = jax.tree.map(lambda x: x.sharding, episodes)
         jitted = jax.jit(advance, donate_argnums=0, out_shardings=places)
         compiled = jitted.lower(episodes, 0).compile()
+        needed = compiled.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
+        memory.check_room({"--envs or --episodes": needed}, shares)
     compile_seconds = time.perf_counter() - started
 
     episodes = jax.block_until_ready(compiled(episodes, 1))  # The first step resets.

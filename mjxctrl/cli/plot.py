@@ -1,10 +1,12 @@
 """`mjxctrl plot`."""
 
+import io
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from mjxctrl import files
 from mjxctrl.cli import common
 
 
@@ -18,7 +20,9 @@ def command(
 
     common.check_output(out, "A plot", (".png", ".svg", ".pdf"))
     panels = curves.gather(folders)
-    plots.draw(panels).savefig(out)
+    picture = io.BytesIO()
+    plots.draw(panels).savefig(picture, format=out.suffix[1:])
+    files.replace(out, picture.getvalue())
     finals = {
         task: {label: curves.band(group, "steps").mean[-1] for label, group in panel.items()}
         for task, panel in panels.items()

@@ -1,6 +1,6 @@
 """`mjxctrl train`."""
 
-import json
+import ast
 import os
 import sys
 from pathlib import Path
@@ -134,7 +134,8 @@ def _train(
     from mjxctrl.agents import checkpoints, planning, train
 
     stored = planning.stored_config(out, options["resume"])
-    same, wrappers = {}, {}
+    same: dict[str, Any] = {}
+    wrappers = {}
     if stored and stored.task == task:
         same, wrappers = dict(stored.task_options), dict(stored.wrappers)
     same["backend"] = backend or (stored.backend if stored else "mjx")
@@ -160,8 +161,8 @@ def _tasks(name: str) -> tuple[str, ...]:
 def _parse_setting(change: str) -> tuple[str, Any]:
     name, _, value = change.lower().partition("=")
     try:
-        return name.strip(), json.loads(value)
-    except (ValueError, RecursionError):
+        return name.strip(), ast.literal_eval(value.strip().capitalize())  # As True, for true.
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise UsageError(
             f"Cannot read --set {change[:80]!r}. Write it like discount=0.95, normalize=false or "
             f"policy_widths=[64,64]."

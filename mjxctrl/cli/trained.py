@@ -1,5 +1,6 @@
 """Makes the environment of a run of a built-in task, for `train`, `eval` and `view`."""
 
+import numbers
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,14 @@ def make_env(task: str, options: dict[str, Any], wrappers: dict[str, int]) -> En
     """Takes the options and the wrappers in the form that a run stores."""
     if "pixels" in options:
         options = options | {"pixels": Pixels(**options["pixels"])}
+    for name, default in registry.task_defaults(task).items():
+        if isinstance(default, numbers.Real) and not isinstance(
+            options.get(name), numbers.Real | None
+        ):
+            raise UsageError(
+                f"The run's config.json has {name} {options[name]!r}, and {task} takes one like "
+                f"{default!r}. Correct it, or restore it from a copy."
+            )
     return wrap(registry.load(task, **options), **wrappers)
 
 
@@ -25,7 +34,7 @@ def open_run(
     from mjxctrl.agents import load_policy, runs
 
     config = runs.read_config(folder)
-    if config.task is None:
+    if config.task is None or config.environment != {}:
         raise UsageError(
             f"{folder} was trained on an environment that is not a built-in task as it comes. "
             f"Use it from Python: mjxctrl.rollout(env, key, mjxctrl.agents.load_policy(folder))."

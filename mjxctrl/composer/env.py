@@ -15,6 +15,7 @@ import numpy as np
 from dm_env import StepType, specs
 from jax.typing import ArrayLike
 
+from mjxctrl.arguments import KeepsArguments
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.pixels import Pixels
 from mjxctrl.composer.randomiser import Randomiser
@@ -37,7 +38,7 @@ from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.batching import choose, where_needed
 from mjxctrl.physics.cores import across_cores
 from mjxctrl.physics.fields import OUTPUTS
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, check_precision
 from mjxctrl.physics.rendering import Renderer, show_reward
 from mjxctrl.timestep import Status, TimeStep
 
@@ -45,7 +46,7 @@ FATAL = Status.BAD_ACTION | Status.DIVERGED
 FLAT_OBSERVATION_KEY = "observations"
 
 
-class Env:
+class Env(KeepsArguments):
     """A task on a backend. `reset` and `step` are pure; batch them with `jax.vmap`.
 
     Args:
@@ -63,6 +64,7 @@ class Env:
     """
 
     _loaded_as: tuple[str, dict[str, Any]]  # Set by `load`, so that a run can load it again.
+    _wrappers: tuple[str, ...] = ()  # As in a `State`.
 
     def __init__(
         self,
@@ -149,6 +151,7 @@ class Env:
         After a LAST step, ignores the action and returns FIRST of a new episode.
         """
         self._check_state(state)
+        self._check_steppable(state)
         action = jnp.asarray(action)
         self._check_action(action)
         return self._jitted_step(state, action)
@@ -267,6 +270,15 @@ class Env:
                 "This state comes from an environment with another model or backend. "
                 "Move it with `env.from_mujoco(*other_env.to_mujoco(state))`."
             )
+
+    def _check_steppable(self, state: State) -> None:
+        if state._wrappers != self._wrappers:
+            made_by, this = (_nested(x._wrappers) for x in (state, self))
+            raise UsageError(
+                f"This state comes from {made_by}, and cannot be stepped by {this}. Call reset "
+                f"and step on the same wrapper."
+            )
+        check_precision(state.physics)
 
     def _reset(self, key: jax.Array) -> tuple[State, TimeStep]:
         return self._restart(Origin(new_seed(key)))
@@ -405,9 +417,23 @@ class Env:
         return _ordered(self.task.metrics(physics))
 
 
+def loaded_as(env: Env) -> tuple[str, dict[str, object]] | None:
+    """The id and the options that `load` made it from. A wrapper has none of its own."""
+    return vars(env).get("_loaded_as")
+
+
+def compiled_model(env: Env) -> mujoco.MjModel | None:
+    """A wrapper has none of its own."""
+    return env._backend.mj_model if "_backend" in vars(env) else None
+
+
 def _inputs(physics: Physics) -> Physics:
     """Without what the next step computes anew."""
     return physics.replace(data=physics.data.replace(**dict.fromkeys(OUTPUTS)))
+
+
+def _nested(wrappers: tuple[str, ...]) -> str:
+    return functools.reduce(lambda inner, x: x.format(inner), wrappers, "env")
 
 
 def _failed(physics: Physics) -> jax.Array:

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mjxctrl.arguments import KeepsArguments
 from mjxctrl.errors import UsageError, unknown
 from mjxctrl.physics.physics import Physics
 
 STEP_HOOKS = ("before_step", "before_substep", "after_substep", "after_step")
 
 
-class Hooks:
+class Hooks(KeepsArguments):
     """Each hook is a pure function of one environment, with a fresh key, and returns the physics.
 
     The task's is called first, and then the entities', depth first in the order of attachment.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 import jax
 import mujoco
 
-from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.errors import check_count, check_switches, unknown
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.images import HostRenderer, Request
@@ -56,9 +56,8 @@ class Pixels:
         check_count("width", self.width, 1, _LARGEST_SIDE)
         if self.renderer not in _RENDERERS:
             raise unknown("renderer", self.renderer, _RENDERERS)
-        for name in ("features", "depth", "segmentation", "shadows", "antialias"):
-            if not isinstance(value := getattr(self, name), bool):
-                raise UsageError(f"{name} must be True or False; got {value!r}.")
+        switches = ("features", "depth", "segmentation", "shadows", "antialias")
+        check_switches(**{name: getattr(self, name) for name in switches})
 
     @property
     def _keys(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from dm_env import specs
 
 from mjxctrl.composer.env import Env, State
-from mjxctrl.errors import UsageError
+from mjxctrl.errors import UsageError, check_count
 from mjxctrl.timestep import TimeStep
 
 Policy = Callable[[Mapping[str, jax.Array]], jax.Array]
@@ -33,6 +33,7 @@ def rollout(
     steps = env.episode_length if steps is None else steps
     if steps is None:
         raise UsageError("This environment has no time limit, so say how many `steps` to take.")
+    check_count("steps", np.asarray(steps).tolist(), 0, 2**31 - 1)
     reset_key, action_key = jax.random.split(key)
 
     def advance(

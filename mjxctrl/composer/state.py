@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxctrl.physics.fields import Fields
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, stored_physics
 
 VARY = "vary"  # In the physics' memory.
 # Random streams of a seed. 0 and 1 are the task's start and the next seed.
@@ -42,6 +42,8 @@ class State:
     _ended: jax.Array
     _seed: jax.Array  # Key data, from which the next episode is drawn.
     _memories: tuple[Any, ...] = ()  # One for each wrapper, innermost first.
+    # Those wrappers, each like "FrameStack({}, 3)".
+    _wrappers: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
 
     @property
     def status(self) -> jax.Array:
@@ -55,6 +57,17 @@ class State:
 
     def replace(self, **changes: Any) -> State:
         return dataclasses.replace(self, **changes)
+
+
+def stored_parts(state: State) -> dict[str, object]:
+    """Its arrays, under the names that checkpoints give them."""
+    return stored_physics(state.physics) | {
+        "steps": state.steps,
+        "ended": state._ended,
+        "seed": state._seed,
+        "metrics": state.metrics,
+        "wrappers": state._memories,
+    }
 
 
 def new_seed(key: jax.Array) -> jax.Array:

@@ -31,6 +31,7 @@ class _Wrapper(Env):
 
     def __init__(self, env: Env):
         self._inner = env
+        self._wrappers = (*env._wrappers, f"{type(self).__name__}({{}})")
         self._compile()
 
     def __getattr__(self, name: str) -> Any:
@@ -61,12 +62,15 @@ class _Wrapper(Env):
         return self._push(*self._on_first(*self._inner._begin(physics, seed)))
 
     def _step(self, state: State, action: jax.Array) -> tuple[State, TimeStep]:
-        inner = state.replace(_memories=state._memories[:-1])
+        inner = state.replace(_memories=state._memories[:-1], _wrappers=self._inner._wrappers)
         return self._push(*self._on_step(state._memories[-1], inner, action))
 
     def _push(self, memory: Any, state: State, timestep: TimeStep) -> tuple[State, TimeStep]:
         metrics = state.metrics | {name: memory[name] for name in self._shown}
-        return state.replace(metrics=metrics, _memories=(*state._memories, memory)), timestep
+        memories = (*state._memories, memory)
+        return state.replace(
+            metrics=metrics, _memories=memories, _wrappers=self._wrappers
+        ), timestep
 
 
 class ActionRepeat(_Wrapper):
@@ -169,6 +173,7 @@ class FrameStack(_Wrapper):
         check_count("count", count, 1, 10**4)
         super().__init__(env)
         self._count, self._axis = count, len(env._player_axis)
+        self._wrappers = (*env._wrappers, f"FrameStack({{}}, {count})")
 
     def observation_spec(self) -> OrderedDict[str, specs.Array]:
         return OrderedDict(
@@ -224,9 +229,9 @@ def wrap(env: Env, action_repeat: int | None = None, frames: int | None = None) 
 def unwrap(env: Env) -> tuple[Env, dict[str, int]]:
     """The arguments with which `wrap` gives `env`."""
     counts = {}
-    if isinstance(env, FrameStack):
+    if type(env) is FrameStack:
         counts["frames"], env = env._count, env._inner
-    if isinstance(env, ActionRepeat):
+    if type(env) is ActionRepeat:
         counts["action_repeat"], env = env._times, env._inner
     return env, counts
 

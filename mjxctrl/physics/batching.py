@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
+from mjxctrl.errors import UsageError
 from mjxctrl.physics.staging import deferred, on_cpu
 
 TILE = 128
@@ -35,6 +36,9 @@ def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
 
     @batched.def_vmap
     def merge_axes(outer: int, is_mapped: list[Any], *args: Any) -> tuple[Any, Any]:
+        if not outer:
+            raise UsageError("The batch is empty. Give jax.vmap at least one key or state.")
+
         def merge(mapped: bool, x: jax.Array) -> jax.Array:
             x = x if mapped else jnp.broadcast_to(x, (outer, *x.shape))
             return x.reshape(outer * x.shape[1], *x.shape[2:])

@@ -175,6 +175,7 @@ class Physics:
         def run(inputs: Fields, overrides: Fields) -> Any:
             return operation(inputs, overrides, *options)
 
+        check_precision(self)
         for _ in self._batch_shape:
             run = jax.vmap(run)
         inputs = {name: getattr(self.data, name) for name in INPUTS}
@@ -239,3 +240,25 @@ class Physics:
             )
         written = {name: values} | derived.following(self._backend.mj_model, name, values)
         return self.replace(_overrides=self._overrides | written)
+
+
+def check_precision(physics: Physics) -> None:
+    """NumPy's float64 arrays pass in either mode, since JAX rounds those as it takes them."""
+    qpos, now = physics.data.qpos, jnp.result_type(float)
+    made = qpos.dtype if isinstance(qpos, jax.Array) else jnp.result_type(qpos)
+    if made != now:
+        raise UsageError(
+            f"This state is in {made}, and JAX now computes in {now}: jax_enable_x64 was switched "
+            f"after reset. Switch it first, or reset again."
+        )
+
+
+def stored_physics(physics: Physics) -> dict[str, object]:
+    """Its arrays, under the names that checkpoints give them."""
+    return {
+        "status": physics.status,
+        "data": physics.data,
+        "model": physics._overrides,
+        "memory": physics._memory,
+        "float64_state": physics._private.get("precise"),
+    }

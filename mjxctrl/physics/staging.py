@@ -4,9 +4,10 @@
 all. Tracing the physics for those would take longer than tracing it for the batch.
 """
 
+import contextlib
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -14,11 +15,22 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
 _lowering_for: contextvars.ContextVar[str] = contextvars.ContextVar("platform")
+_forced: contextvars.ContextVar[str] = contextvars.ContextVar("forced platform")
 
 
 def on_cpu() -> bool:
-    """Whether the program being built is for a CPU."""
-    return (_lowering_for.get(None) or jax.default_backend()) == "cpu"
+    """Whether the program being built is for a CPU. Every branch by platform asks this."""
+    return (_forced.get(None) or _lowering_for.get(None) or jax.default_backend()) == "cpu"
+
+
+@contextlib.contextmanager
+def as_on_accelerator() -> Iterator[None]:
+    """What is first traced inside takes an accelerator's branches, so that a CPU can test them."""
+    before = _forced.set("accelerator")
+    try:
+        yield
+    finally:
+        _forced.reset(before)
 
 
 def deferred(function: Callable[..., Any], shapes: Any, *args: Any) -> Any:

@@ -1,7 +1,9 @@
+import hypothesis
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
-from mjxctrl.agents import curves, runs
+from mjxctrl.agents import curves, metrics
 
 
 def line(*points):
@@ -26,11 +28,21 @@ def test_the_mean_weighs_tasks_alike_and_the_interval_spans_the_seeds():
 )
 def test_metrics_as_a_spreadsheet_saves_them(text, tmp_path):
     (tmp_path / "metrics.csv").write_bytes(text.encode())
-    assert runs.read_metrics(tmp_path) == [{"steps": 0, "seconds": 1.5, "return": 2}]
+    assert metrics.read(tmp_path) == [{"steps": 0, "seconds": 1.5, "return": 2}]
 
 
-@pytest.mark.parametrize("text", ["", "steps,seconds,return\n", "steps,seconds,return\n0,1"])
+@pytest.mark.parametrize(
+    "text",
+    ["", "steps,seconds,return\n", "steps,seconds,return\n0,1", "steps,seconds,return\nnan,1,2"],
+)
 def test_damaged_metrics(text, tmp_path):
     (tmp_path / "metrics.csv").write_text(text)
     with pytest.raises(ValueError, match="is damaged"):
-        runs.read_metrics(tmp_path)
+        metrics.read(tmp_path)
+
+
+@hypothesis.given(st.permutations(range(5)))
+def test_metrics_in_any_order(tmp_path_factory, order):
+    folder, rows = tmp_path_factory.mktemp("run"), line(*((10**i, -i) for i in range(5)))
+    metrics.write(folder, [rows[i] for i in order])
+    assert metrics.read(folder) == rows

@@ -1,10 +1,6 @@
-import csv
 import dataclasses
 import json
-import shutil
 import signal
-import subprocess
-import sys
 
 import filelock
 import jax.numpy as jnp
@@ -17,31 +13,12 @@ from mjxctrl import agents, wrappers
 from mjxctrl.agents import checkpoints, presets, runs
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.loop import Loop
-from mjxctrl.cli.trained import open_run
 from tests.agents import tiny
+from tests.agents.tiny import SEEN, metrics
 from tests.slider import KEY, Slide, slider
 from tests.support import assert_same, quick_only
-from tests.test_package import ROOT
 
-SEEN = {"z": np.array([0.3]), "goal": np.array(0.5)}
 pytestmark = pytest.mark.xdist_group("training")
-
-
-def metrics(folder):
-    with (folder / "metrics.csv").open() as file:
-        return list(csv.DictReader(file))
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    tiny.train(folder, steps=80)
-    return folder
-
-
-@pytest.fixture
-def run(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "run")
 
 
 @pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["d4pg"]))
@@ -77,28 +54,6 @@ def test_a_finished_run_goes_further_as_if_it_had_never_stopped(finished, tmp_pa
     assert [x.value for x in board] == pytest.approx(
         [float(x["return"]) for x in metrics(finished)]
     )
-
-
-def test_a_kill_during_a_save_loses_nothing(finished, tmp_path):
-    script = f"""
-import os, signal
-from orbax.checkpoint import JsonCheckpointHandler as Handler
-from tests.agents import tiny
-save = Handler.async_save
-def dying(self, directory, *rest, args):
-    if args.item["steps"] == 60:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return save(self, directory, *rest, args=args)
-Handler.async_save = dying
-tiny.train({str(tmp_path)!r}, steps=80)
-"""
-    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == -signal.SIGKILL
-    assert list(tmp_path.glob("checkpoints/60.*"))
-    assert checkpoints.latest(tmp_path).name == "40"
-    assert np.isfinite(agents.load_policy(tmp_path)(SEEN))
-    tiny.train(tmp_path, steps=80, resume=True)
-    assert_same(tiny.saved(tmp_path), tiny.saved(finished))
-    assert len(metrics(tmp_path)) == len(metrics(finished))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,7 +116,7 @@ def test_environments_fall_into_their_phases_as_at_a_time_limit():
 def test_a_wrapped_environment_in_float64(tmp_path, float64):
     env = wrappers.FrameStack(mjxctrl.load("pendulum/swingup", backend="mujoco", time_limit=0.2), 2)
     policy = tiny.train(tmp_path, "d4pg", env)
-    assert runs.read_config(tmp_path).task is None  # It is no longer the built-in task.
+    assert runs.read_config(tmp_path).wrappers == {"frames": 2}
     assert mjxctrl.rollout(env, KEY, policy)[1].last()[-1]
 
 
@@ -208,6 +163,8 @@ def test_nothing_is_overwritten(run):
         ({"discont": 0.9}, "Did you mean 'discount'"),
         ({"discount": 1.5}, "from 0 to 1"),
         ({"learning_rate": float("nan")}, "must be a number"),
+        ({"envs": None}, "whole number"),
+        ({"critic_widths": [8, 0]}, "widths of 1 to 100 layers"),
         ({"envs": 2.5}, "whole number"),
         ({"critic_widths": 64}, r"\[256, 256\]"),
         ({"normalize": "no"}, "true or false"),
@@ -231,50 +188,8 @@ def test_the_papers_presets_train(name, tmp_path):
     assert float(metrics(tmp_path)[-1]["critic_loss"]) > 0
 
 
-@pytest.mark.parametrize(
-    ("files", "change", "message"),
-    [
-        ("config.json", lambda x: x[:50], "config.json is damaged"),
-        ("config.json", lambda x: x.replace(b'"format": 2', b'"format": 3'), "Upgrade mjxctrl"),
-        ("checkpoints/80/progress/*", lambda x: x.replace(b't": 2', b't": 3', 1), "Upgrade"),
-        ("checkpoints/80/progress/*", lambda x: b"", "80 is damaged"),
-        ("checkpoints/80/policy/**/d/*", lambda x: x[: len(x) // 2], "80 is damaged"),
-        ("checkpoints/80/policy/**/d/*", lambda x: x[::-1], "80 is damaged"),
-    ],
-)
-def test_damaged_and_newer_files(files, change, message, run):
-    for path in run.glob(files):
-        path.write_bytes(change(path.read_bytes()))
-    with pytest.raises(ValueError, match=message):
-        agents.load_policy(run)
-    if "checkpoints" in files:
-        shutil.rmtree(run / "checkpoints/80")
-        assert np.isfinite(agents.load_policy(run)(SEEN))
-
-
-@pytest.mark.parametrize("agent", tiny.SETTINGS)
-def test_runs_of_format_1_open(agent, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/agents/format1.zip", tmp_path)
-    expected = json.loads((tmp_path / "actions.json").read_text())[agent]
-    action = agents.load_policy(tmp_path / agent)(np.array([0.6, 0.8, -1.5]))
-    np.testing.assert_allclose(action, expected, rtol=1e-4)
-
-
-@pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["a3c", "ppo"]))
-def test_runs_of_format_1_go_on(agent, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/agents/format1.zip", tmp_path)
-    config = runs.read_config(tmp_path / agent)
-    env = mjxctrl.load(config.task, backend=config.backend, **config.task_options)
-    agents.train(env, tmp_path / agent, steps=60, resume=True)
-    assert [row["steps"] for row in metrics(tmp_path / agent)] == ["0", "20", "40", "60"]
-    assert {row["ik_failed"] for row in metrics(tmp_path / agent)} == {"0"}
-
-
-@pytest.mark.parametrize("name", quick_only(["state", "pixels"], ["pixels"]))
-def test_runs_of_format_2_open_and_go_on(name, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/agents/format2.zip", tmp_path)
-    stored, folder = json.loads((tmp_path / "actions.json").read_text())[name], tmp_path / name
-    seen = np.array(stored["observation"], np.uint8 if name == "pixels" else float)
-    np.testing.assert_allclose(agents.load_policy(folder)(seen), stored["action"], rtol=1e-4)
-    agents.train(open_run(folder, None)[1], folder, steps=60, resume=True)
-    assert [row["steps"] for row in metrics(folder)] == ["0", "20", "40", "60"]
+def test_settings_may_be_numpys_numbers():
+    given = {"envs": np.int64(4), "discount": np.float32(0.5), "normalize": np.False_}
+    given |= {"replay_size": 1e3, "policy_widths": np.array([8, 8]), "updates": jnp.int32(2)}
+    settings, _ = presets.choose("sac", "default", Interface.of(slider()), given)
+    assert json.dumps([settings[x] for x in given]) == "[4, 0.5, false, 1000, [8, 8], 2]"

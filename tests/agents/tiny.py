@@ -1,15 +1,15 @@
 """Runs that take moments, on a task with short episodes that end in both ways."""
 
+import csv
 import json
 
-import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from mjxctrl import agents
-from mjxctrl.agents import checkpoints
+from mjxctrl.agents import arrays, checkpoints
 from tests.slider import slider
 
+SEEN = {"z": np.array([0.3]), "goal": np.array(0.5)}
 _SHARED = {"envs": 4, "unroll": 5}
 _WIDTHS = {"policy_widths": [8], "critic_widths": [8]}
 _REPLAY = _WIDTHS | {"updates": 2, "batch_size": 8, "replay_size": 256, "warmup_steps": 20}
@@ -34,9 +34,12 @@ def flags(agent):
     ]
 
 
+def metrics(folder):
+    with (folder / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
 def saved(folder, item="training"):
-    """Every array of the latest checkpoint, read with orbax alone."""
-    path, reader = checkpoints.latest(folder) / item, ocp.PyTreeCheckpointer()
-    stored = reader.metadata(path).item_metadata.tree
-    as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), stored)
-    return reader.restore(path, restore_args=as_numpy)
+    """Every array of the latest checkpoint."""
+    with arrays.opened(checkpoints.latest(folder) / item) as stored:
+        return {name: np.asarray(x) for name, x in stored.items()}

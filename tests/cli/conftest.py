@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from mjxctrl.cli import main
@@ -7,7 +9,7 @@ from mjxctrl.cli import main
 def run(capsys):
     def run(line):
         with pytest.raises(SystemExit) as stop:
-            main(line.split())
+            main(shlex.split(line))
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run

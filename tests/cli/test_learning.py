@@ -104,6 +104,10 @@ def test_pixels_are_by_default_the_papers(run, tmp_path):
         ("train pendulum/swingup --resume --out state --pixels", "has pixels False, not True"),
         ("train pendulum/swingup --resume --out pixels --pixels --frames 2", "has frames 3, not 2"),
         ("train pendulum/swingup --resume --out pixels --pixels --image-size 9", "height 8, not 9"),
+        (
+            "train cartpole/balance --resume --out state",
+            "'pendulum/swingup', not 'cartpole/balance'",
+        ),
     ],
 )
 def test_flags_that_do_not_fit_the_run(run, line, message, tmp_path, monkeypatch):

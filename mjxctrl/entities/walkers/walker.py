@@ -15,7 +15,7 @@ from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.observable import Observable
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena
-from mjxctrl.errors import UsageError
+from mjxctrl.errors import check_switches
 from mjxctrl.physics.physics import Physics
 
 _IMAGE_SIDE = 64
@@ -54,8 +54,7 @@ class Walker(Entity):
         camera: bool = False,
     ):
         super().__init__(model)
-        if not isinstance(camera, bool):
-            raise UsageError(f"camera must be True or False; got {camera!r}.")
+        check_switches(camera=camera)
         self.torso = self.model.find("body", torso)
         self.feet = [geom for foot in self._bodies(feet) for geom in foot.find_all("geom")]
         self.end_effectors = self._bodies(feet if end_effectors is None else end_effectors)

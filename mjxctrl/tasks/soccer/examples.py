@@ -13,7 +13,7 @@ from mjxctrl.entities.walkers.ant import Ant
 from mjxctrl.entities.walkers.boxhead import BoxHead
 from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
 from mjxctrl.entities.walkers.walker import Walker
-from mjxctrl.errors import UsageError, check_count
+from mjxctrl.errors import check_count, check_switches
 from mjxctrl.tasks.domain import Entry
 from mjxctrl.tasks.soccer.match import Soccer
 
@@ -64,10 +64,7 @@ def _match(
         "terminate_on_goal": terminate_on_goal,
         "possession_stats": possession_stats,
     }
-    flags = rules | {"enable_field_box": enable_field_box, "keep_aspect_ratio": keep_aspect_ratio}
-    for name, value in flags.items():
-        if not isinstance(value, bool):
-            raise UsageError(f"{name} must be True or False; got {value!r}.")
+    check_switches(**rules, enable_field_box=enable_field_box, keep_aspect_ratio=keep_aspect_ratio)
     sizes: Any
     if make_walker is _humanoid:
         sizes = *np.sqrt(np.outer(_AREAS, [4 / 3, 3 / 4]) * 2 * team_size) / 2, _SMALL_GOAL

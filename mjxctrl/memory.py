@@ -1,0 +1,24 @@
+"""Refuses work that cannot fit in memory, before the system kills the process for it."""
+
+import jax
+import psutil
+
+from mjxctrl.errors import OutOfMemoryError
+
+
+def check_room(needed: dict[str, int], devices: int) -> None:
+    """Takes the bytes that each setting needs on each of so many of this host's devices."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    room = limit or psutil.virtual_memory().available / devices
+    if (total := sum(needed.values())) > room:
+        largest = max(needed, key=needed.__getitem__)
+        raise OutOfMemoryError(
+            f"This run needs {total / 1e9:,.1f} GB on a device that has {room / 1e9:,.1f} GB free. "
+            f"Lower {largest}, which takes {needed[largest] / 1e9:,.1f} GB."
+        )
+
+
+def is_exhausted(error: BaseException) -> bool:
+    """Whether Python or XLA could not allocate."""
+    is_xlas = isinstance(error, jax.errors.JaxRuntimeError | ValueError)
+    return isinstance(error, MemoryError) or (is_xlas and "out of memory" in str(error).lower())
