@@ -20,9 +20,8 @@ def error(name: str, backend: str, dtype: str) -> str:
     record = ERRORS / f"{name}-{backend}-{dtype}.json"
     if not record.exists():
         return "no figure"
-    return " / ".join(
-        f"{x:.0e}".replace("e-0", "e-") if x else "0" for x in json.loads(record.read_text())
-    )
+    figures = np.quantile(json.loads(record.read_text())["errors"], [0.5, 0.95])
+    return " / ".join(f"{x:.0e}".replace("e-0", "e-") if x else "0" for x in figures)
 
 
 def row(name: str) -> str:

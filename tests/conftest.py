@@ -20,9 +20,10 @@ RESIDENT_WHEN_CLEARED = pytest.StashKey()
 
 def pytest_configure(config):
     """Most of the tests' time is compiling, which these flags shorten."""
+    if config.option.markexpr == "sweep":  # It tests the code that users get.
+        return
     flags = "--xla_backend_optimization_level=1"
-    # Later versions lack this flag. The sweep goes without, to test the code that users get.
-    if jax.__version_info__ < (0, 11) and config.option.markexpr == "not sweep":
+    if jax.__version_info__ < (0, 11):  # Later versions lack this flag.
         flags += " --xla_cpu_use_fusion_emitters=false"
     os.environ.setdefault("XLA_FLAGS", flags)
 
@@ -38,6 +39,12 @@ def pytest_collection_finish():
 def float64():
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture(params=["float32", "float64"])
+def precision(request):
+    with jax.enable_x64(request.param == "float64"):
+        yield request.param
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,12 +1,15 @@
 """dm_control's composed environments as oracles. Their models are laid out anew in each episode."""
 
 import copy
+import functools
 
 import jax
 import mujoco
 import numpy as np
 
-from tests.support import batched, relative_error, take
+from mjxctrl.composer.state import EPISODE, stream
+from tests.parity import bounds
+from tests.support import batched, moved_to, relative_error, take
 
 PHYSICAL = {
     "body": "pos quat ipos mass inertia invweight0 gravcomp",
@@ -92,12 +95,33 @@ def errors(timesteps, expected):
     return relative_error([outcome(x) for x in rows], expected)
 
 
-def errors_on_mjx(name, states, actions, expected):
-    """`errors` and the timesteps on mjx in float32, from states of the mujoco backend."""
-    batch = batched(name, "mjx")
-    physics = states.physics.replace(_backend=batch.env._backend, _private={})
-    rows = np.resize(np.arange(len(actions)), batch.count)
-    after, timesteps = batch.step(take(states.replace(physics=physics), rows), actions[rows])
+def step_on_mjx(batch, states, actions):
+    """One step of each, at JAX's current precision, from states of the mujoco backend."""
+    states, count = moved_to(batch.env, states), len(actions)
+    if jax.config.jax_enable_x64:
+        after, timesteps = _step_within_episodes(batch.env, states, actions)
+    else:
+        rows = np.resize(np.arange(count), batch.count)
+        after, timesteps = batch.step(take(states, rows), actions[rows])
     assert not after.status.any()
-    timesteps = take(timesteps, slice(len(actions)))
-    return errors(timesteps, expected), timesteps
+    return take((after, timesteps), slice(count))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step_within_episodes(env, states, actions):
+    """Leaves out drawing a new episode, which the float32 tests compile."""
+
+    def step(state, action):
+        physics = env._advance(state.physics, action, state, stream(state._seed, EPISODE))
+        return env._conclude(physics, state.steps + 1, state._seed)
+
+    return jax.vmap(step)(states, actions)
+
+
+def check_on_mjx(name, states, actions, expected, moments):
+    """Holds one step to its bounds, and gives the `errors` and the timesteps."""
+    _, timesteps = step_on_mjx(batched(name, "mjx"), states, actions)
+    measured = errors(timesteps, expected)
+    bounds.check(name, "mjx", measured, moments)
+    np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
+    return measured, timesteps

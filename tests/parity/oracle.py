@@ -1,7 +1,6 @@
 """dm_control as the source of truth, and our error against it."""
 
 import functools
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -10,15 +9,11 @@ from dm_control import suite
 
 import mjxctrl
 from tests.parity import staging
-from tests.support import batched, flatten, relative_error, stack, take
+from tests.support import batched, flatten, moved_to, relative_error, stack, take
 
 
 def load(name, seed=0):
     return suite.load(*name.split("/"), task_kwargs={"random": seed})
-
-
-def record_path(name, backend, dtype):
-    return Path(__file__).parents[2] / ".cache/errors" / f"{name}-{backend}-{dtype}.json"
 
 
 def random_action(env, rng):
@@ -42,6 +37,7 @@ class Transitions(NamedTuple):
     actions: np.ndarray
     outcomes: np.ndarray
     touching: list[set[str]]  # For each state, such as {"floor foot"}.
+    moments: list[str]
 
 
 @functools.lru_cache(2)
@@ -54,20 +50,21 @@ def transitions(name, *, converged, count=128):
     if converged:
         theirs.physics.model.opt.ccd_tolerance = 1e-14
         theirs.physics.model.opt.ccd_iterations = 2000
-    samples, touched = [], []
+    samples, touched, moments = [], [], []
     for i in range(count):
         if i % 16 == 0:
             theirs.reset()
         if i % 4 == 0:
-            is_staged = staging.stage(name, i // 16, theirs.physics, rng)
-        for _ in range(rng.integers(0, 2) if is_staged else rng.integers(1, 30)):
+            moment = staging.stage(name, i // 16, theirs.physics, rng)
+        for _ in range(rng.integers(1, 30) if moment == staging.AS_DRAWN else rng.integers(0, 2)):
             theirs.step(random_action(theirs, rng))
         with jax.enable_x64():
             state, _ = ours.from_mujoco(theirs.physics.model.ptr, theirs.physics.data.ptr)
         action, contacts = random_action(theirs, rng), touching(theirs.physics)
         samples.append((jax.device_get(state), action, outcome(theirs.step(action))))
         touched.append(contacts)
-    return Transitions(*stack(samples), touched)
+        moments.append(moment)
+    return Transitions(*stack(samples), touched, moments)
 
 
 def touching(physics):
@@ -79,10 +76,10 @@ def touching(physics):
 
 def step_errors(name, backend, converged=False):
     """Our error in each of the `transitions`, at JAX's current precision."""
-    states, actions, expected, _ = transitions(name, converged=converged)
+    states, actions, expected, *_ = transitions(name, converged=converged)
     env = batched(name, backend).env
     if backend != "mujoco":
-        states = states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))
+        states = moved_to(env, states)
     if jax.config.jax_enable_x64:
         # The physics is compiled by itself, once for all the tasks of a model.
         physics = states.physics.replace(

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+AS_DRAWN = "as_drawn"
+
 
 def ball_in_the_cup(physics, rng):
     physics.named.data.qpos[["ball_x", "ball_z"]] = rng.uniform(-0.015, 0.015), 0.335
@@ -53,6 +55,27 @@ def ball_on_the_back(physics, rng):
     physics.data.qvel[-6:] = 0
 
 
+def near_the_goal(name, physics):
+    """Where the reward is so flat elsewhere that a search would not find the way."""
+    data = physics.named.data
+    if name.startswith("ball_in_cup"):
+        ball_in_the_cup(physics, np.random.default_rng(0))
+    elif name.startswith("manipulator"):
+        object_in_the_receptacle(physics, None)
+    elif name.startswith("stacker"):
+        physics.data.qpos[8:10] = data.xpos["target", ["x", "z"]]
+    elif name.startswith(("acrobot", "cartpole", "hopper")):
+        physics.data.qpos[:] = 0
+    elif name.startswith(("reacher", "swimmer", "fish/swim")):
+        tip = {"reacher": "finger", "swimmer": "nose", "fish": "mouth"}[name.split("/")[0]]
+        physics.named.model.geom_pos["target"] = data.geom_xpos[tip]
+    elif name == "finger/spin":
+        data.qvel["hinge"] = -25
+    elif name.startswith("humanoid"):
+        physics.data.qpos[:] = physics.model.qpos0
+        physics.data.qpos[2:7] = (1.5, *((1, 1, 0, 0) if "CMU" in name else (1, 0, 0, 0)))
+
+
 _BY_DOMAIN_OR_TASK = {
     "ball_in_cup": [ball_in_the_cup],
     "finger": [finger_at_the_spinner],
@@ -65,9 +88,9 @@ _BY_DOMAIN_OR_TASK = {
 
 
 def stage(name, episode, physics, rng):
-    """Rearranges an episode, and says so; every few stay as they were drawn."""
+    """Rearranges an episode, and names the moment. Every few stay as they were drawn."""
     stagings = [*_BY_DOMAIN_OR_TASK.get(name, _BY_DOMAIN_OR_TASK.get(name.split("/")[0], [])), None]
     if staging := stagings[episode % len(stagings)]:
         staging(physics, rng)
         physics.after_reset()
-    return staging is not None
+    return staging.__name__ if staging else AS_DRAWN

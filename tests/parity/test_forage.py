@@ -96,13 +96,14 @@ class Recorder:
             data.mocap_pos[sphere] = position
         return self.ours.from_mujoco(self.model, data)[0]
 
-    def step(self, state, between=lambda after: None, effort=0.3):
+    def step(self, moment, state, between=lambda after: None, effort=0.3):
         action = effort * oracle.random_action(self.theirs, self.rng)
         after, ours = self.ours.step(state, action)
         assert not after.status
         between(after)
         theirs = self.theirs.step(action)
-        self.samples.append(jax.device_get((state, action, composed.outcome(theirs), ours)))
+        state, ours = jax.device_get((state, ours))
+        self.samples.append((state, action, composed.outcome(theirs), moment, ours))
         return after, theirs
 
 
@@ -110,6 +111,7 @@ class Transitions(NamedTuple):
     states: mjxctrl.State
     actions: np.ndarray
     expected: np.ndarray
+    moments: np.ndarray
     timesteps: mjxctrl.TimeStep
 
 
@@ -125,14 +127,14 @@ def record_foraging(name):
             getattr(model, field)[:] = values
         return theirs.physics, theirs.physics.data.qpos.copy()
 
-    def step():
+    def step(moment):
         positions, paints = {}, [x for x in range(model.nmat) if "sphere" in model.mat(x).name]
         model.mat_rgba[paints, 3] = 0
         for kind, targets in enumerate(their_targets(theirs)):
             for sphere, target in enumerate(targets, np.searchsorted(task._kinds, kind)):
                 positions[sphere] = theirs.physics.bind(target.geom).xpos
                 model.mat_rgba[paints[sphere], 3] = not target.activated
-        return recorder.step(recorder.adopt(positions))[1]
+        return recorder.step(moment, recorder.adopt(positions))[1]
 
     def move(position, height):
         physics.data.qpos[:], physics.data.qvel[:] = standing, 0
@@ -146,28 +148,28 @@ def record_foraging(name):
     maze.regenerate = lambda: None
     physics, standing = reset()
     del maze.regenerate
-    assert bool(step().reward > 1) == (name in (RODENT, ANT))
+    assert bool(step("start").reward > 1) == (name in (RODENT, ANT))
 
     row, column = np.argwhere(their_layout(theirs) != maze_text.WALL)[0]
     corner = theirs.task.root_entity.grid_to_world_positions([(row - 0.5, column - 0.5)])[0]
     clearances = iter(np.linspace(0.5, 0, 100) * task.arena._cell_size)
     while not any("wall*" in x for x in oracle.touching(physics)):
         move(corner + np.array([1, -1, 0]) * next(clearances), standing[2])
-    step()
+    step("at_a_wall")
     for i, target in enumerate(x for x in itertools.chain(*their_targets(theirs))):
         if not target.activated:
             move(physics.bind(target.geom).xpos, standing[2] + 0.02 + (i % 2) * 0.05)
-            timestep = step()
+            timestep = step("at_a_target")
             assert abs(timestep.reward) > 1
             if not timestep.last():
-                assert abs(step().reward) < 1
+                assert abs(step("past_a_target").reward) < 1
     assert timestep.last()
 
     physics, standing = reset()
-    step()
+    step("start")
     physics.data.qpos[2:7] = (0.1, 0, 1, 0, 0) if name != ANT else (0.76, 0, 1, 0, 0)
     physics.forward()
-    assert step().last() == (name != RODENT)
+    assert step("fall").last() == (name != RODENT)
     return recorder.samples
 
 
@@ -217,7 +219,8 @@ def record_two_touch():
             adopted = adopted.replace(
                 physics=adopted.physics.replace(_memory=state.physics._memory)
             )
-        state, timestep = recorder.step(adopted, draw_as_we_did, 0.3 * (hand != "finger_L"))
+        moment = "touch" if hand else "new_target" if phase > 1 else "waiting"
+        state, timestep = recorder.step(moment, adopted, draw_as_we_did, 0.3 * (hand != "finger_L"))
         assert timestep.observation["task_logic"] == phase, len(recorder.samples)
         colour = state.physics.named.model.mat_rgba["target/sphere_0", :3]
         np.testing.assert_array_equal(colour, (GREEN, YELLOW, SKY_BLUE)[sum(target.activated)])
@@ -234,18 +237,17 @@ def transitions(name):
 
 @pytest.mark.parametrize("name", quick_only(THEIRS, [ANT, TWO_TOUCH]))
 def test_one_step_on_mujoco(name):
-    _, _, expected, timesteps = transitions(name)
+    _, _, expected, _, timesteps = transitions(name)
     np.testing.assert_array_less(composed.errors(timesteps, expected), 1e-9)
     assert (timesteps.discount == 1).all()
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", THEIRS)
-def test_one_step_on_mjx(name):
-    states, actions, expected, _ = transitions(name)
-    errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
+def test_one_step_on_mjx(name, precision):
+    states, actions, expected, moments, _ = transitions(name)
+    errors, timesteps = composed.check_on_mjx(name, states, actions, expected, moments)
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.75]), (1e-3, 3e-2))
-    np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
     # What is not for a touch is at most 0.25, for being near a target that was just drawn.
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=0.25)
 

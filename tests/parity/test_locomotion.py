@@ -12,7 +12,7 @@ from scipy import stats
 
 import mjxctrl
 from mjxctrl import locomotion
-from tests.parity import composed, oracle
+from tests.parity import bounds, composed, oracle
 from tests.support import quick_only, stack
 
 
@@ -56,32 +56,34 @@ def test_model_and_specs_equal_dm_controls(name, float64):
 
 
 def stage(name, theirs, rng):
-    """Puts the walker where things happen: at a wall, over a gap, at the target or on a slope."""
-    physics = theirs.physics
+    """Puts the walker where things happen, and names the moment."""
+    physics, moment = theirs.physics, "as_drawn"
     geoms, qpos = physics.named.model, physics.data.qpos
     if name.endswith("walls"):
         qpos[:2] = geoms.geom_pos["wall_1"][:2] - [rng.uniform(0.3, 1), 0]
-        physics.data.qvel[0] = 2
+        physics.data.qvel[0], moment = 2, "at_a_wall"
     elif name.endswith("gaps"):
         edge = geoms.geom_pos["floor_1"][0] + geoms.geom_size["floor_1"][0]
         qpos[0] = edge + rng.uniform(-0.1, 0.3) * geoms.geom_size["floor_1"][1] / 2
+        moment = "at_a_gap"
     elif name.endswith("target"):
-        qpos[:2] = geoms.site_pos["target"][:2] + rng.uniform(-1, 1, 2)
+        qpos[:2], moment = geoms.site_pos["target"][:2] + rng.uniform(-1, 1, 2), "at_the_target"
     elif name.endswith("bowl"):
-        qpos[:7] = *rng.uniform(0.7, 1, 2), 0.3, 1, 0, 0, 0
+        qpos[:7], moment = (*rng.uniform(0.7, 1, 2), 0.3, 1, 0, 0, 0), "on_the_slope"
     if name.endswith("gaps") and rng.random() < 0.5:
-        physics.data.qvel[:6] = rng.normal(0, 1 if "rodent" in name else 4, 6)
+        physics.data.qvel[:6], moment = rng.normal(0, 1 if "rodent" in name else 4, 6), "thrown"
     if "ant" in name and rng.random() < 0.5:
-        qpos[2:7] = 1.2, 0, 1, 0, 0  # On its back.
+        qpos[2:7], moment = (1.2, 0, 1, 0, 0), "on_its_back"
     physics.forward()
+    return moment
 
 
 def sample(ours, theirs, prepare, count):
-    """States in dm_control's episodes, last ones among them, with an action and what it led to."""
+    """States in dm_control's episodes, last ones among them: actions, outcomes and moments too."""
     rng, samples = np.random.default_rng(0), []
     while len(samples) < count:
         theirs.reset()
-        prepare(theirs, rng)
+        moment = prepare(theirs, rng)
         for step in range(24):
             physics, action = (
                 theirs.physics.copy(share_model=True),
@@ -89,7 +91,8 @@ def sample(ours, theirs, prepare, count):
             )
             timestep = theirs.step(action)
             if timestep.last() or step % 4 == 3:
-                samples.append((composed.adopt(ours, physics), action, composed.outcome(timestep)))
+                state, outcome = composed.adopt(ours, physics), composed.outcome(timestep)
+                samples.append((state, action, outcome, "fall" if timestep.last() else moment))
             if timestep.last():
                 break
     return stack(samples[:count])
@@ -103,11 +106,13 @@ def transitions(name):
         return ours, *sample(ours, theirs, functools.partial(stage, name), 32)
 
 
-@pytest.mark.parametrize("name", quick_only(NAMES, QUICK))
+@pytest.mark.parametrize("name", quick_only(NAMES, [*QUICK, "locomotion/rodent_escape_bowl"]))
 def test_one_step_on_mujoco(name, float64):
-    ours, states, actions, expected = transitions(name)
+    ours, states, actions, expected, moments = transitions(name)
     _, timesteps = jax.device_get(jax.jit(jax.vmap(ours.step))(states, actions))
-    assert composed.errors(timesteps, expected).max() < 1e-6
+    errors = composed.errors(timesteps, expected)
+    bounds.check(name, "mujoco", errors, moments)
+    assert errors.max() < 1e-6
     assert timesteps.reward.any()
     if not name.endswith("bowl"):
         assert set(timesteps.discount) == {0, 1}, "A fall is among the states."
@@ -115,11 +120,9 @@ def test_one_step_on_mujoco(name, float64):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", NAMES)
-def test_one_step_on_mjx(name):
-    _, states, actions, expected = transitions(name)
-    errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
+def test_one_step_on_mjx(name, precision):
+    errors, _ = composed.check_on_mjx(name, *transitions(name)[1:])
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.75]), (1e-3, 3e-2))
-    np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from scipy import stats
 
 import mjxctrl
 from mjxctrl import manipulation as our_manipulation
-from tests.parity import bricks, composed
+from tests.parity import bounds, bricks, composed
 from tests.parity.bricks import FEATURES, load_theirs
 from tests.support import batched, flatten, quick_only
 
@@ -49,7 +49,9 @@ def test_one_step_on_mujoco(name, float64):
     ours, states, actions, expected, moments = bricks.transitions(name)
     _, timesteps = jax.jit(jax.vmap(ours.step))(states, actions)
     errors = composed.errors(jax.device_get(timesteps), expected)
+    bounds.check(name, "mujoco", errors, moments)
     np.testing.assert_array_less(errors, 1e-6)
+    assert timesteps.reward.max() > 0.1
     if "stack" in name or "reassemble" in name or "place" in name:
         assert timesteps.reward[moments == "stacked"].min() > 0.9
 
@@ -81,11 +83,11 @@ def chatter(ours, states, actions, expected):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", FEATURES)
-def test_one_step_on_mjx(name):
+def test_one_step_on_mjx(name, precision):
     with jax.enable_x64():
-        ours, states, actions, expected, _ = bricks.transitions(name)
+        ours, states, actions, expected, moments = bricks.transitions(name)
         bound = 5 * chatter(ours, states, actions, expected) if "5_bricks" in name else 1e-3
-    errors, timesteps = composed.errors_on_mjx(name, states, actions, expected)
+    errors, timesteps = composed.check_on_mjx(name, states, actions, expected, moments)
     assert np.median(errors) < bound
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 

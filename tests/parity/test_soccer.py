@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 import mjxctrl
 from mjxctrl import locomotion
-from tests.parity import composed, matches
-from tests.support import Batched, quick_only, stack, take
+from tests.parity import bounds, composed, matches
+from tests.support import Batched, moved_to, quick_only, stack, take
 
 WALKERS = quick_only(["boxhead", "ant", "humanoid"], ["boxhead"])
 MOMENTS = [
@@ -178,19 +178,19 @@ def test_possession_through_passes_an_interception_and_a_throw_in(float64):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize(("walker", "team_size"), [("boxhead", 2), ("ant", 2), ("humanoid", 1)])
-def test_one_step_on_mjx(walker, team_size):
+def test_one_step_on_mjx(walker, team_size, precision):
     batch = Batched(mjxctrl.load(f"soccer/{walker}", team_size=team_size))
+    matches.pair.cache_clear()  # Its moments would depend on the tests before this one.
     rng, errors = np.random.default_rng(0), []
     for moment in MOMENTS * 2:
         with jax.enable_x64():
             ours, theirs = matches.pair(walker, team_size=team_size)
             state = jax.device_get(stage(ours, theirs, moment, rng))
-        physics = state.physics.replace(_backend=batch.env._backend, _private={})
-        state, action = state.replace(physics=physics), matches.random_action(ours, rng)
-        after, timestep = take(batch.step(*stack([(state, action)] * batch.count)), 0)
-        assert not after.status
-        expected = matches.step_alike(theirs, action, batch.env, state, after)
+        action = matches.random_action(ours, rng)
+        after, timestep = take(composed.step_on_mjx(batch, *stack([(state, action)])), 0)
+        expected = matches.step_alike(theirs, action, batch.env, moved_to(batch.env, state), after)
         errors.append(matches.error(timestep, expected))
+    bounds.check(f"soccer/{walker}", "mjx", errors, [x.__name__ for x in MOMENTS * 2])
     np.testing.assert_array_less([np.median(errors), max(errors)], [1e-3, 3e-2])
 
 

@@ -1,4 +1,3 @@
-import json
 import re
 
 import jax
@@ -6,7 +5,7 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from tests.parity import oracle
+from tests.parity import bounds, oracle
 from tests.support import every_task, relative_error
 
 TASKS = every_task("mujoco") + every_task("mjx")
@@ -21,12 +20,10 @@ SEARCHED = {"quadruped/escape": 1e-2} | {
 
 
 def measure(name, backend):
-    """The median and 95th percentile, which are also kept for the table in docs/tasks.md."""
-    median, tail = np.quantile(oracle.step_errors(name, backend), [0.5, 0.95])
-    record = oracle.record_path(name, backend, jax.numpy.result_type(float))
-    record.parent.mkdir(parents=True, exist_ok=True)
-    record.write_text(json.dumps([median, tail]))
-    return median, tail
+    """Holds each moment to its own bounds, and gives the median and 95th percentile over all."""
+    errors = oracle.step_errors(name, backend)
+    bounds.check(name, backend, errors, oracle.transitions(name, converged=False).moments)
+    return np.quantile(errors, [0.5, 0.95])
 
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
@@ -40,8 +37,8 @@ def test_one_step_in_float64(name, backend, float64):
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
 def test_one_step_in_float32(name, backend):
-    bounds = (1e-4, 1e-2) if name.split("/")[0] in SIMPLE_CONTACTS else (1e-3, 3e-2)
-    np.testing.assert_array_less(measure(name, backend), bounds)
+    promised = (1e-4, 1e-2) if name.split("/")[0] in SIMPLE_CONTACTS else (1e-3, 3e-2)
+    np.testing.assert_array_less(measure(name, backend), promised)
 
 
 @pytest.mark.parametrize(

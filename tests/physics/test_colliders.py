@@ -7,6 +7,7 @@ import pytest
 
 from mjxctrl.physics.stages.collision.detection import Detector
 from mjxctrl.physics.stages.lanes import Data, Model
+from tests.support import quickly_compiled
 
 POSES = 192
 SHAPES = {
@@ -22,15 +23,15 @@ SHAPES = {
 }
 PEBBLE = np.random.default_rng(0).normal(size=(70, 3))
 PEBBLE *= [0.1, 0.15, 0.12] / np.linalg.norm(PEBBLE, axis=1, keepdims=True)
+MESHES = f"""
+    <mesh name="wedge" scale="0.3 0.2 0.2" vertex="0 0 0  1 0 0  0 1 0  1 1 0  0 0 1  0 1 1"/>
+    <mesh name="pebble" vertex="{" ".join(map(str, PEBBLE.ravel()))}"/>"""
 
 
 def scene(first, second):
     model = mujoco.MjModel.from_xml_string(f"""
     <mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>
-      <asset><hfield name="hills" nrow="9" ncol="12" size="1.6 1.2 0.15 0.5"/>
-        <mesh name="wedge" scale="0.3 0.2 0.2" vertex="0 0 0  1 0 0  0 1 0  1 1 0  0 0 1  0 1 1"/>
-        <mesh name="pebble" vertex="{" ".join(map(str, PEBBLE.ravel()))}"/>
-      </asset>
+      <asset><hfield name="hills" nrow="9" ncol="12" size="1.6 1.2 0.15 0.5"/>{MESHES}</asset>
       <worldbody><geom {SHAPES[first]} euler="10 20 30" pos="0.1 0.2 0.3"/>
         <body><freejoint/><geom {SHAPES[second]}/></body>
       </worldbody>
@@ -84,7 +85,9 @@ def mismatches(model, dtype):
     """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
     poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
-        detect = jax.jit(lambda lanes: Detector(model, 12)(Model(model, None, {}), Data(**lanes)))
+        detect = quickly_compiled(
+            lambda lanes: Detector(model, 12)(Model(model, None, {}), Data(**lanes))
+        )
         found = jax.tree.map(np.asarray, detect(in_lanes(poses)))
     errors = np.full((POSES, 3), np.inf)
     for i, data in enumerate(poses):
@@ -104,32 +107,37 @@ def pairs(*names):
     return [name.split("-") for name in names]
 
 
-@pytest.mark.parametrize(
-    ("first", "second"),
-    pairs(
-        "plane-sphere", "plane-capsule", "plane-ellipsoid", "plane-cylinder", "plane-box",
-        "plane-mesh", "plane-pebble", "sphere-capsule", "capsule-capsule", "box-sphere",
-        "box-capsule", "box-box",
-    ),
+CLOSED_FORM = pairs(
+    "plane-sphere", "plane-capsule", "plane-ellipsoid", "plane-cylinder", "plane-box", "plane-mesh",
+    "plane-pebble", "sphere-sphere", "sphere-capsule", "capsule-capsule", "box-sphere",
+    "box-capsule", "box-box",
 )  # fmt: skip
+SEARCHED = pairs(
+    "ellipsoid-capsule", "ellipsoid-ellipsoid", "box-ellipsoid", "cylinder-sphere", "cylinder-box",
+    "mesh-mesh", "ellipsoid-sphere", "cylinder-capsule", "cylinder-ellipsoid", "cylinder-cylinder",
+)  # fmt: skip
+BY_PORTAL = pairs(
+    "cylinder-box", "capsule-pebble", "cylinder-cylinder", "capsule-cylinder", "sphere-mesh",
+    "cylinder-pebble", "box-pebble", "pebble-mesh",
+)  # fmt: skip
+SEARCHED_WITHOUT_NATIVECCD = pairs("cylinder-sphere")
+ON_TERRAIN = {"sphere": 0.9, "ellipsoid": 0.9, "capsule": 0.85, "cylinder": 0.9, "box": 0.5}
+
+
+def scenes():
+    """Those that `make test` compares with C."""
+    yield from (scene(*x) for x in CLOSED_FORM + SEARCHED)
+    yield from (legacy_scene(*x) for x in BY_PORTAL + SEARCHED_WITHOUT_NATIVECCD)
+    yield from (scene("hfield", x) for x in ON_TERRAIN)
+
+
+@pytest.mark.parametrize(("first", "second"), CLOSED_FORM)
 def test_closed_form_colliders_give_cs_contacts(first, second):
-    assert (
-        mismatches(scene(first, second), np.float64).max() < 1e-7
-    )  # Meshes are stored in float32.
+    assert mismatches(scene(first, second), np.float64).max() < 1e-11
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    ("first", "second"),
-    pairs(
-        "ellipsoid-capsule",
-        "ellipsoid-ellipsoid",
-        "box-ellipsoid",
-        "cylinder-sphere",
-        "cylinder-box",
-        "mesh-mesh",
-    ),
-)
+@pytest.mark.parametrize(("first", "second"), SEARCHED)
 def test_the_convex_routine_gives_cs_contact(first, second, dtype):
     """Both search, so the normals of curved geoms agree to the square root of the precision."""
     depth, pos, normal = np.quantile(mismatches(scene(first, second), dtype), 0.95, axis=0)
@@ -151,20 +159,9 @@ def in_sweep(*names):
     return [pytest.param(*pair, marks=pytest.mark.sweep) for pair in pairs(*names)]
 
 
-@pytest.mark.parametrize(
-    ("first", "second"),
-    pairs("cylinder-box", "capsule-pebble")
-    + in_sweep(
-        "cylinder-cylinder",
-        "capsule-cylinder",
-        "sphere-mesh",
-        "cylinder-pebble",
-        "box-pebble",
-        "pebble-mesh",
-    ),
-)
+@pytest.mark.parametrize(("first", "second"), BY_PORTAL)
 def test_portal_refinement_takes_cs_path_to_cs_contact(first, second):
-    assert mismatches(legacy_scene(first, second), np.float64).max() < 1e-7
+    assert mismatches(legacy_scene(first, second), np.float64).max() < 1e-9
 
 
 @pytest.mark.parametrize(
@@ -174,9 +171,12 @@ def test_rocking_finds_cs_further_contacts(first, second):
     assert mismatches(legacy_scene(first, second, multiccd=True), np.float64).max() < 1e-7
 
 
-@pytest.mark.parametrize(
-    ("second", "share"), [("sphere", 0.9), ("ellipsoid", 0.9), ("capsule", 0.85)]
-)
+@pytest.mark.parametrize(("first", "second"), SEARCHED_WITHOUT_NATIVECCD)
+def test_a_pair_that_c_solves_in_closed_form_without_nativeccd(first, second):
+    assert mismatches(legacy_scene(first, second), np.float64).max() < 3e-6
+
+
+@pytest.mark.parametrize(("second", "share"), ON_TERRAIN.items())
 def test_heightfield_contacts_are_mostly_cs(second, share):
     """On terrain this rough, C treats a touch on a grid point, or a piercing one, otherwise."""
     assert np.mean(mismatches(scene("hfield", second), np.float64).max(1) < 1e-4) > share

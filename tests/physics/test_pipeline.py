@@ -8,7 +8,7 @@ import mjxctrl
 from mjxctrl.composer.initializers import random_joints
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
 from mjxctrl.physics.physics import Physics
-from tests.support import BATCH, XmlTask, relative_error
+from tests.support import BATCH, XmlTask, quickly_compiled, relative_error
 
 
 def creature(option="", floor="", extra=""):
@@ -76,7 +76,9 @@ def random_states(env, spread):
 def errors_against_c(xml, operation, spread=0.05, **options):
     """The error of every carried field, by name, from each of many random states."""
     ours, theirs = (mjxctrl.Env(XmlTask(xml), backend=x, **options) for x in ("mjx", "mujoco"))
-    actual, expected = (jax.jit(operation)(random_states(env, spread)) for env in (ours, theirs))
+    states = random_states(theirs, spread)
+    actual = quickly_compiled(operation)(states.replace(_backend=ours._backend, _private={}))
+    expected = jax.jit(operation)(states)
     assert not actual.status.any()
     return {
         name: relative_error(getattr(actual.data, name), getattr(expected.data, name))
@@ -96,7 +98,6 @@ def assert_small(errors, bound=1e-6):
         pytest.param(
             creature('integrator="implicitfast" impratio="2" fricmix="geometric"', 'condim="1"'),
             id="implicitfast",
-            marks=pytest.mark.sweep,
         ),
     ],
 )
@@ -111,7 +112,6 @@ def test_steps_and_a_closing_forward_match_c_with_pyramidal_noslip(float64):
     assert_small(errors_against_c(creature('noslip_iterations="3"'), operation))
 
 
-@pytest.mark.sweep
 def test_noslip_gives_up_on_the_contacts_that_c_does(float64):
     """C's thresholds are absolute, so each condim has a mass past which it is left to slip."""
     balls = [

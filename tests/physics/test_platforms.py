@@ -8,9 +8,11 @@ import pytest
 
 import mjxctrl
 from mjxctrl.physics.batching import TILE
+from mjxctrl.physics.staging import as_on_accelerator
+from tests.physics.test_mechanisms import MODELS
 from tests.physics.test_pipeline import COUPLING, assert_small, creature, errors_against_c
 from tests.slider import KEY, PUSH, slider
-from tests.support import QUICK_ON_MJX, quick_only
+from tests.support import QUICK_ON_MJX, XmlTask, quick_only
 from tests.test_package import python
 
 COUNT = 3 * TILE + 1
@@ -36,11 +38,22 @@ def loaded():
     return functools.lru_cache(1)(mjxctrl.load)
 
 
-def test_the_accelerators_stages_match_c(monkeypatch, float64):
-    for module in ("batching", "stages.kernels", "stages.linalg", "stages.passes"):
-        monkeypatch.setattr(f"mjxctrl.physics.{module}.on_cpu", lambda: False)
-    monkeypatch.setattr("mjxctrl.physics.stages.linalg._LARGEST_UNROLLED", 0)
-    assert_small(errors_against_c(creature(extra=COUPLING), lambda physics: physics.step(2)))
+def test_the_accelerators_stages_match_c(float64):
+    """test_mechanisms.py has those of large models and of meshes."""
+    with as_on_accelerator():
+        assert_small(errors_against_c(creature(extra=COUPLING), lambda physics: physics.step(2)))
+
+
+def test_the_switch_gives_the_program_that_an_accelerator_gets():
+    def count_loops(platform):
+        env = mjxctrl.Env(XmlTask(MODELS["on a plane"]))
+        state, _ = jax.eval_shape(env.reset, KEY)
+        traced = jax.jit(lambda physics: physics.count_contacts()).trace(state.physics)
+        return traced.lower(lowering_platforms=(platform,)).as_text().count("stablehlo.while")
+
+    with as_on_accelerator():
+        switched = count_loops("cpu")
+    assert switched == count_loops("cuda") != count_loops("cpu")
 
 
 def test_forward_mode_derivatives_pass_through_a_step():

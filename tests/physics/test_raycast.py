@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-from unittest import mock
 
 import jax
 import numpy as np
@@ -94,8 +93,8 @@ def test_an_accelerators_program_draws_the_same_in_groups(whole, monkeypatch):
         assert "xla_cpu" not in text
 
     monkeypatch.setattr(caster, "_RAYS_AT_ONCE", 2 * 30 * 41)
-    monkeypatch.setattr(staging, "_lowering_for", mock.Mock(**{"get.return_value": "accelerator"}))
-    actual = camera(env, pixels)(physics)
+    with staging.as_on_accelerator():
+        actual = camera(env, pixels)(physics)
     assert np.isclose(actual["pixels"], expected["pixels"], atol=2).mean() > 0.995
     assert (actual["segmentation"] == expected["segmentation"]).mean() > 0.995
 
