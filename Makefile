@@ -1,14 +1,18 @@
-# Each target first sets up the virtual environment that it needs.
+# Each target first sets up what it needs.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Python 3.12 gets jax 0.12, and 3.11 gets jax 0.10. The variable lets pyenv find it.
+SWEEP_PYTHON ?= python3.12
+SWEEP_VENV ?= .venv-3.12
 
-.PHONY: demo test lint sweep benchmark
+.PHONY: demo test lint sweep sweep-here benchmark system
+.NOTPARALLEL:
 
 demo: $(VENV)/.product
 	$(BIN)/mjxctrl rollout walker/walk --envs 1024
 
-test: lint
+test: system lint
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(VENV)/.tools
@@ -17,11 +21,19 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-sweep: $(VENV)/.tools
-	$(BIN)/pytest -n 2 --dist loadgroup -m sweep
+# `make sweep MINUTES=30` runs a piece, `ONLY=walker` picks tests by name, and both say what remains.
+sweep:
+	PYENV_VERSION=3.12 $(MAKE) sweep-here PYTHON=$(SWEEP_PYTHON) VENV=$(SWEEP_VENV)
+
+sweep-here: system $(VENV)/.tools
+	env -u XLA_FLAGS $(BIN)/pytest -n 2 --dist loadgroup -m sweep --resume \
+		$(if $(MINUTES),--minutes $(MINUTES)) $(if $(ONLY),-k '$(ONLY)')
 
 benchmark: $(VENV)/.tools
 	$(BIN)/python benchmarks/speed.py
+
+system:
+	@sh tests/system-packages.sh $(PYTHON)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

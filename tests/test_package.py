@@ -98,6 +98,22 @@ def test_the_readmes_make_targets_exist(arguments):
     subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
 
 
+@pytest.mark.parametrize("has_apt", [True, False])
+def test_missing_system_packages_are_installed_or_named(has_apt, tmp_path):
+    """On a machine whose only programs are these stand-ins."""
+    programs = {"id": "echo 0", "find": "echo driver", "Xvfb": "", "env": 'shift; "$@"'}
+    programs |= {"apt-get": 'echo "apt-get $*"'} if has_apt else {}
+    for name, script in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    command = ["/bin/sh", ROOT / "tests/system-packages.sh", sys.executable]
+    done = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == (not has_apt)
+    assert (
+        "install -y -qq xdotool\n" if has_apt else "missing: xdotool."
+    ) in done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("example", [x for x in EXAMPLES if x != BUTTON], ids=lambda x: x.name)
 def test_the_examples_run_with_short_episodes(example, tmp_path, monkeypatch, capsys):
     render, frames = mjxctrl.Env.render, []
