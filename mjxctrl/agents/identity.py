@@ -249,7 +249,7 @@ def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple | range):
         return all(map(_is_plain, value))
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        return getattr(value.dtype, "kind", "key") in "biufU"
+        return getattr(value.dtype, "kind", "key") in "biufUV"
     return isinstance(value, int | float | str | os.PathLike | None)
 
 
@@ -281,7 +281,7 @@ def _name(value: object) -> str:
         return _digest(_source(function.__code__).encode())
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
-    if isinstance(value, jax.Array):  # A random key.
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         return _digest(np.asarray(jax.random.key_data(value)).tobytes())
     return str(getattr(value, "__name__", type(value).__name__))
 
@@ -291,7 +291,8 @@ def _is_users(definition: type | types.FunctionType) -> bool:
     module = str(definition.__module__)
     if module.partition(".")[0] in ("mjxctrl", *sys.stdlib_module_names):
         return False
-    return "-packages" not in str(getattr(sys.modules.get(module), "__file__", ""))
+    file = str(getattr(sys.modules.get(module), "__file__", ""))
+    return module == "__main__" or "-packages" not in file
 
 
 def _digest(content: bytes) -> str:

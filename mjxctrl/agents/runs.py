@@ -64,6 +64,8 @@ class Config:
         options = dict(self.task_options)
         pixels = options.pop("pixels", {})
         assert isinstance(pixels, dict)
+        interface = dataclasses.asdict(self.interface)
+        interface["observation"] = list(self.interface.observation.items())  # Its order counts.
         return (
             {"task": self.task, "pixels": bool(self.interface.pixels)}
             | {"action_repeat": 1, "frames": None}
@@ -72,10 +74,8 @@ class Config:
             | {f"task.{name}": x for name, x in options.items()}
             | (self.environment or {})
             | {x: getattr(self, x) for x in ("backend", "precision", "agent", "preset")}
-            | dataclasses.asdict(self.interface)
-            | {"pixels": bool(self.interface.pixels), "images": self.interface.pixels}
-            | {"observation": list(self.interface.observation.items())}
             | self.settings
+            | {f"interface.{name}": x for name, x in interface.items()}
         )
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -54,7 +55,7 @@ def corridor(gap):
 ENVIRONMENTS = [
     lambda: load("cartpole/swingup"),
     lambda: load("cartpole/swingup", time_limit=3),
-    lambda: load("cartpole/swingup", sparse=True),
+    lambda: load("cartpole/swingup", time_limit=np.inf),
     lambda: wrappers.ActionScale(load("cartpole/swingup")),
     lambda: wrappers.ActionScale(load("cartpole/balance")),
     lambda: wrappers.ActionScale(load("cartpole/swingup"), maximum=np.array([2.0])),
@@ -79,6 +80,9 @@ ENVIRONMENTS = [
     lambda: slider(task=Shaped(scaled(1))),
     lambda: slider(task=Shaped(scaled(2))),
     *(lambda f=f: slider(task=Shaped(f)) for f in (lambda x: x + 1, lambda x: x - 1)),
+    lambda: load("cartpole/swingup", sparse=True),
+    lambda: slider(task=Far(jnp.ones(3, jnp.bfloat16))),
+    *(lambda i=i: slider(task=Far(jax.random.key(i))) for i in range(2)),
     lambda: corridor(variations.Uniform(0.5, 1)),
     lambda: corridor(variations.Uniform(0.6, 1)),
 ]

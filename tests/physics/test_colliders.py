@@ -7,6 +7,7 @@ import pytest
 
 from mjxctrl.physics.stages.collision.detection import Detector
 from mjxctrl.physics.stages.lanes import Data, Model
+from mjxctrl.physics.staging import as_on_accelerator
 from tests.support import quickly_compiled
 
 POSES = 192
@@ -169,6 +170,12 @@ def test_portal_refinement_takes_cs_path_to_cs_contact(first, second):
 )
 def test_rocking_finds_cs_further_contacts(first, second):
     assert mismatches(legacy_scene(first, second, multiccd=True), np.float64).max() < 1e-7
+
+
+@pytest.mark.parametrize(("first", "second"), pairs("plane-pebble", "pebble-mesh"))
+def test_an_accelerator_finds_the_same_vertices(first, second):
+    with as_on_accelerator():
+        assert mismatches(legacy_scene(first, second), np.float64).max() < 1e-9
 
 
 @pytest.mark.parametrize(("first", "second"), SEARCHED_WITHOUT_NATIVECCD)
