@@ -81,8 +81,8 @@ ENVIRONMENTS = [
     lambda: slider(task=Shaped(scaled(2))),
     *(lambda f=f: slider(task=Shaped(f)) for f in (lambda x: x + 1, lambda x: x - 1)),
     lambda: load("cartpole/swingup", sparse=True),
-    lambda: slider(task=Far(jnp.ones(3, jnp.bfloat16))),
-    *(lambda i=i: slider(task=Far(jax.random.key(i))) for i in range(2)),
+    lambda: slider(task=Far(distance=jnp.ones(3, jnp.bfloat16))),
+    *(lambda i=i: slider(task=Far(distance=jax.random.key(i))) for i in range(2)),
     lambda: corridor(variations.Uniform(0.5, 1)),
     lambda: corridor(variations.Uniform(0.6, 1)),
 ]
