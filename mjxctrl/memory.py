@@ -1,5 +1,7 @@
 """Refuses work that cannot fit in memory, before the system kills the process for it."""
 
+import re
+
 import jax
 import psutil
 
@@ -19,6 +21,7 @@ def check_room(needed: dict[str, int], devices: int) -> None:
 
 
 def is_exhausted(error: BaseException) -> bool:
-    """Whether Python or XLA could not allocate."""
+    """Whether Python, XLA or TensorStore could not allocate."""
     is_xlas = isinstance(error, jax.errors.JaxRuntimeError | ValueError)
-    return isinstance(error, MemoryError) or (is_xlas and "out of memory" in str(error).lower())
+    says_so = re.search("out of memory|^RESOURCE_EXHAUSTED", str(error), re.IGNORECASE)
+    return isinstance(error, MemoryError) or (is_xlas and bool(says_so))

@@ -14,6 +14,8 @@ import jax
 import numpy as np
 import tensorstore
 
+from mjxctrl.errors import StorageError
+
 Result = TypeVar("Result")
 
 _CHUNK_BYTES = 2**26  # So that reading back needs little memory.
@@ -119,7 +121,7 @@ def _merged(item: Path) -> Iterator[Path]:
         with _by_accepted_path(item) as path:
             yield path
         return
-    with tempfile.TemporaryDirectory() as scratch:
+    with _scratch() as scratch:
         shared = tensorstore.Context()  # With this and a transaction, only references are copied.
         with tensorstore.Transaction(atomic=True) as transaction:
             whole = _database(Path(scratch), shared).with_transaction(transaction)
@@ -143,9 +145,18 @@ def _by_accepted_path(folder: Path) -> Iterator[Path]:
     if not _REFUSED_PATH.search(str(folder := folder.resolve())):
         yield folder
         return
-    with tempfile.TemporaryDirectory() as scratch:
+    with _scratch() as scratch:
         (link := Path(scratch, "run")).symlink_to(folder)
         yield link
+
+
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory()
+    except OSError as error:  # Which must not pass for a file that the checkpoint lacks.
+        raise StorageError(
+            "Cannot make a temporary folder. Set TMPDIR to one with room."
+        ) from error
 
 
 @contextlib.contextmanager

@@ -77,14 +77,17 @@ def _label(folder: Path, rivals: dict[Path, runs.Config]) -> str:
 
     def choices(path: Path) -> dict[str, object]:
         """A run that did not record its environment may be unlike any other."""
-        own = os.path.relpath(path, os.path.commonpath(list(rivals)))
-        return ({"run": own} if rivals[path].environment is None else {}) | rivals[path].choices
+        place = os.path.relpath(path, os.path.commonpath(list(rivals)))
+        return ({"run": place} if rivals[path].environment is None else {}) | rivals[path].choices
 
-    others = [choices(path) for path, x in rivals.items() if name(x) == name(rivals[folder])]
+    own, named = choices(folder), set[str]()
+    for other in (choices(path) for path, x in rivals.items() if name(x) == name(rivals[folder])):
+        keys = {key for key in own | other if own.get(key, ...) != other.get(key, ...)}
+        named |= {key for key in keys if not key.startswith("interface.")} or keys  # The causes.
     words = [
-        f"{key}={json.dumps(x)}"
-        for key, x in choices(folder).items()
-        if any(other.get(key, ...) != x for other in others)
+        f"{key.removeprefix('task.').removeprefix('pixels.')}={json.dumps(x)}"
+        for key, x in own.items()
+        if key in named
     ]
     if rest := words[_MOST_NAMED:]:
         words[_MOST_NAMED:] = [f"#{hashlib.sha256(str(rest).encode()).hexdigest()[:6]}"]

@@ -4,14 +4,12 @@ It must be the same in another process and in a later release. So it is made of 
 arguments, digests of the user's own code, and digests of a user's compiled model.
 """
 
-import ast
 import dataclasses
 import enum
 import functools
 import hashlib
 import inspect
 import os
-import sys
 import types
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -21,6 +19,8 @@ import mujoco
 import numpy as np
 from pydantic import JsonValue
 
+from mjxctrl.agents import source
+from mjxctrl.agents.source import is_users, unwrapped
 from mjxctrl.arguments import KeepsArguments, call_of
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.env import Env, compiled_model, loaded_as
@@ -123,7 +123,7 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         yield from {"function": value.__func__, "self": value.__self__}.items()
     elif isinstance(value, type):
         yield from _class_body(value)
-    elif inspect.isfunction(function := _unwrapped(value)):
+    elif inspect.isfunction(function := unwrapped(value)):
         yield from _function(function)
     else:
         yield from (dict(_class_body(type(value))) | dict(_instance(value))).items()
@@ -131,106 +131,66 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
 
 def _instance(value: object) -> Iterator[tuple[str, object]]:
     """Our own defaults are left out, so that a later release can add an argument."""
-    kind = type(value)
+    kind, arguments, declared = type(value), [], set[str]()
     if dataclasses.is_dataclass(kind):
         given = [x for x in dataclasses.fields(kind) if x.init]
         arguments = [(x.name, getattr(value, x.name), x.default) for x in given]
+        declared = {
+            x for base in filter(is_users, kind.__mro__) for x in inspect.get_annotations(base)
+        }
     elif isinstance(value, KeepsArguments) and (call := call_of(value)):
         parameters = call.signature.parameters.values()
         arguments = [(x.name, call.arguments.get(x.name, x.default), x.default) for x in parameters]
-    else:
-        arguments = []
+        declared = set(call.signature.parameters) if is_users(kind.__init__) else declared
     for name, x, default in arguments:
         is_default = x is default or (_is_plain([x, default]) and _plain(x) == _plain(default))
-        if x is not inspect.Parameter.empty and (_is_users(kind) or not is_default):
+        if x is not inspect.Parameter.empty and (name in declared or not is_default):
             yield name, x
-    if all(_is_users(x) or x in _BASES for x in kind.__mro__):
+    if all(is_users(x) or x in _BASES for x in kind.__mro__):
         for name, x in getattr(value, "__dict__", {}).items():
-            is_setting = not (name.startswith("_") or hasattr(getattr(kind, name, 0), "__get__"))
-            if is_setting and _is_plain(x):
+            is_cached = hasattr(getattr(kind, name, None), "__get__")
+            if not (name.startswith("_") or is_cached) and _is_setting(x):
                 yield name, x
     if isinstance(value, Task | Entity):
         yield "observables", {k: _sampling(x) for k, x in value.observables.items() if x.enabled}
     if isinstance(value, Entity):
-        yield (
-            "entities",
-            {x.namespace: x for x in [*value.iter_entities()][1:] if _is_users(type(x))},
-        )
+        _, *attached = value.iter_entities()
+        yield "entities", {x.namespace: x for x in attached if is_users(type(x))}
     if isinstance(value, Env) and (model := compiled_model(value)):
         yield "model", _model(model)
 
 
 def _sampling(observable: Observable) -> dict[str, object]:
-    """Without the function, which is its owner's code."""
-    return {name: x for name, x in _instance(observable) if name != "function"}
+    """Our own functions may be renamed."""
+    return {k: x for k, x in _instance(observable) if k != "function" or is_users(x)}
 
 
 def _class_body(kind: type) -> Iterator[tuple[str, object]]:
     """The methods and constants that the user wrote."""
-    members = {
-        k: x for base in filter(_is_users, kind.__mro__[::-1]) for k, x in vars(base).items()
-    }
+    members = {k: x for base in filter(is_users, kind.__mro__[::-1]) for k, x in vars(base).items()}
     for name, x in members.items():
         x = getattr(x, "fget", None) or getattr(x, "func", None) or getattr(x, "__func__", x)
         is_written = name in ("__call__", "__post_init__") or not name.startswith("__")
         is_written |= name == "__init__" and not dataclasses.is_dataclass(kind)
-        if is_written and (inspect.isfunction(_unwrapped(x)) or _is_plain(x)):
+        if is_written and (inspect.isfunction(unwrapped(x)) or _is_setting(x)):
             yield name, x
 
 
 def _function(function: types.FunctionType) -> Iterator[tuple[str, object]]:
-    """The values that a user's code reads from around it."""
-    if not _is_users(function):
+    """What a user's code reads from around it."""
+    if not is_users(function):
         return
-    code = function.__code__
     if defaults := [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]:
         yield "defaults", defaults
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        # A list or a dict that it closes over is more likely a log than a setting.
-        if cell != types.CellType() and not isinstance(cell.cell_contents, list | dict | type):
-            yield name, cell.cell_contents
-    for name in sorted({x for inner in _nested(code) for x in inner.co_names}):
-        x = function.__globals__.get(name)
-        is_constant = x is not None and not isinstance(x, list) and _is_plain(x)
-        if is_constant or (
-            isinstance(y := _unwrapped(x), type | types.FunctionType) and _is_users(y)
-        ):
+    for name, x in source.outer_values(function):
+        is_definition = isinstance(unwrapped(x), type | types.FunctionType)
+        is_closed_over = name in function.__code__.co_freevars
+        if _is_setting(x) or is_closed_over or (is_definition and is_users(unwrapped(x))):
             yield name, x
 
 
-def _source(code: types.CodeType) -> str:
-    """Without layout, comments or docstrings; or the bytecode, if there is no file to read."""
-    try:
-        module = ast.parse("".join(inspect.findsource(code)[0]))
-    except (OSError, SyntaxError):
-        module = ast.Module([], [])
-    where = next(((a, c) for a, _, c, d in list(code.co_positions())[::-1] if c or d), (0, 0))
-    around = [
-        x
-        for x in ast.walk(module)
-        if isinstance(x, ast.FunctionDef | ast.Lambda)
-        and getattr(x, "name", "<lambda>") == code.co_name
-        and (x.lineno, x.col_offset) <= where <= (x.end_lineno, x.end_col_offset)
-    ]
-    if not around:
-        constants = [x for inner in _nested(code) for x in inner.co_consts if _is_plain(x)]
-        return repr([constants, *((x.co_code, x.co_names) for x in _nested(code))])
-    node = around[-1]
-    if isinstance(node, ast.Lambda):
-        return ast.unparse(node)
-    return "\n".join(map(ast.unparse, node.body[ast.get_docstring(node) is not None :]))
-
-
-def _unwrapped(value: object) -> object:
-    """The function inside `jax.jit` or another decorator."""
-    return inspect.unwrap(value) if callable(value) else value
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _nested(constant)
+def _is_setting(value: object) -> bool:
+    return _is_plain(value) or isinstance(value, Variation)
 
 
 def _model(model: mujoco.MjModel) -> dict[str, str]:
@@ -277,22 +237,13 @@ def _key(key: object) -> str:
 
 def _name(value: object) -> str:
     """Without its module, which depends on how a script is run. A user's function is its code."""
-    if inspect.isfunction(function := _unwrapped(value)) and _is_users(function):
-        return _digest(_source(function.__code__).encode())
+    if inspect.isfunction(function := unwrapped(value)) and is_users(function):
+        return _digest(source.text(function).encode())
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         return _digest(np.asarray(jax.random.key_data(value)).tobytes())
     return str(getattr(value, "__name__", type(value).__name__))
-
-
-def _is_users(definition: type | types.FunctionType) -> bool:
-    """Not ours, Python's, or an installed library's, any of which an upgrade may rewrite."""
-    module = str(definition.__module__)
-    if module.partition(".")[0] in ("mjxctrl", *sys.stdlib_module_names):
-        return False
-    file = str(getattr(sys.modules.get(module), "__file__", ""))
-    return module == "__main__" or "-packages" not in file
 
 
 def _digest(content: bytes) -> str:

@@ -57,6 +57,7 @@ class Hooks(KeepsArguments):
 
     @property
     def _memory_key(self) -> str:
+        """Checkpoints store what is remembered under this, and under the value's name."""
         return "task"
 
 

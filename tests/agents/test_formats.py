@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from unittest import mock
 
 import jax
 import numpy as np
@@ -63,6 +64,11 @@ def test_runs_that_format_2_left_unreadable_open_and_go_on(run, tmp_path):
     stored = unpack("format2_more", tmp_path)["pendulum"]
     (tmp_path / "backslash").rename(tmp_path / "back\\slash")
     assert not list((tmp_path / run).glob("checkpoints/*/*/manifest.ocdbt"))
+    with (
+        mock.patch("tempfile.mkdtemp", side_effect=FileNotFoundError),
+        pytest.raises(OSError, match="Set TMPDIR"),
+    ):
+        agents.load_policy(tmp_path / run)
     assert_acts_as_stored(tmp_path / run, stored)
     assert_goes_on(samples.pendulum(), tmp_path / run)
 

@@ -142,9 +142,11 @@ def test_runs_that_differ_in_precision_or_are_of_unknown_environments_are_not_po
 
 SCRIPT = """
 from tests.slider import Slide
-GAIN = 2
+import argparse
+GAIN, GOAL, CONFIG = 2, [0.0, 1.0], {"power": 4, "seed": 0}
+args = argparse.Namespace(shift=5, out="here")
 def helper(x):
-    return x + 1
+    return (x + 1 - GOAL[1]) ** CONFIG["power"] + args.shift
 class Mine(Slide):
     def reward(self, physics):
         return GAIN * helper(physics.data.qpos[0])
@@ -157,7 +159,12 @@ class Mine(Slide):
         ("physics):\n", 'physics):\n        """Why."""\n\n        # How.\n', True),
         ("GAIN * helper", "GAIN   *   helper", True),
         ("GAIN * helper", "GAIN / helper", False),
-        ("GAIN = 2", "GAIN = 3", False),
+        ("= 2,", "= 3,", False),
+        ("1.0]", "1.5]", False),
+        ('"power": 4', '"power": 2', False),
+        ("shift=5", "shift=6", False),
+        ('"seed": 0', '"seed": 1', True),
+        ("here", "there", True),
         ("x + 1", "x - 1", False),
     ],
 )
@@ -168,7 +175,17 @@ def test_an_edit_to_a_task_counts_unless_it_is_of_comments_or_layout(old, new, i
         exec(compile(text, path, "exec"), names)
         return identify(slider(task=names["Mine"]()))
 
+    assert old in SCRIPT
     assert (identity(SCRIPT, "first") == identity(SCRIPT.replace(old, new), "second")) == is_same
+
+
+def test_a_label_names_the_cause_and_not_its_effects(tmp_path):
+    for poles in (1, 2):
+        store(configure(load("cartpole/swingup", num_poles=poles)), tmp_path / f"{poles}")
+    assert list(curves.gather([tmp_path])["cartpole/swingup"]) == [
+        "SAC num_poles=1",
+        "SAC num_poles=2",
+    ]
 
 
 def test_numpys_numbers_are_stored_as_pythons(tmp_path):

@@ -158,6 +158,7 @@ def test_a_read_only_folder(run):
     [
         (MemoryError(), "not enough memory"),
         (jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory"), "not enough memory"),
+        (ValueError("RESOURCE_EXHAUSTED: Failed to allocate"), "not enough memory"),
         (ValueError("PERMISSION_DENIED: [OS error 13: EACCES]"), r"\(Permission denied\). Check"),
         (RuntimeError("Something else"), "Something else"),
     ],
