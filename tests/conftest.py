@@ -12,6 +12,8 @@ import jax
 import psutil
 import pytest
 
+import mjxctrl
+
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
 
@@ -51,8 +53,11 @@ def precision(request):
 def pytest_collection_modifyitems(items):
     """Runs a task's tests in a row and a domain's in one process, so that they compile once."""
 
+    tasks = mjxctrl.names()
+
     def task(item):
-        return (getattr(item, "callspec", None) and item.callspec.params.get("name")) or ""
+        name = getattr(item, "callspec", None) and item.callspec.params.get("name")
+        return name if name in tasks else ""
 
     items.sort(key=task)
     for item in filter(task, items):
