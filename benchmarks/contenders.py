@@ -18,7 +18,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 import mjxctrl
-from mjxctrl.physics.cores import usable_cores
+from mjxctrl.physics.transforms.cores import usable_cores
 
 WARM_UP_STEPS = 100
 SHORTEST_TURN = 0.3  # Seconds.

@@ -17,7 +17,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 import mjxctrl
-from mjxctrl.agents import curves, load_policy, metrics, presets, runs
+from mjxctrl.agents import load_policy
+from mjxctrl.agents.algorithms import presets
+from mjxctrl.agents.storage import curves, metrics, runs
 
 with (Path(__file__).parent / "published.csv").open() as file:
     PUBLISHED = {(x["task"], x["agent"].split()[0]): x for x in csv.DictReader(file)}

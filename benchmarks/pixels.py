@@ -14,7 +14,7 @@ import footprint
 import jax
 
 import mjxctrl
-from mjxctrl.physics.rendering import Renderer
+from mjxctrl.rendering.renderer import Renderer
 
 _OPENGL_FRAMES = 16
 

@@ -21,14 +21,15 @@ from mjxctrl import (
     wrappers,
 )
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.env import Env, State
-from mjxctrl.composer.observable import Observable
-from mjxctrl.composer.pixels import Pixels
+from mjxctrl.composer.env import Env
+from mjxctrl.composer.observation.observable import Observable
+from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.rollout import rollout
+from mjxctrl.composer.state import State
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import PhysicsError
-from mjxctrl.physics.cores import use_all_cores
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.transforms.cores import use_all_cores
 from mjxctrl.registry import load, names
 from mjxctrl.timestep import Status, TimeStep
 

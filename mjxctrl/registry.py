@@ -11,7 +11,7 @@ from typing import Any
 import mujoco
 
 from mjxctrl.composer.env import Env
-from mjxctrl.composer.pixels import Pixels
+from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.task import Task, to_spec
 from mjxctrl.errors import SingleContactWarning, unknown
 from mjxctrl.tasks.domain import Entry

@@ -8,10 +8,10 @@ import numpy as np
 
 from mjxctrl import registry
 from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
+from mjxctrl.adapters.mutable_physics import MutablePhysics as Physics
 from mjxctrl.adapters.stateful import seed_data
-from mjxctrl.composer.pixels import Pixels
+from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.errors import PhysicsError, UsageError, check_count, unknown
-from mjxctrl.physics.mutable import MutablePhysics as Physics
 
 __all__ = [
     "ALL_TASKS",

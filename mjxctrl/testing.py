@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.env import Env
 from mjxctrl.composer.rollout import action_range
+from mjxctrl.composer.state import State
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import check_count
 from mjxctrl.timestep import Status, TimeStep

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import mjxctrl
-from mjxctrl.physics.cores import usable_cores
+from mjxctrl.physics.transforms.cores import usable_cores
 from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from mjxctrl.adapters.stateful import Outcome, make_stateful
 from mjxctrl.composer.env import Env
-from mjxctrl.physics.rendering import show_reward
+from mjxctrl.rendering.renderer import show_reward
 
 
 class DmEnvironment(dm_env.Environment):

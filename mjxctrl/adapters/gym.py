@@ -9,7 +9,7 @@ from mjxctrl.adapters import spaces
 from mjxctrl.adapters.stateful import Outcome, make_stateful
 from mjxctrl.adapters.viewer import Window
 from mjxctrl.composer.env import Env
-from mjxctrl.physics.rendering import camera_id
+from mjxctrl.rendering.renderer import camera_id
 
 
 class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):

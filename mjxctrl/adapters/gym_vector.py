@@ -14,11 +14,12 @@ from gymnasium.vector.utils import batch_space
 from mjxctrl.adapters import spaces
 from mjxctrl.adapters.stateful import describe, seed_data
 from mjxctrl.adapters.viewer import Window
-from mjxctrl.composer.env import Env, Origin, State
+from mjxctrl.composer.env import Env
+from mjxctrl.composer.state import Origin, State
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics import exchange
-from mjxctrl.physics.batching import where_needed
-from mjxctrl.physics.rendering import camera_id
+from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.rendering.renderer import camera_id
 from mjxctrl.timestep import TimeStep
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from mjxctrl.adapters.gym import GymnasiumEnv
 from mjxctrl.composer.env import Env
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.rendering import camera_id
+from mjxctrl.rendering.renderer import camera_id
 
 if TYPE_CHECKING:
     from mjxctrl.adapters.zoo import PettingZooEnv

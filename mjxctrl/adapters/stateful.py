@@ -14,12 +14,14 @@ import numpy as np
 from mujoco.batch import MODEL_FIELDS
 from numpy.typing import ArrayLike
 
-from mjxctrl.composer.env import FATAL, Env, Origin, State
+from mjxctrl.adapters.mutable_physics import MutablePhysics
+from mjxctrl.composer.env import FATAL, Env
+from mjxctrl.composer.state import Origin, State
 from mjxctrl.errors import PhysicsError, UsageError
-from mjxctrl.physics import conversion, exchange
-from mjxctrl.physics.conversion import model_field
+from mjxctrl.physics import exchange
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, Fields
-from mjxctrl.physics.mutable import MutablePhysics
+from mjxctrl.physics.model import conversion
+from mjxctrl.physics.model.conversion import model_field
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import Status, TimeStep
 

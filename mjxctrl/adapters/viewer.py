@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from mjxctrl.adapters.stateful import make_stateful
 from mjxctrl.composer.env import Env
 from mjxctrl.errors import PhysicsError, RenderingError
-from mjxctrl.physics.rendering import camera_id, show_reward
+from mjxctrl.rendering.renderer import camera_id, show_reward
 from mjxctrl.timestep import TimeStep
 
 _PAUSE, _STEP, _RESET = 32, 262, 259  # GLFW's codes for space, right arrow and backspace.

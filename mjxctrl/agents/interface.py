@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import pydantic
 
-from mjxctrl.agents.experience import Observation, Sight
+from mjxctrl.agents.algorithms.experience import Observation, Sight
 from mjxctrl.agents.settings import Count, CountOrZero
 from mjxctrl.composer.env import FLAT_OBSERVATION_KEY, Env
 from mjxctrl.composer.rollout import action_range

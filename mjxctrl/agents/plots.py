@@ -5,7 +5,7 @@ import math
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from mjxctrl.agents import curves
+from mjxctrl.agents.storage import curves
 
 _MOST_COLUMNS = 5
 

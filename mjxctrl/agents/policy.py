@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mjxctrl.agents import checkpoints, runs
-from mjxctrl.agents.agent import Learner
-from mjxctrl.agents.normalizer import AnyNormalizer
+from mjxctrl.agents.algorithms.agent import Learner
+from mjxctrl.agents.networks.normalizer import AnyNormalizer
+from mjxctrl.agents.storage import checkpoints, runs
 
 Policy = Callable[[Any], jax.Array]
 

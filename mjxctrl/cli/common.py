@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from mjxctrl.errors import StorageError, UsageError
-from mjxctrl.physics import cores
+from mjxctrl.physics.transforms import cores
 
 TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
 Backend = Annotated[str, typer.Option(help="mjx, mujoco for C MuJoCo, or warp.")]

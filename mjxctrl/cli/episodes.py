@@ -16,10 +16,11 @@ from rich.progress import track
 from mjxctrl import memory
 from mjxctrl.cli import common
 from mjxctrl.cli.video import Film
-from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.env import Env
 from mjxctrl.composer.rollout import Policy, random_action, scored_steps
-from mjxctrl.physics import cores
-from mjxctrl.physics.batching import padded
+from mjxctrl.composer.state import State
+from mjxctrl.physics.transforms import cores
+from mjxctrl.physics.transforms.batching import padded
 from mjxctrl.timestep import Status, TimeStep
 
 _STEPS_A_CALL = 20

@@ -16,7 +16,8 @@ def command(
     as_json: common.AsJson = False,
 ) -> None:
     """Draw learning curves for each task and for their mean, against steps and wall time."""
-    from mjxctrl.agents import curves, plots
+    from mjxctrl.agents import plots
+    from mjxctrl.agents.storage import curves
 
     common.check_output(out, "A plot", (".png", ".svg", ".pdf"))
     panels = curves.gather(folders)

@@ -103,7 +103,7 @@ def command(
             "--camera, --image-size, --antialias, --frames and --action-repeat need --pixels."
         )
     _join_hosts(coordinator, hosts, host)
-    from mjxctrl.agents import presets
+    from mjxctrl.agents.algorithms import presets
 
     options: dict[str, Any] = {"agent": agent, "preset": preset, "steps": steps}
     options |= {
@@ -131,7 +131,9 @@ def command(
 def _train(
     task: str, out: Path, backend: str | None, vision: _Vision | None, **options: Any
 ) -> dict[str, Any]:
-    from mjxctrl.agents import checkpoints, planning, train
+    from mjxctrl.agents import train
+    from mjxctrl.agents.storage import checkpoints
+    from mjxctrl.agents.training import planning
 
     stored = planning.stored_config(out, options["resume"])
     same: dict[str, Any] = {}

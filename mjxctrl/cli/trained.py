@@ -6,7 +6,7 @@ from typing import Any
 
 from mjxctrl import registry
 from mjxctrl.composer.env import Env
-from mjxctrl.composer.pixels import Pixels
+from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.rollout import Policy
 from mjxctrl.composer.wrappers import wrap
 from mjxctrl.errors import UsageError
@@ -31,7 +31,8 @@ def open_run(
     folder: Path, backend: str | None, renderer: str | None = None
 ) -> tuple[str, Env, Policy]:
     """The task's name, its environment on `backend` or else on the run's own, and the policy."""
-    from mjxctrl.agents import load_policy, runs
+    from mjxctrl.agents import load_policy
+    from mjxctrl.agents.storage import runs
 
     config = runs.read_config(folder)
     if config.task is None or config.environment != {}:

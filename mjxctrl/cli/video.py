@@ -13,10 +13,11 @@ import numpy as np
 
 from mjxctrl import files
 from mjxctrl.cli.common import check_output
-from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.env import Env
+from mjxctrl.composer.state import State
 from mjxctrl.errors import StorageError
-from mjxctrl.physics import opengl
-from mjxctrl.physics.rendering import camera_id
+from mjxctrl.rendering import opengl
+from mjxctrl.rendering.renderer import camera_id
 
 _FRAMES_A_SECOND = 25
 

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from mjxctrl import mjcf, rotations
 from mjxctrl.composer.hooks import Hooks
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
 

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 
 from mjxctrl.arguments import KeepsArguments
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.pixels import Pixels
+from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.randomiser import Randomiser
 from mjxctrl.composer.scene import Scene
 from mjxctrl.composer.state import (
@@ -35,11 +35,11 @@ from mjxctrl.composer.task import Task, model_of, to_spec
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
-from mjxctrl.physics.batching import choose, where_needed
-from mjxctrl.physics.cores import across_cores
 from mjxctrl.physics.fields import OUTPUTS
 from mjxctrl.physics.physics import Physics, check_precision
-from mjxctrl.physics.rendering import Renderer, show_reward
+from mjxctrl.physics.transforms.batching import choose, where_needed
+from mjxctrl.physics.transforms.cores import across_cores
+from mjxctrl.rendering.renderer import Renderer, show_reward
 from mjxctrl.timestep import Status, TimeStep
 
 FATAL = Status.BAD_ACTION | Status.DIVERGED

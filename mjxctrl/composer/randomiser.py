@@ -9,12 +9,12 @@ import mujoco
 import numpy as np
 
 from mjxctrl import rotations
+from mjxctrl.composer.solids import SHAPES, Solids
 from mjxctrl.errors import UsageError
 from mjxctrl.mjcf import naming
-from mjxctrl.physics import derived
 from mjxctrl.physics.backends import make_backend
+from mjxctrl.physics.model import constants
 from mjxctrl.physics.physics import Physics
-from mjxctrl.physics.solids import SHAPES, Solids
 from mjxctrl.variations import evaluate
 
 # A zero in one of these leaves the feature out of the compiled simulation.
@@ -45,7 +45,7 @@ class Randomiser:
         physics = Physics._at_rest(make_backend("mujoco", spec.compile()))
         self._changes = [_parse(physics, *entry) for entry in vary.items()]
         model, fields = physics._backend.mj_model, {change.field for change in self._changes}
-        for name in fields & (set(derived.stale(model, fields)) - {"eq_data"}):
+        for name in fields & (set(constants.stale(model, fields)) - {"eq_data"}):
             raise UsageError(f"{name} follows from the other fields in vary. Leave it out.")
         self._solids = Solids(spec, model, {x: self._rows(x, model.ngeom) for x in SHAPES})
         off_centre = self._rows("body_ipos", model.nbody) | self._rows("body_iquat", model.nbody)

@@ -8,7 +8,8 @@ import mujoco
 import numpy as np
 from dm_env import specs
 
-from mjxctrl.composer.env import Env, State
+from mjxctrl.composer.env import Env
+from mjxctrl.composer.state import State
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.timestep import TimeStep
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.hooks import STEP_HOOKS, Hooks
-from mjxctrl.composer.observable import Observable
-from mjxctrl.composer.sampling import Sampler
+from mjxctrl.composer.observation.observable import Observable
+from mjxctrl.composer.observation.sampling import Sampler
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.batching import choose
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.transforms.batching import choose
 
 BUFFERS = "buffers"  # In the physics' memory.
 

@@ -13,7 +13,7 @@ from dm_env import specs
 from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.hooks import Hooks
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
 

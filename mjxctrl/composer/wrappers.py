@@ -14,10 +14,11 @@ import numpy as np
 from dm_env import specs
 from jax.typing import ArrayLike
 
-from mjxctrl.composer.env import Env, Origin, State
+from mjxctrl.composer.env import Env
+from mjxctrl.composer.state import Origin, State
 from mjxctrl.errors import UsageError, check_count
-from mjxctrl.physics.batching import choose
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.transforms.batching import choose
 from mjxctrl.timestep import TimeStep
 
 Transition = tuple[Any, State, TimeStep]

@@ -9,9 +9,9 @@ import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError
-from mjxctrl.physics import conversion
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.fields import FORCES, INPUTS
+from mjxctrl.physics.model import conversion
 from mjxctrl.physics.physics import Physics
 
 _LAYOUT = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "nmocap", "neq")

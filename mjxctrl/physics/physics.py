@@ -13,12 +13,12 @@ import mujoco
 from mujoco import mjx
 
 from mjxctrl.errors import UnknownFieldError, UsageError, unknown
-from mjxctrl.physics import derived
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.batching import where_needed
-from mjxctrl.physics.binding import Binding
 from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
-from mjxctrl.physics.named import Field, Named, Struct
+from mjxctrl.physics.model import constants
+from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.physics.views.binding import Binding
+from mjxctrl.physics.views.named import Field, Named, Struct
 from mjxctrl.timestep import Status
 
 
@@ -85,7 +85,7 @@ class Physics:
 
         Among them are the inverse weights, which scale the softness of contacts and limits.
         """
-        if not (stale := derived.stale(self._backend.mj_model, self._overrides)):
+        if not (stale := constants.stale(self._backend.mj_model, self._overrides)):
             return self
         return self.replace(_overrides=self._overrides | self._run(self._backend.constants, stale))
 
@@ -238,7 +238,7 @@ class Physics:
                 f"{name} is part of the model's structure and cannot change between episodes. "
                 f"Set it in the task's build()."
             )
-        written = {name: values} | derived.following(self._backend.mj_model, name, values)
+        written = {name: values} | constants.following(self._backend.mj_model, name, values)
         return self.replace(_overrides=self._overrides | written)
 
 

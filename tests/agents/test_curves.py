@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from mjxctrl.agents import curves, metrics
+from mjxctrl.agents.storage import curves, metrics
 
 
 def line(*points):

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mjxctrl.agents import convolution, d4pg, ddpg, ppo, sac
-from mjxctrl.agents.encoder import Encoder
-from mjxctrl.agents.experience import Sight, Transitions
+from mjxctrl.agents.algorithms import d4pg, ddpg, ppo, sac
+from mjxctrl.agents.algorithms.experience import Sight, Transitions
+from mjxctrl.agents.networks import convolution
+from mjxctrl.agents.networks.encoder import Encoder
 from tests.agents.test_losses import KEY, SMALL, on_one_device
 from tests.support import assert_same, quick_only
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mjxctrl.agents import devices
-from mjxctrl.agents.experience import Steps, advantages, transitions
-from mjxctrl.agents.normalizer import Normalizer
-from mjxctrl.agents.replay import Replay
+from mjxctrl.agents.algorithms.experience import Steps, advantages, transitions
+from mjxctrl.agents.algorithms.replay import Replay
+from mjxctrl.agents.networks.normalizer import Normalizer
 
 SEEDS = st.integers(0, 2**32 - 1)
 

@@ -11,7 +11,8 @@ import pytest
 
 import mjxctrl
 from mjxctrl import agents
-from mjxctrl.agents import checkpoints, loop, names, runs
+from mjxctrl.agents.storage import checkpoints, names, runs
+from mjxctrl.agents.training import loop
 from mjxctrl.cli.trained import open_run
 from tests.agents import samples, tiny
 from tests.agents.tiny import metrics

@@ -11,8 +11,9 @@ import pytest
 
 import mjxctrl
 from mjxctrl import locomotion, variations, wrappers
-from mjxctrl.agents import curves, metrics, planning, runs
-from mjxctrl.agents.identity import identify
+from mjxctrl.agents.storage import curves, metrics, runs
+from mjxctrl.agents.storage.identity import identify
+from mjxctrl.agents.training import planning
 from tests.slider import SLIDER, Slide, slider
 
 load = functools.partial(mjxctrl.load, backend="mujoco")

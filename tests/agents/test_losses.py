@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from mjxctrl.agents import a3c, d4pg, ddpg, devices, ppo, sac
-from mjxctrl.agents.experience import Steps, Transitions
-from mjxctrl.agents.normalizer import Normalizer
+from mjxctrl.agents import devices
+from mjxctrl.agents.algorithms import a3c, d4pg, ddpg, ppo, sac
+from mjxctrl.agents.algorithms.experience import Steps, Transitions
+from mjxctrl.agents.networks.normalizer import Normalizer
 
 SIZES, KEY = {"observation_size": 3, "action_size": 2}, jax.random.key(0)
 SMALL = SIZES | {"policy_widths": (5,), "critic_widths": (6,)}

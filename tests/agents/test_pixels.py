@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 
 import mjxctrl
 from mjxctrl import agents
-from mjxctrl.agents import devices, presets, runs
-from mjxctrl.agents.experience import Sight, Steps, at, transitions
+from mjxctrl.agents import devices
+from mjxctrl.agents.algorithms import presets
+from mjxctrl.agents.algorithms.experience import Sight, Steps, at, transitions
+from mjxctrl.agents.algorithms.replay import Replay
 from mjxctrl.agents.interface import Interface
-from mjxctrl.agents.loop import Loop
-from mjxctrl.agents.normalizer import SightNormalizer
-from mjxctrl.agents.replay import Replay
+from mjxctrl.agents.networks.normalizer import SightNormalizer
+from mjxctrl.agents.storage import runs
+from mjxctrl.agents.training.loop import Loop
 from mjxctrl.composer.wrappers import stacked_steps
 from mjxctrl.wrappers import ActionRepeat, ActionScale, FrameStack
 from tests.agents import tiny

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from mjxctrl import agents
-from mjxctrl.agents import arrays, checkpoints, runs
-from mjxctrl.agents.loop import Loop
+from mjxctrl.agents.storage import arrays, checkpoints, runs
+from mjxctrl.agents.training.loop import Loop
 from tests.agents import tiny
 from tests.agents.tiny import SEEN, metrics
 from tests.support import assert_same, files_limited_to, quick_only

@@ -10,9 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import mjxctrl
 from mjxctrl import agents, wrappers
-from mjxctrl.agents import checkpoints, presets, runs
+from mjxctrl.agents.algorithms import presets
 from mjxctrl.agents.interface import Interface
-from mjxctrl.agents.loop import Loop
+from mjxctrl.agents.storage import checkpoints, runs
+from mjxctrl.agents.training.loop import Loop
 from tests.agents import tiny
 from tests.agents.tiny import SEEN, metrics
 from tests.slider import KEY, Slide, slider
@@ -31,7 +32,7 @@ def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path,
             signal.raise_signal(signal.SIGINT)
         return iterate(self, carry, iteration)
 
-    monkeypatch.setattr("mjxctrl.agents.training._FEWEST_SCORINGS", 1)
+    monkeypatch.setattr("mjxctrl.agents.training.train._FEWEST_SCORINGS", 1)
     tiny.train(whole, agent, steps=400)  # The replay goes round.
     with monkeypatch.context() as patch:
         patch.setattr(Loop, "iterate", interrupted)

@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from mjxctrl import agents
-from mjxctrl.agents import arrays, checkpoints
+from mjxctrl.agents.storage import arrays, checkpoints
 from tests.slider import slider
 
 SEEN = {"z": np.array([0.3]), "goal": np.array(0.5)}

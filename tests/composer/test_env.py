@@ -6,8 +6,8 @@ import pytest
 
 import mjxctrl
 from mjxctrl import Status
-from mjxctrl.composer.initializers import random_joints, resample
-from mjxctrl.physics.batching import where_needed
+from mjxctrl.composer.initializers.sampling import random_joints, resample
+from mjxctrl.physics.transforms.batching import where_needed
 from tests.slider import KEY, PUSH, SLIDER, Slide, both_backends, slider
 from tests.support import assert_same, take
 

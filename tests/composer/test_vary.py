@@ -7,7 +7,7 @@ import pytest
 
 import mjxctrl
 from mjxctrl import mjcf
-from mjxctrl.physics import derived
+from mjxctrl.physics.model import constants
 from mjxctrl.variations import Additive, Multiplicative, Rotated, Sequence, Uniform
 from mjxctrl.variations import UniformQuaternion as AnyTurn
 from tests.composer.scenes import CART, KEY, Show
@@ -59,7 +59,7 @@ def fresh_errors(env, rebuild, count=4):
         data.qpos, data.qvel, data.ctrl = physics.data.qpos, physics.data.qvel, actions[i]
         mujoco.mj_step(model, data, env._substeps)
         errors.append(relative_error([after.physics.data.qvel[i]], [data.qvel]))
-        for name in derived.stale(model, physics._overrides):
+        for name in constants.stale(model, physics._overrides):
             errors.append(relative_error([physics._overrides[name]], [getattr(model, name)]))
     assert np.ptp(after.physics.data.qvel, axis=0).max() > 1e-3
     return np.hstack(errors)

@@ -3,8 +3,8 @@
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.stages.collision.legacy import is_legacy
-from mjxctrl.physics.stages.collision.pairs import find_pairs
+from mjxctrl.physics.engine.collision.colliders.libccd import is_legacy
+from mjxctrl.physics.model.pairs import find_pairs
 
 _KINDS = {
     "jnt_type": mujoco.mjtJoint,

@@ -13,7 +13,7 @@ import pytest
 import mjxctrl
 from mjxctrl.errors import SingleContactWarning, UsageError
 from mjxctrl.physics import exchange
-from mjxctrl.physics.stages.collision.pairs import find_pairs
+from mjxctrl.physics.model.pairs import find_pairs
 from tests.support import BATCH, quick_only, relative_error, stack
 
 PACKAGE = Path(mujoco.__file__).parent

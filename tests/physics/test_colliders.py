@@ -5,9 +5,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from mjxctrl.physics.stages.collision.detection import Detector
-from mjxctrl.physics.stages.lanes import Data, Model
-from mjxctrl.physics.staging import as_on_accelerator
+from mjxctrl.physics.engine.collision.detection import Detector
+from mjxctrl.physics.engine.types import Data, Model
+from mjxctrl.physics.transforms.lowering import as_on_accelerator
 from tests.support import quickly_compiled
 
 POSES = 192

@@ -5,10 +5,10 @@ import mujoco
 import numpy as np
 import pytest
 
+from mjxctrl.physics.engine.collision import bounding_volumes
+from mjxctrl.physics.engine.collision.detection import Detector
+from mjxctrl.physics.engine.types import Data, Model
 from mjxctrl.physics.fields import Between
-from mjxctrl.physics.stages.collision import bounds
-from mjxctrl.physics.stages.collision.detection import Detector
-from mjxctrl.physics.stages.lanes import Data, Model
 from tests.physics.test_colliders import SHAPES, in_lanes
 
 
@@ -73,7 +73,7 @@ def test_a_geoms_box_reaches_as_far_as_the_geom(shape):
       <worldbody><geom type="plane" size="1 1 1" pos="0 0 -5"/>
         <body><freejoint/><geom {SHAPES[shape]}/></body></worldbody></mujoco>""")
     poses, lanes = scattered(model)
-    half = bounds.half_extents(Model(model, None, {}), Data(**lanes), np.array([1]))[0, 2]
+    half = bounding_volumes.half_extents(Model(model, None, {}), Data(**lanes), np.array([1]))[0, 2]
     heights = [mujoco.mj_geomDistance(model, data, 0, 1, 10, None) for data in poses]
     spare = half - (5 + lanes["geom_xpos"][1, 2] - heights)
     assert spare.min() > 0

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.physics.engine.collision.detection import Detector
+from mjxctrl.physics.engine.types import Data, Model
 from mjxctrl.physics.fields import Between
 from mjxctrl.physics.physics import Physics
-from mjxctrl.physics.stages.collision.detection import Detector
-from mjxctrl.physics.stages.lanes import Data, Model
 from tests.physics.test_colliders import in_lanes
 from tests.physics.test_pipeline import NOSLIP
 from tests.support import XmlTask

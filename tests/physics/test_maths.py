@@ -8,18 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mjxctrl.physics.stages import folding, kernels, linalg, rays
-from mjxctrl.physics.stages.collision import packing
-from mjxctrl.physics.stages.folding import ZERO, Vector
-from mjxctrl.physics.stages.lanes import total
+from mjxctrl.physics.engine.collision import rays
+from mjxctrl.physics.engine.math import bitsets, linalg, sparse_vectors
+from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Vector
+from mjxctrl.physics.engine.types import total
+from mjxctrl.physics.transforms import fusion
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
 
 @jax.jit
 def ranked(flags):
-    words = packing.to_words(flags)
-    return packing.count(words), packing.nth_set(words, np.arange(len(flags))[:, None])
+    words = bitsets.to_words(flags)
+    return bitsets.count(words), bitsets.nth_set(words, np.arange(len(flags))[:, None])
 
 
 @given(rngs, st.sampled_from([1, 5, 32, 33, 100]), st.floats(0, 1))
@@ -53,31 +54,38 @@ def mixed(rng, size):
 def test_folding_changes_no_result(rng):
     a, b = mixed(rng, 3), mixed(rng, 3)
     x, y = unfolded(a), unfolded(b)
-    folded = folding.cross(a, b) - a * folding.dot(a, b) + b
+    folded = sparse_vectors.cross(a, b) - a * sparse_vectors.dot(a, b) + b
     expected = np.cross(x, y, axis=0) - x * (x * y).sum(0) + y
     np.testing.assert_allclose(unfolded(folded), expected, rtol=1e-4, atol=1e-4)
 
 
 def test_a_turn_in_a_plane_traces_nothing_across_it():
-    turn = folding.quat_about(Vector.split(np.array([[[0.0], [1], [0]]])), jnp.ones((1, 3)))
-    assert folding.rotate(turn, Vector.split(np.array([[[1.0], [0], [2]]]))).components[1] is ZERO
+    turn = sparse_vectors.quat_about(Vector.split(np.array([[[0.0], [1], [0]]])), jnp.ones((1, 3)))
+    assert (
+        sparse_vectors.rotate(turn, Vector.split(np.array([[[1.0], [0], [2]]]))).components[1]
+        is ZERO
+    )
 
 
 @given(rngs)
 def test_quaternions_and_matrices_rotate_alike(rng):
-    p, q = (folding.unit_quat(Vector(jnp.asarray(rng.normal(size=(4, 2, 3))))) for _ in range(2))
-    v, matrix = mixed(rng, 3), folding.quat_to_matrix(folding.quat_product(p, q))
-    rotated = folding.rotate(p, folding.rotate(q, v))
-    np.testing.assert_allclose(unfolded(folding.apply(matrix, v)), unfolded(rotated), atol=1e-5)
+    p, q = (
+        sparse_vectors.unit_quat(Vector(jnp.asarray(rng.normal(size=(4, 2, 3))))) for _ in range(2)
+    )
+    v, matrix = mixed(rng, 3), sparse_vectors.quat_to_matrix(sparse_vectors.quat_product(p, q))
+    rotated = sparse_vectors.rotate(p, sparse_vectors.rotate(q, v))
+    np.testing.assert_allclose(
+        unfolded(sparse_vectors.apply(matrix, v)), unfolded(rotated), atol=1e-5
+    )
 
 
 @jax.jit
 def by_rows(table, used):
     def compute():
-        summed = kernels.reduce_rows(lambda x, rows: x + total(rows), table[0] * 0, used, table)
-        return summed, kernels.map_rows(jnp.square, used, table)
+        summed = fusion.reduce_rows(lambda x, rows: x + total(rows), table[0] * 0, used, table)
+        return summed, fusion.map_rows(jnp.square, used, table)
 
-    return kernels.as_one_kernel(compute)
+    return fusion.as_one_kernel(compute)
 
 
 @given(rngs, st.integers(0, 6))
@@ -90,7 +98,7 @@ def test_loops_over_the_used_rows_give_what_whole_tables_do(rng, used):
 
 def test_a_kernel_may_leave_an_argument_unread():
     def first(x, y):
-        return kernels.as_one_kernel(lambda: (x + 1, y * 2))[0]
+        return fusion.as_one_kernel(lambda: (x + 1, y * 2))[0]
 
     assert jax.jit(first)(np.ones(3), np.ones(3)).tolist() == [2, 2, 2]
 

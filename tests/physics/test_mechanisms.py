@@ -14,7 +14,7 @@ import pytest
 import mjxctrl
 from mjxctrl import registry
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
-from mjxctrl.physics.staging import as_on_accelerator
+from mjxctrl.physics.transforms.lowering import as_on_accelerator
 from tests.physics import mechanisms, test_colliders
 from tests.support import BATCH, XmlTask, moved_to, quickly_compiled, relative_error, stack
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from mjxctrl.composer.initializers import random_joints
+from mjxctrl.composer.initializers.sampling import random_joints
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
 from mjxctrl.physics.physics import Physics
 from tests.support import BATCH, XmlTask, quickly_compiled, relative_error

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from mjxctrl.physics.batching import TILE
-from mjxctrl.physics.staging import as_on_accelerator
+from mjxctrl.physics.transforms.batching import TILE
+from mjxctrl.physics.transforms.lowering import as_on_accelerator
 from tests.physics.test_mechanisms import MODELS
 from tests.physics.test_pipeline import COUPLING, assert_small, creature, errors_against_c
 from tests.slider import KEY, PUSH, slider
@@ -87,6 +87,6 @@ def test_a_batch_that_is_shared_among_cores_gives_the_same_episodes(count):
 
 def test_asking_for_all_cores_too_late_names_the_fix(monkeypatch):
     jax.numpy.zeros(1)
-    monkeypatch.setattr("mjxctrl.physics.cores.usable_cores", lambda: 7)
+    monkeypatch.setattr("mjxctrl.physics.transforms.cores.usable_cores", lambda: 7)
     with pytest.raises(ValueError, match="before you load a task"):
         mjxctrl.use_all_cores()

@@ -10,8 +10,8 @@ import pytest
 
 import mjxctrl
 from mjxctrl import Pixels, suite
-from mjxctrl.physics import staging
-from mjxctrl.physics.raycast import caster
+from mjxctrl.physics.transforms import lowering
+from mjxctrl.rendering.raycast import caster
 from tests.physics.gallery import GALLERY, Gallery
 from tests.support import XmlTask, quick_only, stack, take
 
@@ -93,7 +93,7 @@ def test_an_accelerators_program_draws_the_same_in_groups(whole, monkeypatch):
         assert "xla_cpu" not in text
 
     monkeypatch.setattr(caster, "_RAYS_AT_ONCE", 2 * 30 * 41)
-    with staging.as_on_accelerator():
+    with lowering.as_on_accelerator():
         actual = camera(env, pixels)(physics)
     assert np.isclose(actual["pixels"], expected["pixels"], atol=2).mean() > 0.995
     assert (actual["segmentation"] == expected["segmentation"]).mean() > 0.995

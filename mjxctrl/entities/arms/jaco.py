@@ -9,7 +9,7 @@ import mujoco
 from jax.typing import ArrayLike
 
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import assets, parts
 from mjxctrl.physics.physics import Physics
 

@@ -6,7 +6,7 @@ import jax
 
 from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 

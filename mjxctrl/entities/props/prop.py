@@ -7,7 +7,7 @@ import mujoco
 
 from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import parts
 from mjxctrl.errors import check_positive
 from mjxctrl.physics.physics import Physics

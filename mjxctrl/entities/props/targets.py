@@ -13,8 +13,8 @@ from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
 from mjxctrl.entities import parts
 from mjxctrl.errors import check_positive
-from mjxctrl.physics.batching import where_needed
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.transforms.batching import where_needed
 
 GREEN, YELLOW, SKY_BLUE = (0, 0.7, 0), (1, 1, 0.4), (0.4, 0.7, 1)
 UNDERGROUND = -100.0  # The height of a sphere that is not in use.

@@ -7,7 +7,7 @@ import mujoco
 from jax.typing import ArrayLike
 
 from mjxctrl import mjcf
-from mjxctrl.composer import pixels
+from mjxctrl.composer.observation import pixels
 from mjxctrl.entities import parts
 from mjxctrl.entities.walkers.roller import Roller
 from mjxctrl.physics.physics import Physics

@@ -10,9 +10,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxctrl import mjcf, rotations
-from mjxctrl.composer import pixels
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation import pixels
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena
 from mjxctrl.errors import check_switches

@@ -13,10 +13,10 @@ import numpy as np
 from mujoco import mjx
 from mujoco.batch import MODEL_FIELDS
 
-from mjxctrl.physics import conversion, derived
-from mjxctrl.physics.batching import choose
 from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
-from mjxctrl.physics.indexing import Index
+from mjxctrl.physics.model import constants, conversion
+from mjxctrl.physics.model.index import Index
+from mjxctrl.physics.transforms.batching import choose
 
 
 class Backend(abc.ABC):
@@ -96,7 +96,7 @@ class Backend(abc.ABC):
     def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
         """These of the model's derived constants."""
         with jax.default_matmul_precision("highest"):
-            return derived.constants(self.mj_model, self.to_mjx_model(overrides), wanted)
+            return constants.constants(self.mj_model, self.to_mjx_model(overrides), wanted)
 
     def private_fields(self, mj_data: mujoco.MjData) -> Fields:
         """What this backend keeps beside the fields of `mj_data`."""

@@ -9,9 +9,9 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.errors import SingleContactWarning, UsageError
-from mjxctrl.physics.stages.collision.geometry import BOX, CAPSULE, CYLINDER, HFIELD, MESH
-from mjxctrl.physics.stages.collision.pairs import Pairs
-from mjxctrl.physics.stages.tree import Tree
+from mjxctrl.physics.engine.collision.geometry import BOX, CAPSULE, CYLINDER, HFIELD, MESH
+from mjxctrl.physics.model.pairs import Pairs
+from mjxctrl.physics.model.tree import Tree
 
 _SENSOR, _INTEGRATOR, _DISABLE = mujoco.mjtSensor, mujoco.mjtIntegrator, mujoco.mjtDisableBit
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")  # They leave the motion as it is.

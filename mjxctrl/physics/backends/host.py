@@ -12,9 +12,9 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from mjxctrl.physics import conversion
-from mjxctrl.physics.cores import usable_cores
 from mjxctrl.physics.fields import OUTPUTS, Between, Fields
+from mjxctrl.physics.model import conversion
+from mjxctrl.physics.transforms.cores import usable_cores
 from mjxctrl.timestep import Status
 
 TERRAIN = "hfield_data"

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.physics import conversion
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.host import TERRAIN, Bounds, ContactFinder, Simulations
-from mjxctrl.physics.batching import per_environment
-from mjxctrl.physics.cores import usable_cores
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Between, Fields
+from mjxctrl.physics.model import conversion
+from mjxctrl.physics.transforms.batching import per_environment
+from mjxctrl.physics.transforms.cores import usable_cores
 
 _STAGE = mujoco.mjtStage
 _POSITIONS, _VELOCITIES, _ALL = map(

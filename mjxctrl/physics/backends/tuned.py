@@ -12,14 +12,17 @@ from mujoco import mjx
 
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.coverage import check_model, warn_of_single_contacts
-from mjxctrl.physics.batching import in_lanes
+from mjxctrl.physics.engine import integrators
+from mjxctrl.physics.engine.collision.detection import Detector
+from mjxctrl.physics.engine.constraints import contacts, general, limits
+from mjxctrl.physics.engine.sensors import readings
+from mjxctrl.physics.engine.smooth import dynamics, forces
+from mjxctrl.physics.engine.smooth.kinematics import kinematics
+from mjxctrl.physics.engine.solver import newton, noslip
+from mjxctrl.physics.engine.types import Array, Data, Model
 from mjxctrl.physics.fields import FORCES, INPUTS, OUTPUTS, POSES, Between, Fields
-from mjxctrl.physics.stages import dynamics, forces, integrators, noslip, sensors, solver
-from mjxctrl.physics.stages.collision.detection import Detector
-from mjxctrl.physics.stages.constraints import contacts, general, limits
-from mjxctrl.physics.stages.kernels import as_one_kernel
-from mjxctrl.physics.stages.kinematics import kinematics
-from mjxctrl.physics.stages.lanes import Array, Data, Model
+from mjxctrl.physics.transforms.batching import in_lanes
+from mjxctrl.physics.transforms.fusion import as_one_kernel
 from mjxctrl.timestep import Status
 
 _LARGE = 32  # Past so many dofs, the matrices of a whole tile no longer fit in cache.
@@ -74,7 +77,7 @@ class TunedBackend(Backend):
 
     def describe(self) -> dict[str, str]:
         slots, pairs = self._detect.slots, len(self._detect.pairs.first)
-        ours = np.isin(self.mj_model.sensor_type, list(sensors.OURS))
+        ours = np.isin(self.mj_model.sensor_type, list(readings.OURS))
         return {
             "kinematics, inertia, bias forces": "mjxctrl",
             "tendons, passive forces, actuators": "MJX",
@@ -121,7 +124,7 @@ class TunedBackend(Backend):
 
     def _forward(self, m: Model, state: Fields) -> Data:
         d = self._accelerate(m, state, sense=True)
-        sensors.sense_state(m, d)
+        readings.sense_state(m, d)
         return d
 
     def _step(self, m: Model, state: Fields, substeps: int, then_forward: bool = False) -> Data:
@@ -137,7 +140,7 @@ class TunedBackend(Backend):
         d = _locate(
             m, substep(0, state) if trips == 1 else jax.lax.fori_loop(0, trips, substep, state)
         )
-        sensors.sense_state(m, d)
+        readings.sense_state(m, d)
         return d
 
     def _accelerate(self, m: Model, state: Fields, sense: Array) -> Data:
@@ -150,7 +153,7 @@ class TunedBackend(Backend):
 
         def sensed() -> Array:
             scratch = Data(**vars(d))
-            sensors.sense_forces(m, scratch)
+            readings.sense_forces(m, scratch)
             return scratch.sensordata
 
         if int(mujoco.mjtStage.mjSTAGE_ACC) in m.sensor_needstage:
@@ -162,15 +165,15 @@ class TunedBackend(Backend):
     def _constrain(self, m: Model, d: Data, few: general.GeneralRows | None) -> None:
         groups: dict[str, Any] = {}
         if limits.limited(m).any():
-            groups["limits"] = solver.Group(limits.JointLimits(m, d))
+            groups["limits"] = newton.Group(limits.JointLimits(m, d))
         if few:
-            groups["general"] = solver.Group(few)
+            groups["general"] = newton.Group(few)
         if d.contacts:
             overflow = d.contacts.found > self._detect.slots
             d.status |= jnp.where(overflow, jnp.int32(Status.CONTACT_OVERFLOW), 0)
             rows = contacts.contact_rows(m, d, self._detect.pairs, d.contacts)
-            groups["contacts"] = solver.Group(rows, d.contacts.used)
-        d.qacc, residuals = solver.solve(d.M, d.qfrc_smooth, d.qacc_warmstart, [*groups.values()])
+            groups["contacts"] = newton.Group(rows, d.contacts.used)
+        d.qacc, residuals = newton.solve(d.M, d.qfrc_smooth, d.qacc_warmstart, [*groups.values()])
         solved = {name: (groups[name].rows, x) for name, x in zip(groups, residuals, strict=True)}
         if d.contacts:
             d.contact_bodies = contacts.touching_bodies(m, self._detect.pairs, d.contacts.pair)

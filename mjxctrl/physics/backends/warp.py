@@ -19,8 +19,8 @@ from mujoco.mjx._src import math
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.batching import per_environment
 from mjxctrl.physics.fields import FORCES, GRAVITY, INPUTS, OUTPUTS, POSES, Between, Fields
+from mjxctrl.physics.transforms.batching import per_environment
 from mjxctrl.timestep import Status
 
 _FEWEST_SLOTS = 48

@@ -6,8 +6,8 @@ import math
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.composer.initializers import lift_clear, random_direction
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.initializers.sampling import lift_clear, random_direction
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities.arenas.bowl import Bowl
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.composer.observable import Observable
+from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.errors import UsageError, check_count, check_positive

@@ -13,8 +13,8 @@ import numpy as np
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.entities.props.targets import TwoTouchTarget
 from mjxctrl.errors import UsageError, check_positive
-from mjxctrl.physics.batching import choose, where_needed
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.transforms.batching import choose, where_needed
 from mjxctrl.tasks.locomotion.base import Locomotion
 
 UNTOUCHED, TOUCHED_ONCE, ON_TIME, TOO_SOON, TOO_LATE = range(5)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.initializers import resample
-from mjxctrl.composer.observable import Observable
-from mjxctrl.composer.pixels import view
+from mjxctrl.composer.initializers.sampling import resample
+from mjxctrl.composer.observation.observable import Observable
+from mjxctrl.composer.observation.pixels import view
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.table import Rest, Table

@@ -6,7 +6,7 @@ import math
 import jax
 
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.props import place_props
+from mjxctrl.composer.initializers.props import place_props
 from mjxctrl.entities.arenas.table import Rest
 from mjxctrl.entities.props.brick import Brick
 from mjxctrl.entities.props.pedestal import RADIUS, TARGET_RADIUS, Pedestal

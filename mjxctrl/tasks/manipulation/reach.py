@@ -2,7 +2,7 @@
 
 import jax
 
-from mjxctrl.composer.props import place_props
+from mjxctrl.composer.initializers.props import place_props
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.table import Rest
 from mjxctrl.entities.props.brick import Brick

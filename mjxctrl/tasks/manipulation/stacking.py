@@ -14,7 +14,7 @@ import mujoco
 import numpy as np
 
 from mjxctrl import rotations
-from mjxctrl.composer.props import place_props
+from mjxctrl.composer.initializers.props import place_props
 from mjxctrl.entities.arenas.table import Rest
 from mjxctrl.entities.props.brick import HEIGHT, Brick
 from mjxctrl.physics.physics import Physics

@@ -11,14 +11,14 @@ import numpy as np
 from dm_env import specs
 
 from mjxctrl import rotations
-from mjxctrl.composer.initializers import resample
+from mjxctrl.composer.initializers.sampling import resample
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.pitch import FIELD_BOX_BIT, TEAM_COLOURS, Pitch
 from mjxctrl.entities.props.ball import SoccerBall
 from mjxctrl.entities.walkers.walker import Walker
-from mjxctrl.physics.batching import choose, where_needed
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.transforms.batching import choose, where_needed
 from mjxctrl.tasks.soccer.possession import Possession
 from mjxctrl.tasks.soccer.senses import Senses
 

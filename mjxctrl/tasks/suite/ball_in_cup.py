@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from mjxctrl.composer.initializers import (
-    contact_free,
-    resample,
-    uniform,
-)
+from mjxctrl.composer.initializers.sampling import contact_free, resample, uniform
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics

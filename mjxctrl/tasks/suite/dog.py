@@ -7,10 +7,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from mjxctrl.composer.initializers import (
-    random_heading,
-    uniform,
-)
+from mjxctrl.composer.initializers.sampling import random_heading, uniform
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import assets
 from mjxctrl.physics.physics import Physics

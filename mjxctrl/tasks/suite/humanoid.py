@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from mjxctrl.composer.initializers import contact_free, random_joints, resample
+from mjxctrl.composer.initializers.sampling import contact_free, random_joints, resample
 from mjxctrl.composer.task import Task
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance

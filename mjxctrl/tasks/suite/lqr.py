@@ -11,9 +11,7 @@ import mujoco
 import numpy as np
 import scipy.linalg
 
-from mjxctrl.composer.initializers import (
-    random_direction,
-)
+from mjxctrl.composer.initializers.sampling import random_direction
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.errors import UsageError, check_count

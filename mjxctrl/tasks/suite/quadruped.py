@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.composer.initializers import lift_clear, random_direction, random_heading
+from mjxctrl.composer.initializers.sampling import lift_clear, random_direction, random_heading
 from mjxctrl.composer.task import Task
 from mjxctrl.entities.arenas.bowl import bumpy_bowl
 from mjxctrl.physics.physics import Physics

@@ -1,0 +1,133 @@
+"""Which agent to train, with what settings, and for how long."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from mjxctrl.agents.algorithms.a3c import A3C
+from mjxctrl.agents.algorithms.agent import Agent, check_multiple
+from mjxctrl.agents.algorithms.d4pg import D4PG
+from mjxctrl.agents.algorithms.ddpg import DDPG
+from mjxctrl.agents.algorithms.off_policy import OffPolicy
+from mjxctrl.agents.algorithms.ppo import PPO
+from mjxctrl.agents.algorithms.sac import SAC
+from mjxctrl.agents.interface import Interface
+from mjxctrl.agents.networks.encoder import Encoder
+from mjxctrl.agents.settings import checked
+from mjxctrl.errors import UsageError, unknown
+from mjxctrl.physics.transforms.lowering import on_cpu
+
+AGENTS: dict[str, type[Agent]] = {"a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC}
+DEFAULT_AGENT = "sac"
+
+# Tassa et al. 2018, arXiv 1801.00690. docs/agents.md lists what it leaves open.
+_PAPER_STEPS = 10**8
+_PAPER_DPG = {
+    "normalize": False, "layer_norm": False, "action_layer": 1, "learning_rate": 1e-4,
+    "policy_widths": (300, 200), "critic_widths": (400, 300),
+}  # fmt: skip
+_PAPER: dict[str, dict[str, Any]] = {
+    "a3c": {
+        "envs": 32, "workers": 32, "widths": (256, 128), "normalize": False, "reward_scale": 1.0,
+        "learning_rate": 5e-5, "final_learning_rate": 0.0, "decay_steps": _PAPER_STEPS,
+        "epsilon": 0.1, "entropy_weight": 3e-3, "unroll": 20,
+    },
+    "ddpg": _PAPER_DPG | {
+        "envs": 1, "updates": 10, "batch_size": 64, "return_steps": 1, "target_rate": 1e-3,
+    },
+    "d4pg": _PAPER_DPG | {"envs": 32, "updates": 10, "return_steps": 5, "target_period": 100},
+}  # fmt: skip
+
+# By the most actuators that a body has: steps, and the off-policy agents' updates and critic.
+_KINDS = {
+    2: (1_000_000, 16, (128, 128)),
+    8: (1_000_000, 24, (128, 128)),
+    math.inf: (10_000_000, 32, (256, 256)),
+}
+_ON_POLICY_STEPS = 10  # Times as many.
+_ON_ACCELERATOR = 8  # Times the environments, the batch and the steps.
+
+# From pixels, where an update costs far more and a step of replay takes 21 kB at 84 by 84.
+_PIXELS_OFF_POLICY = {
+    "envs": 16, "updates": 40, "batch_size": 64, "replay_size": 100_000, "warmup_steps": 2000,
+}  # fmt: skip
+_PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
+
+
+def choose(
+    name: str, preset: str, interface: Interface, changes: Mapping[str, Any], repeat: int = 1
+) -> tuple[dict[str, Any], int]:
+    """Every setting of an agent, and its budget of steps, each of `repeat` control steps."""
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    if preset == "default":
+        settings, steps = _default(AGENTS[name], interface)
+    elif preset != "paper":
+        raise unknown("preset", preset, ["default", "paper"])
+    elif name in _PAPER:
+        settings, steps = _PAPER[name], _PAPER_STEPS
+    else:
+        raise UsageError(f"The paper has no settings for {name}. Choose {', '.join(_PAPER)}.")
+    if repeat > 1:
+        steps //= repeat
+        settings = settings | _for_repeat(name, settings, repeat)
+    agent = build(name, interface, settings | dict(changes))
+    check_multiple("envs", agent.envs, jax.device_count(), "the number of devices")
+    agent.check(jax.device_count())
+    if not agent.encoder:
+        return _settings(agent), steps
+    agent.encoder.check()
+    return _settings(agent) | _settings(agent.encoder), steps
+
+
+def build(name: str, interface: Interface, settings: Mapping[str, Any]) -> Agent:
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    of_encoder = _defaults(Encoder)
+    defaults = _defaults(AGENTS[name]) | (of_encoder if interface.pixels else {})
+    fields: dict[str, Any] = dict(interface.sizes)
+    for key, value in settings.items():
+        if key in of_encoder and not interface.pixels:
+            raise UsageError(f"{key} is a setting for learning from pixels (--pixels).")
+        if key not in defaults:
+            raise unknown(f"setting of {name}", key, defaults)
+        fields[key] = checked(Encoder if key in of_encoder else AGENTS[name], key, value)
+    if interface.pixels:
+        own = {key: fields.pop(key) for key in of_encoder if key in fields}
+        fields["encoder"] = Encoder(shape=interface.stack_shape, history=interface.history, **own)
+    return AGENTS[name](**fields)
+
+
+def _settings(part: Agent | Encoder) -> dict[str, Any]:
+    return {key: getattr(part, key) for key in _defaults(type(part))}
+
+
+def _defaults(kind: type[Agent | Encoder]) -> dict[str, Any]:
+    fields = dataclasses.fields(kind)
+    return {x.name: x.default for x in fields if x.default not in (dataclasses.MISSING, None)}
+
+
+def _default(kind: type[Agent], interface: Interface) -> tuple[dict[str, Any], int]:
+    actuators = len(interface.minimum)
+    steps, updates, widths = next(x for most, x in _KINDS.items() if actuators <= most)
+    scale = jax.device_count() * (1 if on_cpu() else _ON_ACCELERATOR)
+    settings: dict[str, Any] = {"envs": kind.envs}
+    if issubclass(kind, OffPolicy):
+        settings |= {"updates": updates, "critic_widths": widths, "batch_size": kind.batch_size}
+        settings |= _PIXELS_OFF_POLICY if interface.pixels else {}
+        settings["batch_size"] *= scale
+    else:
+        steps *= _ON_POLICY_STEPS
+        settings |= {"decay_steps": steps * scale} | (_PIXELS_ON_POLICY if interface.pixels else {})
+    settings["envs"] *= scale
+    return settings, steps * scale
+
+
+def _for_repeat(name: str, settings: Mapping[str, Any], repeat: int) -> dict[str, Any]:
+    """There are fewer steps, and each has the sum of several rewards."""
+    if name == "d4pg":
+        return {"least_value": repeat * D4PG.least_value, "most_value": repeat * D4PG.most_value}
+    return {"decay_steps": settings["decay_steps"] // repeat} if "decay_steps" in settings else {}

@@ -1,0 +1,1 @@
+"""Pieces from which tasks draw their starts."""

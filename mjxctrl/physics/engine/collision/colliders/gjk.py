@@ -1,0 +1,135 @@
+"""One contact between any two convex geoms, from their support functions alone.
+
+The contact's normal is the direction n along which the geoms overlap least: it minimises the
+support h(n) of the set D of all differences between a point of the first and one of the second.
+GJK finds the point of D nearest to a probe, but only if the probe is outside. So the probe is the
+origin where the cores are apart, and otherwise lies just beyond D in the best direction so far. As
+that improves the probe moves, and the search settles on a local minimum. That takes a few points
+of memory where EPA takes a growing polytope, and finds the same contact unless it is deep.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxctrl.physics.engine.collision.colliders.support import core_support, rounding
+from mjxctrl.physics.engine.collision.geometry import Geom, Point
+from mjxctrl.physics.engine.math import dense_vectors as vec
+from mjxctrl.physics.engine.types import Array, least, stack, total
+from mjxctrl.physics.transforms.fusion import materialize
+
+_MAX_ITERATIONS = 60
+_EDGES, _FACES = (np.array(list(itertools.combinations(range(4), n))).T for n in (2, 3))
+
+Support = Callable[[Array], Array]
+
+
+class _Search(NamedTuple):
+    corners: Array  # (4, pairs, 6, L): points of D, each with its point of the first geom.
+    weights: Array  # (4, pairs, L): the mix of corners that is nearest to the probe.
+    probe: Array
+    least_overlap: Array
+    done: Array
+    count: Array
+
+
+def convex_convex(a: Geom, b: Geom, margin: Array) -> list[Point]:
+    gap = materialize(b.pos - a.pos)
+    axes = [sign * vec.column(geom.mat, i) for geom in (a, b) for i in range(3) for sign in (1, -1)]
+    point = penetration(
+        lambda n: core_support(a, n), rounding(a), b._replace(pos=gap),
+        stack([vec.unit(gap), *axes]), jnp.minimum(thickness(a), thickness(b)), margin,
+    )  # fmt: skip
+    return [point._replace(pos=a.pos + point.pos)]
+
+
+def thickness(geom: Geom) -> Array:
+    x, y, z = vec.parts(jnp.where(geom.size > 0, geom.size, jnp.inf))
+    return jnp.minimum(x, jnp.minimum(y, z))
+
+
+def penetration(
+    first: Support, radius: Array, b: Geom, guesses: Array, scale: Array, margin: Array
+) -> Point:
+    """The contact of a core grown by `radius` with `b`, starting from the best of the `guesses`."""
+    standoff, grown = scale / 10, radius + rounding(b)
+    tolerance = 4 * jnp.finfo(guesses.dtype).eps * scale
+
+    def corner(normal: Array) -> Array:
+        on_first = first(normal)
+        return materialize(vec.spatial(on_first - b.pos - core_support(b, -normal), on_first))
+
+    def probe(normal: Array, overlap: Array) -> Array:
+        return vec.scale(normal, jnp.maximum(overlap + standoff, 0))
+
+    def heading(search: _Search) -> tuple[Array, Array]:
+        nearest = materialize(total(vec.scale(search.corners, search.weights)))
+        return nearest, materialize(vec.unit(search.probe - nearest[:, :3]))
+
+    def refine(search: _Search) -> _Search:
+        nearest, normal = heading(search)
+        new = corner(normal)
+        overlap = materialize(vec.dot(normal, new[:, :3]))
+        better = overlap < search.least_overlap
+        settled = ~(overlap - vec.dot(normal, nearest[:, :3]) > tolerance)
+        settled &= ~(overlap < search.least_overlap - tolerance)
+        done = materialize(search.done | settled | (overlap + grown + margin < 0))
+
+        target = materialize(vec.choose(better & ~done, probe(normal, overlap), search.probe))
+        unused = least(search.weights, np.arange(4)[:, None, None])[1]
+        corners = materialize(
+            vec.choose((np.arange(4)[:, None, None] == unused) & ~done, new, search.corners)
+        )
+        weights = jnp.where(done, search.weights, _nearest_mix(corners[:, :, :3] - target))
+        lowest = jnp.minimum(overlap, search.least_overlap)
+        return _Search(corners, weights, target, lowest, done, search.count + 1)
+
+    tried = corner(guesses)
+    overlap, normal, start = materialize(least(vec.dot(guesses, tried[:, :, :3]), guesses, tried))
+    weights = np.eye(4, 1)[..., None] + jnp.zeros_like(overlap)
+    search = _Search(
+        jnp.stack([start] * 4),
+        weights,
+        probe(normal, overlap),
+        overlap,
+        overlap + grown + margin < 0,
+        jnp.int32(0),
+    )
+    search = jax.lax.while_loop(
+        lambda x: ~x.done.all() & (x.count < _MAX_ITERATIONS), refine, search
+    )
+
+    nearest, normal = heading(search)
+    # Across an edge, the support grows in step with the normal's rounding error. This does not.
+    dist = -jnp.minimum(search.least_overlap, vec.dot(normal, nearest[:, :3])) - grown
+    return Point(dist, nearest[:, 3:] + vec.scale(normal, radius + dist / 2), normal)
+
+
+def _nearest_mix(points: Array) -> Array:
+    """The weights of the point nearest to the origin on a tetrahedron that does not hold it."""
+    points, corner = materialize(points), np.eye(4)[:, :, None, None]
+
+    start, span = materialize((points[_EDGES[0]], points[_EDGES[1]] - points[_EDGES[0]]))
+    along = materialize(
+        jnp.clip(-vec.dot(start, span) / jnp.maximum(vec.dot(span, span), vec.TINY**2), 0, 1)
+    )
+    on_edges = corner[_EDGES[0]] * (1 - along[:, None]) + corner[_EDGES[1]] * along[:, None]
+    to_edges = vec.norm(start + vec.scale(span, along))
+
+    a, b, c = materialize([points[i] for i in _FACES])
+    normal = materialize(vec.cross(b - a, c - a))
+    shares = materialize(vec.barycentric((a, b, c), normal))
+    inside = (shares[0] > 0) & (shares[1] > 0) & (shares[2] > 0)
+    on_faces = sum(corner[i] * share[:, None] for i, share in zip(_FACES, shares, strict=True))
+    foot = sum(vec.scale(x, share) for x, share in zip((a, b, c), shares, strict=True))
+    # A face that holds the foot is nearer than its edges, whatever the rounding says.
+    to_faces = jnp.where(inside, vec.norm(foot) * (1 - 4 * jnp.finfo(a.dtype).eps), jnp.inf)
+
+    distances, mixes = materialize(
+        (jnp.concatenate([to_edges, to_faces]), jnp.concatenate([on_edges, on_faces]))
+    )
+    return least(distances[:, None], mixes)[1]

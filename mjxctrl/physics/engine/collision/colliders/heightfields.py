@@ -1,0 +1,168 @@
+"""Convex geoms against a heightfield, which C treats as one prism under each triangle.
+
+Each prism makes its own contact. A contact with a triangle's edge keeps its normal only on a ridge.
+Elsewhere it is turned to the triangle's normal, or dropped if it is a graze or the next triangle
+is level with it. Of two contacts that then coincide, the deeper stays.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+
+from mjxctrl.physics.engine.collision.colliders import gjk, support
+from mjxctrl.physics.engine.collision.geometry import CAPSULE, HFIELD, Geom, Point
+from mjxctrl.physics.engine.collision.terrain import Terrain
+from mjxctrl.physics.engine.math import dense_vectors as vec
+from mjxctrl.physics.engine.types import Array, Model, least, stack
+from mjxctrl.physics.transforms.fusion import materialize
+
+# C's thresholds, found by experiment.
+_RIDGE_SLOPE = 1e-5  # How steeply the next triangle must fall away for an edge to be a ridge.
+_LEVEL_COSINE = 1 - 1e-5
+_GRAZE = 1 / 7  # An edge contact is dropped if shallower than this much of the dip below the plane.
+_SHALLOW = 1e-5  # Metres of that dip which do not count.
+_COINCIDENT = 1e-3  # Of the geom's bounding radius. Contacts nearer than this are one.
+_LYING_SINE = 0.0888  # A capsule this near to flat on a triangle touches it at two points.
+
+
+def window(terrain: Terrain, bounding_radius: float) -> tuple[int, int]:
+    """The columns and rows of cells that a geom can reach over."""
+    columns, rows = np.minimum(
+        np.floor(2 * bounding_radius / terrain.cell[:, 0]) + 2, terrain.cells[:, 0]
+    )
+    return int(columns), int(rows)
+
+
+def may_touch(terrain: Terrain, geom: Geom, cells: tuple[int, int], margin: Array) -> Array:
+    """(geoms, triangles, L): whether each geom dips below each triangle's plane, and is over it."""
+    geom = _in_frame(terrain, geom)
+    low, high = _footprint(geom, margin)
+    index = np.arange(2 * cells[0] * cells[1])[:, None, None]
+    grid = _corners(terrain, low, cells, index)
+    a, b, c = materialize([terrain.point(x) - geom.pos for x in grid])
+    normal = materialize(vec.unit(vec.cross(b - a, c - a)))
+    dips = vec.dot(support.support(geom, -normal) - a, normal) < margin
+    over = (
+        (grid[0] < terrain.cells)
+        & (terrain.place(grid[0]) < high)
+        & (terrain.place(grid[0] + 1) > low)
+    )
+    return jnp.swapaxes(dips & over[:, :, 0] & over[:, :, 1], 0, 1)
+
+
+def touch(
+    terrain: Terrain, geom: Geom, cells: tuple[int, int], index: Array, margin: Array, several: bool
+) -> list[Point]:
+    """The contacts of each geom with the triangle at `index` in its window: one, or `several`."""
+    geom = _in_frame(terrain, geom)
+    grid = materialize(stack(_corners(terrain, _footprint(geom, margin)[0], cells, index)))
+    beyond = grid[0] + grid[1] + grid[2] - 2 * grid  # The far corner across each corner's edge.
+    centre, geom = geom.pos, geom._replace(pos=jnp.zeros_like(geom.pos))
+    corners, far = materialize((terrain.point(grid) - centre, terrain.point(beyond) - centre))
+    upward = materialize(vec.cross(corners[1] - corners[0], corners[2] - corners[0]))
+    normal = materialize(vec.unit(upward))
+
+    def shares(point: Array) -> Array:
+        return materialize(stack(vec.barycentric(corners - point, upward)))
+
+    def on_face(witness: Array) -> Point:
+        dist = vec.dot(witness - corners[0], normal)
+        return Point(dist, witness - vec.scale(normal, dist / 2), normal)
+
+    lowest = materialize(support.support(geom, -normal))
+    over_face = least(shares(lowest))[0] >= 0
+    edge = _with_prism(corners, normal, geom, jnp.where(over_face, -jnp.inf, margin))
+    half_gap = vec.scale(edge.normal, edge.dist / 2)
+    on_terrain = materialize(edge.pos - half_gap)
+
+    outside = (beyond < 0) | (beyond > terrain.cells)
+    has_next = ~(outside[:, :, 0] | outside[:, :, 1])
+    # Both of a ridge's triangles find its contact. The one that comes first on the grid keeps it.
+    comes_first = vec.dot(beyond - grid, np.array([[1], [3]])) > 0
+    edges = jnp.roll(corners, 1, 0) - jnp.roll(corners, 2, 0)
+    _, far, edge_span, has_next, comes_first = materialize(
+        least(shares(on_terrain), far, edges, has_next, comes_first)
+    )
+    onward = far - on_terrain
+    falls = vec.dot(vec.unit(onward), normal) < -_RIDGE_SLOPE
+    is_ridge = ~has_next | (falls & (vec.dot(onward, edge.normal) <= 0))
+    is_level = ~falls & (
+        jnp.abs(vec.dot(vec.unit(vec.cross(edge_span, onward)), normal)) > _LEVEL_COSINE
+    )
+
+    flat = on_face(materialize(vec.choose(over_face, lowest, edge.pos + half_gap)))
+    lean = vec.dot(edge.normal, normal)
+    is_upright = lean > _LEVEL_COSINE
+    keeps_normal = ~over_face & (is_ridge | is_upright)
+    first = Point(
+        jnp.where(keeps_normal, edge.dist, flat.dist),
+        vec.choose(keeps_normal, edge.pos, flat.pos),
+        vec.choose(keeps_normal, edge.normal, normal),
+    )
+    is_graze = edge.dist > _GRAZE * (on_face(lowest).dist + _SHALLOW)
+    exists = over_face | ((edge.dist < margin) & (keeps_normal | (~is_level & ~is_graze)))
+    points = [first.only_if(exists & (over_face | ~is_ridge | comes_first | ~has_next))]
+    if several and CAPSULE in geom.kinds:
+        slope = vec.dot(geom.axis, normal)
+        span = materialize(vec.scale(geom.axis, 2 * geom.size[:, 1]))
+        start = materialize(vec.choose(slope > 0, lowest, lowest - span))
+        here, there = shares(start), shares(start + span)
+        crossing = here / (here - there)
+        enter = -least(-jnp.where(here < 0, jnp.where(there < 0, 2, crossing), 0))[0]
+        leave = least(jnp.where(there < 0, crossing, 1))[0]
+        is_flat = (jnp.abs(slope) < _LYING_SINE) & (over_face | (lean**2 > 1 - _LYING_SINE**2))
+        ends = materialize([on_face(start + vec.scale(span, x)) for x in (enter, leave)])
+        reaches = (enter < leave) & (jnp.minimum(ends[0].dist, ends[1].dist) < margin)
+        lies = materialize((geom.kind == CAPSULE) & exists & is_flat & reaches)
+        points = [points[0].unless(lies, ends[0]), ends[1].only_if(lies)]
+    return [
+        Point(
+            x.dist,
+            terrain.pos + vec.apply(terrain.mat, centre + x.pos),
+            vec.apply(terrain.mat, x.normal),
+        )
+        for x in materialize(points)
+    ]
+
+
+def coincidence(m: Model, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(pairs, 1): how near two of a pair's contacts must be for C to keep only the deeper."""
+    is_terrain = m.geom_type[first] == HFIELD
+    return (_COINCIDENT * is_terrain * m.compiled.geom_rbound[second])[:, None]
+
+
+def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Point:
+    """The prism reaches only as far down as the geom could, which keeps float32 precise."""
+    depth = 2 * vec.norm(geom.size) + jnp.maximum(-least(-corners[:, :, 2])[0], 0)
+
+    def furthest(direction: Array) -> Array:
+        direction = direction.reshape(normal.shape)
+        top = least(-vec.dot(corners, direction), corners)[1]
+        return top - vec.scale(vec.Z, depth * (direction[:, 2] < 0))
+
+    return gjk.penetration(
+        lambda x: furthest(x).reshape(x.shape),
+        jnp.zeros(()),
+        geom,
+        normal[None],
+        gjk.thickness(geom),
+        margin,
+    )
+
+
+def _in_frame(terrain: Terrain, geom: Geom) -> Geom:
+    mat = stack((vec.unapply(terrain.mat, vec.column(geom.mat, i)) for i in range(3)), -2)
+    pos, mat = materialize((vec.unapply(terrain.mat, geom.pos - terrain.pos), mat))
+    return geom._replace(pos=pos, mat=mat)
+
+
+def _footprint(geom: Geom, margin: Array) -> tuple[Array, Array]:
+    """The least and the greatest (x, y) of each geom."""
+    directions = np.array([-vec.X, -vec.Y, vec.X, vec.Y])[:, None] + jnp.zeros_like(geom.pos)
+    reach = materialize(vec.dot(support.support(geom, directions), directions) + margin)
+    return geom.pos[:, :2] - vec.vector(reach[:2]), geom.pos[:, :2] + vec.vector(reach[2:])
+
+
+def _corners(terrain: Terrain, low: Array, cells: tuple[int, int], index: Array) -> list[Array]:
+    """The grid coordinates, anticlockwise, of a triangle of the window that starts under `low`."""
+    cell = terrain.cell_at(low) + vec.vector([index // 2 % cells[0], index // 2 // cells[0]])
+    return terrain.triangle(materialize(cell), 1 - index % 2)

@@ -1,0 +1,1 @@
+"""The algebra under the stages."""

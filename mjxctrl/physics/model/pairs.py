@@ -1,0 +1,131 @@
+"""The pairs of geoms that may touch, and the contact parameters of each."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from mjxctrl.physics.engine.collision.geometry import HFIELD, PLANE
+from mjxctrl.physics.engine.types import Array, Model, numpy_for
+
+Rule = Callable[[Array, Array], Array]
+
+_DISABLE = mujoco.mjtDisableBit
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """One entry a pair, in the order of C's contacts. `first` never has the higher geom type."""
+
+    first: np.ndarray
+    second: np.ndarray
+    explicit: np.ndarray  # The id of the model's own <pair>, or -1.
+    condim: np.ndarray
+
+
+class Parameters(NamedTuple):
+    margin: Array  # (pairs, L)
+    friction: Array  # (pairs, 5, L)
+    solref: Array  # (pairs, 2, L)
+    solimp: Array  # (pairs, 5, L)
+
+
+def find_pairs(model: mujoco.MjModel) -> Pairs:
+    allowed = np.triu(_passes_filters(model), 1)
+    explicit = np.full(allowed.shape, -1)
+    declared = tuple(np.sort([model.pair_geom1, model.pair_geom2], axis=0))
+    allowed[declared], explicit[declared] = True, np.arange(model.npair)
+    if model.opt.disableflags & (int(_DISABLE.mjDSBL_CONTACT) | int(_DISABLE.mjDSBL_CONSTRAINT)):
+        allowed[:] = False
+    low, high = np.nonzero(allowed)
+    swap = model.geom_type[low] > model.geom_type[high]
+    first, second = np.where(swap, high, low), np.where(swap, low, high)
+    explicit = explicit[low, high]
+
+    # C goes by pairs of bodies, declared pairs first. Its midphase then sorts by `first`, but
+    # leaves a heightfield's pairs until last, in the order in which it came upon them.
+    geoms: tuple[np.ndarray, ...] = (high, low)
+    if not model.opt.disableflags & int(_DISABLE.mjDSBL_MIDPHASE):
+        geoms = (second, first, (model.geom_type[first] == HFIELD) * _visits(model)[second])
+    order = np.lexsort((*geoms, explicit < 0, model.geom_bodyid[high], model.geom_bodyid[low]))
+    first, second, explicit = first[order], second[order], explicit[order]
+
+    condim = _by_priority(model, first, second, model.geom_condim, np.maximum)
+    condim[explicit >= 0] = model.pair_dim[explicit[explicit >= 0]]
+    # JAX remembers how it converted an array, and int64 would convert by the precision then in use.
+    return Pairs(*(x.astype(np.int32) for x in (first, second, explicit, condim)))
+
+
+def parameters(m: Model, pairs: Pairs) -> Parameters:
+    def mix(values: Array, rule: Rule) -> Array:
+        return _by_priority(m.compiled, pairs.first, pairs.second, values, rule)
+
+    xp = numpy_for(m.geom_friction)
+    friction_rule = {
+        int(mujoco.mjtFricMix.mjFRICMIX_MAX): xp.maximum,
+        int(mujoco.mjtFricMix.mjFRICMIX_MIN): xp.minimum,
+        int(mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC): lambda a, b: xp.sqrt(a * b),
+    }[m.opt.fricmix]
+    mixed = Parameters(
+        m.geom_margin[pairs.first] + m.geom_margin[pairs.second],
+        mix(m.geom_friction, friction_rule)[:, [0, 0, 1, 2, 2]],
+        mix(m.geom_solref, _mix_solref),
+        mix(m.geom_solimp, lambda a, b: (a + b) / 2),
+    )
+    if not m.npair:
+        return mixed
+    declared = m.pair_margin, m.pair_friction, m.pair_solref, m.pair_solimp
+    return Parameters(
+        *(
+            _where(pairs.explicit >= 0, own[pairs.explicit], other)
+            for own, other in zip(declared, mixed, strict=True)
+        )
+    )
+
+
+def _passes_filters(model: mujoco.MjModel) -> np.ndarray:
+    """[a, b]: C would test geom a against geom b."""
+    body = model.geom_bodyid
+    weld = model.body_weldid[body]
+    moves = model.body_dofnum[weld] > 0
+    unbounded = np.isin(model.geom_type, [PLANE, HFIELD])
+    compatible = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
+    blocked = (weld[:, None] == weld) | ~(moves[:, None] | moves) | (unbounded[:, None] & unbounded)
+    blocked |= np.isin((body[:, None] << 16) + body, model.exclude_signature)
+    if not model.opt.disableflags & int(_DISABLE.mjDSBL_FILTERPARENT):
+        blocked |= (model.body_weldid[model.body_parentid[weld]][:, None] == weld) & (weld != 0)
+    return (compatible | compatible.T) & ~(blocked | blocked.T)
+
+
+def _visits(model: mujoco.MjModel) -> np.ndarray:
+    """When the midphase reaches each geom, from 1, going down its body's tree of bounding boxes."""
+    visits, count = np.ones(model.ngeom, int), itertools.count(1)
+    for root in model.body_bvhadr[model.body_bvhadr >= 0]:
+        waiting = [root]
+        while waiting:
+            node = waiting.pop()
+            waiting += [root + child for child in model.bvh_child[node] if child >= 0]
+            if model.bvh_nodeid[node] >= 0:
+                visits[model.bvh_nodeid[node]] = next(count)
+    return visits
+
+
+def _by_priority(
+    model: mujoco.MjModel, first: np.ndarray, second: np.ndarray, values: Array, rule: Rule
+) -> Array:
+    """The value of the geom with the higher priority, or where they are level, `rule` of both."""
+    lead = model.geom_priority[first] - model.geom_priority[second]
+    leader = values[np.where(lead > 0, first, second)]
+    return _where(lead != 0, leader, rule(values[first], values[second]))
+
+
+def _mix_solref(a: Array, b: Array) -> Array:
+    xp = numpy_for(a, b)
+    return xp.where((a[:, :1] > 0) & (b[:, :1] > 0), (a + b) / 2, xp.minimum(a, b))
+
+
+def _where(by_pair: np.ndarray, a: Array, b: Array) -> Array:
+    return numpy_for(a, b).where(by_pair.reshape(-1, *(1,) * (a.ndim - 1)), a, b)

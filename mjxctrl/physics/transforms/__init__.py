@@ -1,0 +1,1 @@
+"""Batching, devices and hints to XLA. They change no result, and know no physics."""

@@ -1,0 +1,135 @@
+"""Lets code written for a whole batch be called on one environment, under any number of vmaps."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms.lowering import deferred, on_cpu
+
+TILE = 128
+"""Environments a CPU works on at once: few enough to stay in cache and to end loops early.
+
+LLVM unrolls a shorter loop over the lanes before it can vectorise it. Half a tile is a little
+slower an environment, and a quarter is four times slower, so all but tiny batches are padded.
+"""
+SMALLEST_TILE = TILE // 2
+_SMALLEST_PADDED = 8
+_ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
+_SMALLEST_GROUP, _GROUPS = 4, 16  # Each group costs a few host callbacks.
+
+Result = TypeVar("Result")
+
+
+def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns a function of arrays with a leading environment axis into one of arrays without it.
+
+    Under `jax.vmap`, however nested, `batch_function` is called once, on all environments.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def batched(*args: Any) -> Any:
+        return batch_function(*args)
+
+    @batched.def_vmap
+    def merge_axes(outer: int, is_mapped: list[Any], *args: Any) -> tuple[Any, Any]:
+        if not outer:
+            raise UsageError("The batch is empty. Give jax.vmap at least one key or state.")
+
+        def merge(mapped: bool, x: jax.Array) -> jax.Array:
+            x = x if mapped else jnp.broadcast_to(x, (outer, *x.shape))
+            return x.reshape(outer * x.shape[1], *x.shape[2:])
+
+        results = batched(*jax.tree.map(merge, tuple(is_mapped), args))
+        results = jax.tree.map(lambda x: x.reshape(outer, len(x) // outer, *x.shape[1:]), results)
+        return results, jax.tree.map(lambda _: True, results)
+
+    def single(*args: Any) -> Any:
+        results = batched(*jax.tree.map(lambda x: jnp.asarray(x)[None], args))
+        return jax.tree.map(lambda x: x[0], results)
+
+    return single
+
+
+def in_lanes(lane_function: Callable[..., Any], example: Any, is_large: bool) -> Callable[..., Any]:
+    """As `per_environment`, for a function of arrays whose environment axis is last.
+
+    `example` has the shapes and the kinds of number of one environment's results. A model that
+    `is_large` gets the smaller tile.
+    """
+
+    @functools.partial(jax.jit, static_argnums=0)  # Traces a tile once, whatever the batch size.
+    def on_tile(is_cpu: bool, args: Any) -> Any:
+        results = lane_function(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), args))
+        return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
+
+    def in_tiles(*args: Any) -> Any:
+        count = len(jax.tree.leaves(args)[0])
+        if count < _SMALLEST_PADDED or not on_cpu():
+            return on_tile(on_cpu(), args)
+        tile = SMALLEST_TILE if is_large or count <= SMALLEST_TILE else TILE
+        tiles = -(-count // tile)
+        args = jax.tree.map(lambda x: x.reshape(tiles, tile, *x.shape[1:]), padded(args, tile))
+        results = jax.lax.map(functools.partial(on_tile, True), args)
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], results)
+
+    def on_batch(*args: Any) -> Any:
+        count = len(jax.tree.leaves(args)[0])
+        shapes = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((count, *x.shape), jnp.result_type(x)), example
+        )
+        return deferred(in_tiles, shapes, *args)
+
+    return per_environment(on_batch)
+
+
+def padded(batch: Any, multiple: int) -> Any:
+    """The batch with its last environment repeated, up to a multiple of this many."""
+
+    def pad(x: jax.Array) -> jax.Array:
+        return jnp.concatenate([x, jnp.broadcast_to(x[-1], (-len(x) % multiple, *x.shape[1:]))])
+
+    return jax.tree.map(pad, batch)
+
+
+def choose(condition: jax.Array, a: Result, b: Result) -> Result:
+    """`a if condition else b`, leaf by leaf. A leaf that the two share costs nothing."""
+    return jax.tree.map(lambda x, y: x if x is y else jnp.where(condition, x, y), a, b)
+
+
+def where_needed(
+    needed: jax.Array,
+    compute: Callable[[Any], Result],
+    argument: Any,
+    otherwise: Result,
+    is_vectorised: bool = True,
+) -> Result:
+    """`compute(argument) if needed else otherwise`.
+
+    Under vmap, `lax.cond` would compute for every environment. This gathers those that need it
+    into groups and loops over the groups, of which there are usually none. Unless the work
+    `is_vectorised`, an empty place in a group costs as much as a full one, so groups are small.
+    """
+
+    def on_batch(needed: jax.Array, argument: Any, otherwise: Result) -> Result:
+        count = len(needed)
+        if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
+            return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)
+        size = min(count, SMALLEST_TILE if on_cpu() else _ACCELERATOR_GROUP)
+        if not is_vectorised:
+            size = min(size, max(_SMALLEST_GROUP, count // _GROUPS))
+
+        def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
+            waiting, results = carry
+            # A group that is not full repeats its first member.
+            (group,) = jnp.nonzero(waiting, size=size, fill_value=jnp.argmax(waiting))
+            computed = jax.vmap(compute)(jax.tree.map(lambda x: x[group], argument))
+            results = jax.tree.map(lambda old, new: old.at[group].set(new), results, computed)
+            return waiting.at[group].set(False), results
+
+        return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, otherwise))[1]
+
+    return per_environment(on_batch)(needed, argument, otherwise)

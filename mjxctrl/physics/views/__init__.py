@@ -1,0 +1,1 @@
+"""Access to fields by name and by element."""

@@ -1,0 +1,156 @@
+"""The geoms and sites that can be seen, and where each is from the camera."""
+
+import itertools
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxctrl.physics.engine.collision.geometry import CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
+from mjxctrl.physics.engine.types import numpy_for
+from mjxctrl.rendering.raycast import surfaces
+from mjxctrl.rendering.raycast.snapshot import Moment
+from mjxctrl.rendering.raycast.textures import Atlas
+from mjxctrl.rendering.raycast.viewpoints import Camera
+
+_OBJ, _TEXTURE = mujoco.mjtObj, mujoco.mjtTexture
+_SHOWN_GROUPS = 3  # MuJoCo's default.
+_UNCOLOURED = np.array([0.5, 0.5, 0.5, 1], np.float32)  # Leaves the colour to the material.
+_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)), np.float32)
+_PLAIN, _CUBE, _FIRST_FLAT = range(3)
+
+
+class Shape(NamedTuple):
+    """One shape, or with a first axis all of them."""
+
+    index: Any
+    surface: Any  # Among `Shapes.surfaces`.
+    mesh: Any
+    size: Any
+    half: Any  # Of the box around it.
+    eye: Any  # The camera's position in the shape's frame.
+    turn: Any  # From the camera's axes to the shape's.
+    rgba: Any
+    emission: Any
+    specular: Any
+    shininess: Any
+    mapping: Any  # No texture, a cube, or a flat one on each of `Shapes.wrapped`.
+    page: Any
+    texture_scale: Any
+
+
+class Shapes:
+    """What is fixed by the model. Planes come last, so that what hides them is drawn first.
+
+    Attributes:
+      objects: Each shape's id and `mjtObj`.
+      casters: The shapes that cast shadows.
+      sky: The first page of the sky's texture, if there is one.
+      wrapped: The kinds of shape that have flat textures.
+    """
+
+    def __init__(self, model: mujoco.MjModel, image_side: int, hidden: Collection[int] = ()):
+        self._model = model
+        groups, kinds = self._own(model, "group"), self._own(model, "type")
+        is_hidden = np.isin(groups, list(hidden)) & (np.arange(len(groups)) < model.ngeom)
+        shown = np.flatnonzero((groups < _SHOWN_GROUPS) & ~is_hidden)
+        self._rows = shown[np.argsort(np.isin(kinds[shown], [PLANE, HFIELD]), kind="stable")]
+        self.kind = np.minimum(kinds[self._rows], MESH)  # An SDF is drawn from its mesh.
+        self._mesh, self._material = (self._own(model, x)[self._rows] for x in ("dataid", "matid"))
+        casts = np.append(model.geom_castshadow, np.ones(model.nsite, bool))[self._rows]
+        self.casters = np.flatnonzero(casts & ~np.isin(self.kind, [PLANE, HFIELD]))
+        is_geom = self._rows < model.ngeom
+        ids = np.where(is_geom, self._rows, self._rows - model.ngeom)
+        types = np.where(is_geom, int(_OBJ.mjOBJ_GEOM), int(_OBJ.mjOBJ_SITE))
+        self.objects = np.column_stack([ids, types]).astype(np.int32)
+
+        roles = model.mat_texid[:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]
+        self._texture = np.append(roles, -1)[self._material]
+        skies = np.flatnonzero(model.tex_type == int(_TEXTURE.mjTEXTURE_SKYBOX))[:1].tolist()
+        used = sorted({*self._texture.tolist(), *skies} - {-1})
+        self.atlas = Atlas(model, used, image_side)
+        self.sky = self.atlas.first_page[skies[0]] if skies else None
+        self._is_flat = np.append(model.tex_type == int(_TEXTURE.mjTEXTURE_2D), False)[
+            self._texture
+        ]
+        self.wrapped = np.unique(self.kind[self._is_flat]).tolist()
+        self.has_cubes = bool(((self._texture >= 0) & ~self._is_flat).any())
+        self._kinds = np.setdiff1d(self.kind, [HFIELD]).tolist()
+        self._terrains = self._rows[self.kind == HFIELD].tolist()
+        meshes = np.unique(self._mesh[self.kind == MESH])
+        self._hulls = surfaces.hulls(model, meshes) if meshes.size else None
+
+    def surfaces(self, m: Moment) -> list[Any]:
+        solids = [self._hulls if x == MESH else surfaces.primitive(x) for x in self._kinds]
+        return solids + [surfaces.heightfield(m, geom) for geom in self._terrains]
+
+    def colours(self, m: Moment) -> Any:
+        """In NumPy, unless the episode has written one."""
+        own, of_material = self._shown(m, "rgba"), self._of_material(m, "rgba", _UNCOLOURED)
+        xp = numpy_for(own, of_material)
+        return xp.where((own == _UNCOLOURED).all(1, keepdims=True), of_material, own)
+
+    def seen_from(self, m: Moment, eye: Camera) -> Shape:
+        pos, mat, size = (self._shown(m, name) for name in ("xpos", "xmat", "size"))
+        surface = np.searchsorted(self._kinds, self.kind)
+        surface[self.kind == HFIELD] = len(self._kinds) + np.arange(len(self._terrains))
+        is_flat, flat = self._is_flat, _FIRST_FLAT + np.searchsorted(self.wrapped, self.kind)
+        mapping = np.where(is_flat, flat, np.where(self._texture < 0, _PLAIN, _CUBE))
+        repeats = jnp.pad(self._of_material(m, "texrepeat", [1, 1]), ((0, 0), (0, 1)))
+        half = self._half_extents(size)
+        in_metres = self._of_material(m, "texuniform", 0)[:, None].astype(bool) | (half <= 0)
+        whole = (np.arange(len(size)), surface, self._mesh, mapping)
+        index, surface, mesh, wrapping = (jnp.int32(x) for x in whole)
+        return Shape(
+            index, surface, mesh, jnp.asarray(size), half,
+            eye=jnp.einsum("nji,nj->ni", mat, eye.pos - pos),
+            turn=jnp.einsum("nji,jk->nik", mat, eye.mat),
+            rgba=jnp.asarray(self.colours(m)),
+            emission=jnp.asarray(self._of_material(m, "emission", 0)),
+            specular=jnp.asarray(self._of_material(m, "specular", 0.5)),
+            shininess=jnp.asarray(self._of_material(m, "shininess", 0.5)),
+            mapping=wrapping,
+            page=jnp.int32([self.atlas.first_page.get(x, 0) for x in self._texture.tolist()]),
+            texture_scale=jnp.where(is_flat[:, None], repeats, 1) / jnp.where(in_metres, 1, half),
+        )  # fmt: skip
+
+    def corners(self, shapes: Shape, far: float) -> jax.Array:
+        """(shapes, 8, 3): of a box around each, in the camera's frame."""
+        half = shapes.half
+        is_endless = (self.kind == PLANE)[:, None] & (half <= 0) & np.array([True, True, False])
+        half = jnp.where(is_endless, 2 * far + jnp.abs(shapes.eye), half)
+        return (half[:, None] * _CORNERS - shapes.eye[:, None]) @ shapes.turn
+
+    def _half_extents(self, size: Any) -> jax.Array:
+        model, fixed = self._model, np.zeros((len(self.kind), 3), np.float32)
+        for i in np.flatnonzero(self.kind == MESH):
+            fixed[i] = np.abs(surfaces.mesh_vertices(model, self._mesh[i])).max(0)
+        for i in np.flatnonzero(self.kind == HFIELD):
+            x, y, *heights = model.hfield_size[self._mesh[i]]
+            fixed[i] = x, y, max(heights)
+        radius, half = size[:, 0], size[:, 1]
+        by_kind = {
+            PLANE: size * np.array([1, 1, 0], np.float32),
+            SPHERE: radius[:, None],
+            CAPSULE: jnp.stack([radius, radius, half + radius], 1),
+            CYLINDER: jnp.stack([radius, radius, half], 1),
+            MESH: fixed,
+            HFIELD: fixed,
+        }
+        return jnp.select([self.kind[:, None] == x for x in by_kind], list(by_kind.values()), size)
+
+    def _shown(self, m: Moment, field: str) -> Any:
+        return self._own(m, field)[self._rows]
+
+    def _own(self, m: Any, field: str) -> Any:
+        both = getattr(m, f"geom_{field}"), getattr(m, f"site_{field}")
+        return numpy_for(*both).concatenate(both)
+
+    def _of_material(self, m: Moment, field: str, default: Any) -> Any:
+        values = getattr(m, f"mat_{field}")
+        return numpy_for(values).concatenate([values, np.array([default], np.float32)])[
+            self._material
+        ]
