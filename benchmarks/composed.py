@@ -18,6 +18,8 @@ import originals
 
 import mjxctrl
 from mjxctrl import registry
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.composer.state import has_ended
 
 WARM_UP_STEPS = 40
 THEIR_STEPS = 160  # Of each episode.
@@ -58,9 +60,9 @@ def ours(task: str, backend: str, given: list[Any]) -> tuple[Turn, Turn]:
         seconds = 0.0
         for states, actions in given:
             if backend != "mujoco":
-                physics = states.physics.replace(_backend=env._backend, _private={})
+                physics = states.physics.replace(_backend=compiled_task(env).backend, _private={})
                 states = states.replace(physics=physics)
-            states = jax.device_put(states.replace(_ended=states._ended & resets))
+            states = jax.device_put(states.replace(_ended=has_ended(states) & resets))
             began = time.process_time()
             jax.block_until_ready(step(states, actions))
             seconds += time.process_time() - began

@@ -18,6 +18,8 @@ import numpy as np
 from mujoco.batch import Batch
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.physics.physics import overrides_of
 from mjxctrl.physics.transforms.cores import usable_cores
 
 WARM_UP_STEPS = 100
@@ -47,7 +49,9 @@ class Start:
 def jitted(start: Start, steps: int | None = None, **options: object) -> Run:
     env, states = mjxctrl.load(start.task, **options), start.states
     if env.backend != "mujoco":  # As `from_mujoco` would, with nothing more to compile.
-        states = states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))
+        states = states.replace(
+            physics=states.physics.replace(_backend=compiled_task(env).backend, _private={})
+        )
     actions = start.actions[:steps].astype(env.action_spec().dtype)
     scan = jax.jit(lambda *given: jax.lax.scan(jax.vmap(env.step), *given), keep_unused=True)
     episode = scan.lower(states, actions).compile()
@@ -82,8 +86,8 @@ def c_batch(start: Start) -> Run:
         return len(start.actions) * start.envs
 
     # Each has its own scenery, but for terrain, which a batch shares.
-    for name in physics._overrides.keys() - {"hfield_data"}:
-        batch.expand(name)[...] = physics._overrides[name]
+    for name in overrides_of(physics).keys() - {"hfield_data"}:
+        batch.expand(name)[...] = overrides_of(physics)[name]
     return run
 
 

@@ -14,6 +14,7 @@ import footprint
 import jax
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.rendering.renderer import Renderer
 
 _OPENGL_FRAMES = 16
@@ -21,7 +22,9 @@ _OPENGL_FRAMES = 16
 
 def ray_caster(start: contenders.Start, pixels: mjxctrl.Pixels) -> contenders.Run:
     physics = jax.device_put(start.states.physics)
-    draw = jax.jit(jax.vmap(pixels._camera(start.env._backend.mj_model)))
+    draw = jax.jit(
+        jax.vmap(compiled_task(pixels).observer.images(compiled_task(start.env).backend.mj_model))
+    )
 
     def run() -> int:
         return len(jax.block_until_ready(draw(physics))["pixels"])

@@ -8,6 +8,8 @@ from PIL import Image
 
 import mjxctrl
 from mjxctrl import suite
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.composer.observation.pixels import make_camera
 
 SCENES = [f"{x}/{tasks[-1]}" for x, tasks in suite.TASKS_BY_DOMAIN.items() if x != "dog"]
 SCENES += ["quadruped/escape", "walker/walk with shadows and antialias"]
@@ -22,9 +24,13 @@ for scene in SCENES:
     physics = jax.jit(later)(jax.random.split(jax.random.key(0), 8))
     options = {"segmentation": True, "shadows": bool(finer), "antialias": bool(finer)}
     theirs, ours = (
-        jax.jit(jax.vmap(mjxctrl.Pixels(renderer=x, **options)._camera(env._backend.mj_model)))(
-            physics
-        )
+        jax.jit(
+            jax.vmap(
+                make_camera(
+                    mjxctrl.Pixels(renderer=x, **options), compiled_task(env).backend.mj_model
+                )
+            )
+        )(physics)
         for x in ("mujoco", "jax")
     )
     error = np.abs(np.subtract(ours["pixels"], theirs["pixels"], dtype=float)).mean()

@@ -5,23 +5,26 @@ import functools
 import importlib
 import inspect
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 import mujoco
 
 from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.observation.pixels import Pixels
+from mjxctrl.composer.randomiser import Vary
 from mjxctrl.composer.task import Task, to_spec
 from mjxctrl.errors import SingleContactWarning, unknown
-from mjxctrl.tasks.domain import Entry
+from mjxctrl.tasks.domain import Domain, Entry
 
 _SUITE = (
     "acrobot", "ball_in_cup", "cartpole", "cheetah", "dog", "finger", "fish", "hopper", "humanoid",
     "humanoid_CMU", "lqr", "manipulator", "pendulum", "point_mass", "quadruped", "reacher",
     "stacker", "swimmer", "walker",
 )  # fmt: skip
-_FAMILIES = ("locomotion", "soccer", "manipulation")
+# For each prefix of ids, the module under `tasks` that has its `DOMAIN`.
+_MODULES = {domain: f"suite.{domain.lower()}" for domain in _SUITE}
+_MODULES |= {x: f"{x}.examples" for x in ("locomotion", "soccer", "manipulation")}
 TAGS = (
     "suite",
     "benchmarking",
@@ -42,8 +45,7 @@ def names(tag: str | None = None) -> tuple[str, ...]:
 
 
 def tags(name: str) -> tuple[str, ...]:
-    family = name.partition("/")[0]
-    return family if family in _FAMILIES else "suite", *_find(name).tags
+    return _find(name).tags or ()
 
 
 def task(name: str) -> Task:
@@ -75,9 +77,9 @@ def load(
     control_timestep: float | None = None,
     flat_observation: bool = False,
     contact_slots: int | None = None,
-    vary: Mapping[Any, Any] | None = None,
+    vary: Vary | None = None,
     pixels: Pixels | None = None,
-    **task_arguments: Any,
+    **task_arguments: object,
 ) -> Env:
     """The environment of a built-in task, such as "walker/walk".
 
@@ -89,14 +91,8 @@ def load(
         known = [*entry.arguments, *(load.__kwdefaults__ or ())]
         raise unknown(f"argument of {name}", argument, known)
     task = entry.make(**task_arguments)
-    options: dict[str, Any] = {
-        "tuned": tuned,
-        "time_limit": entry.time_limit if time_limit is None else time_limit,
-        "control_timestep": entry.control_timestep
-        if control_timestep is None
-        else control_timestep,
-        "flat_observation": flat_observation,
-    }
+    time_limit = cast(float, entry.time_limit) if time_limit is None else time_limit
+    control_timestep = entry.control_timestep if control_timestep is None else control_timestep
     own_slots = entry.contact_slots if backend == "mjx" else None  # Warp counts them otherwise.
     own_slots = own_slots(task) if callable(own_slots) else own_slots
     # The effect on the built-in tasks is measured, and stated in the docs.
@@ -107,22 +103,30 @@ def load(
             contact_slots=own_slots if contact_slots is None else contact_slots,
             vary=vary,
             pixels=pixels,
-            **options,
+            tuned=tuned,
+            time_limit=time_limit,
+            control_timestep=control_timestep,
+            flat_observation=flat_observation,
         )
+    options: dict[str, object] = {
+        "tuned": tuned,
+        "time_limit": time_limit,
+        "control_timestep": control_timestep,
+        "flat_observation": flat_observation,
+    }
     options |= {"pixels": dataclasses.asdict(pixels)} if pixels else {}
     options |= {"vary": vary} if vary else {}
-    env._loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
+    compiled_task(env).loaded_as = name, options | {"contact_slots": contact_slots} | task_arguments
     return env
 
 
 @functools.cache
 def _entries() -> dict[str, Entry]:
-    def module(path: str) -> Any:
-        return importlib.import_module(f"mjxctrl.tasks.{path}")
-
-    groups = {domain: module(f"suite.{domain.lower()}").DOMAIN.entries for domain in _SUITE}
-    groups |= {family: module(f"{family}.examples").ENTRIES for family in _FAMILIES}
-    return {f"{group}/{name}": x for group in groups for name, x in groups[group].items()}
+    domains: dict[str, Domain] = {
+        prefix: importlib.import_module(f"mjxctrl.tasks.{path}").DOMAIN
+        for prefix, path in _MODULES.items()
+    }
+    return {f"{prefix}/{name}": x.entry(name) for prefix, x in domains.items() for name in x.tasks}
 
 
 def _find(name: str) -> Entry:

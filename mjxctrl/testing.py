@@ -1,12 +1,13 @@
 """The contract that every built-in task keeps, as a test for one's own."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 
 from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.rollout import action_range
 from mjxctrl.composer.state import State
 from mjxctrl.composer.task import Task
@@ -19,7 +20,7 @@ _Outcome = tuple[State, TimeStep]
 
 
 def check_task(
-    task: Task, *, envs: int = 8, steps: int = 20, seed: int = 0, **options: Any
+    task: Task, *, envs: int = 8, steps: int = 20, seed: int = 0, **options: object
 ) -> None:
     """Runs a batch under `jit` and `vmap`, and raises `AssertionError` at the first broken promise.
 
@@ -33,7 +34,8 @@ def check_task(
     check_count("envs", envs, 2, 2**20)
     check_count("steps", steps, 1, 10**6)
     options.setdefault("backend", "mujoco")
-    env = Env(task, **options)
+    make_env = functools.partial(Env, task, **options)  # type: ignore[arg-type]
+    env = make_env()
     keys = jax.random.split(jax.random.key(seed), envs)
     with jax.checking_leaks():  # A traced value that is kept in an attribute.
         try:
@@ -43,7 +45,7 @@ def check_task(
             raise
     reset, step = jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
     _check_contract(env, lambda: reset(keys), step, steps, seed)
-    again = jax.jit(jax.vmap(Env(task, **options).reset))(keys)
+    again = jax.jit(jax.vmap(make_env().reset))(keys)
     _require(
         _same(again, reset(keys)),
         "A second Env of this task starts other episodes from the same keys. Draw only from the "
@@ -78,7 +80,7 @@ def _check_contract(
         (ended, last), (_, usual) = step(late, actions), step(start[0], actions)
         _require(last.last().all(), "The time limit must end the episode.")
         _require(_same(last.discount, usual.discount), "A time limit must leave the discount.")
-        if env._scene.only_simulates:  # Noise and buffers follow the count of steps.
+        if compiled_task(env).scene.only_simulates:  # Noise and buffers follow the count of steps.
             is_kept = _same(last._replace(step_type=usual.step_type), usual)
             _require(is_kept, "A time limit must keep the final reward and observation.")
         _require(step(ended, actions)[1].first().all(), "FIRST must follow a time limit.")
@@ -121,15 +123,15 @@ def _actions(env: Env, count: int, seed: int) -> np.ndarray:
     return drawn.astype(spec.dtype)
 
 
-def _types(tree: Any) -> Any:
+def _types(tree: object) -> object:
     return jax.tree.structure(tree), [(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: object, b: object) -> bool:
     pairs = zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)
     return _types(a) == _types(b) and all(np.array_equal(*x, equal_nan=True) for x in pairs)
 
 
-def _require(holds: Any, promise: str) -> None:
+def _require(holds: object, promise: str) -> None:
     if not holds:
         raise AssertionError(promise)

@@ -8,12 +8,14 @@ from __future__ import annotations
 import abc
 import dataclasses
 import operator
+from collections import abc as abcs
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, dataclass_transform
+from typing import NamedTuple, TypeAlias, TypeVar, cast, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from mjxctrl import rotations
 from mjxctrl.arguments import KeepsArguments
@@ -43,6 +45,7 @@ __all__ = [
     "Variation",
 ]
 
+_Operator: TypeAlias = "Callable[[Variation, Parameter], Variation]"
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -54,7 +57,7 @@ def _frozen(cls: _Class) -> _Class:
 
 class _Context(NamedTuple):
     value: jax.Array | None
-    index: Any
+    number: ArrayLike | None  # Of this draw.
     shape: tuple[int, ...]  # Of the independent draws to make.
 
     def varied(self, by: Variation) -> jax.Array:
@@ -69,7 +72,7 @@ class _Context(NamedTuple):
         return self._replace(shape=self.shape[:-1])
 
 
-def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+def _operators(function: Callable[..., ArrayLike]) -> tuple[_Operator, _Operator]:
     return lambda a, b: Apply(function, a, b), lambda b, a: Apply(function, a, b)
 
 
@@ -78,7 +81,9 @@ class Variation(KeepsArguments, abc.ABC):
 
     __array_ufunc__ = None  # Makes NumPy leave the arithmetic to this class.
 
-    def __call__(self, key: jax.Array, value: Any = None, *, index: Any = None) -> jax.Array:
+    def __call__(
+        self, key: jax.Array, value: ArrayLike | None = None, *, index: ArrayLike | None = None
+    ) -> jax.Array:
         """One draw.
 
         Args:
@@ -111,35 +116,55 @@ class Variation(KeepsArguments, abc.ABC):
         return Apply(operator.neg, self)
 
 
-def evaluate(parameter: Any, key: jax.Array, value: Any = None, *, index: Any = None) -> jax.Array:
+Parameter: TypeAlias = Variation | ArrayLike | abcs.Sequence["Parameter"]
+
+
+def evaluate(
+    parameter: Parameter,
+    key: jax.Array,
+    value: ArrayLike | None = None,
+    *,
+    index: ArrayLike | None = None,
+) -> jax.Array:
     """A variation, a constant, or a list of either, as an array."""
     return Constant(parameter)(key, value, index=index)
 
 
-def lowest(parameter: Any) -> float | None:
+def lowest(parameter: Parameter) -> float | None:
     """The least that a variation or a constant can give, if that is known."""
     if isinstance(parameter, Variation):
         return parameter._lowest()
-    return None if _is_random(parameter) else float(np.min(parameter))
+    return None if _is_random(parameter) else float(np.min(np.asarray(parameter)))
 
 
-def _evaluate(parameter: Any, key: jax.Array, context: _Context) -> jax.Array:
+def highest(variation: Variation) -> float | None:
+    """The most that it can give, if that is known."""
+    return variation._highest()
+
+
+def _evaluate(parameter: Parameter, key: jax.Array, context: _Context) -> jax.Array:
     if isinstance(parameter, Variation):
         return parameter._draw(key, context)
     if not _is_random(parameter):
         return jnp.asarray(parameter)
-    return jnp.stack(jnp.broadcast_arrays(*_each(parameter, key, context.by_row())), -1)
+    return jnp.stack(
+        jnp.broadcast_arrays(*_each(cast(list[Parameter], parameter), key, context.by_row())), -1
+    )
 
 
-def _each(parameters: Any, key: jax.Array, context: _Context) -> list[jax.Array]:
+def _each(
+    parameters: abcs.Sequence[Parameter], key: jax.Array, context: _Context
+) -> list[jax.Array]:
     return [_evaluate(x, jax.random.fold_in(key, i), context) for i, x in enumerate(parameters)]
 
 
-def _is_random(parameter: Any) -> bool:
+def _is_random(parameter: Parameter) -> bool:
     return any(isinstance(x, Variation) for x in jax.tree.leaves(parameter))
 
 
-def _require(variation: Variation, rule: str, holds: Callable[..., Any], *parameters: Any) -> None:
+def _require(
+    variation: Variation, rule: str, holds: Callable[..., ArrayLike], *parameters: Parameter
+) -> None:
     """Checks the parameters, where they are known."""
     leaves = jax.tree.leaves(parameters)
     if not any(isinstance(x, Variation | jax.core.Tracer) for x in leaves):
@@ -151,7 +176,7 @@ def _require(variation: Variation, rule: str, holds: Callable[..., Any], *parame
 class Apply(Variation):
     """`function(*parameters)`, such as `Apply(jnp.abs, Normal())`."""
 
-    def __init__(self, function: Callable[..., Any], *parameters: Any):
+    def __init__(self, function: Callable[..., ArrayLike], *parameters: Parameter):
         self.function, self.parameters = function, parameters
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
@@ -160,13 +185,13 @@ class Apply(Variation):
 
 @_frozen
 class Constant(Variation):
-    value: Any
+    value: Parameter
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         return _evaluate(self.value, key, context)
 
     def _highest(self) -> float | None:
-        return None if _is_random(self.value) else np.max(self.value)
+        return None if _is_random(self.value) else np.max(np.asarray(self.value))
 
     def _lowest(self) -> float | None:
         return lowest(self.value)
@@ -174,7 +199,7 @@ class Constant(Variation):
 
 @_frozen
 class _OneOf(Variation):
-    values: Any
+    values: abcs.Sequence[Parameter]
 
     def __post_init__(self) -> None:
         if not len(self.values):
@@ -184,7 +209,7 @@ class _OneOf(Variation):
         return jnp.stack(jnp.broadcast_arrays(*_each(self.values, key, context)))
 
     def _highest(self) -> float | None:
-        return None if _is_random(self.values) else np.max(self.values)
+        return None if _is_random(self.values) else np.max(np.asarray(self.values))
 
     def _lowest(self) -> float | None:
         return lowest(self.values)
@@ -194,9 +219,9 @@ class Sequence(_OneOf):
     """Each of `values` in turn, and then from the start again."""
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
-        if context.index is None:
+        if context.number is None:
             raise UsageError("A Sequence needs the number of the draw: variation(key, index=i).")
-        return self._options(key, context)[context.index % len(self.values)]
+        return self._options(key, context)[cast(int, context.number) % len(self.values)]
 
 
 @_frozen
@@ -226,18 +251,20 @@ class _Distribution(Variation):
         return self._sample(own_key, shape, *parameters)
 
     @abc.abstractmethod
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *parameters: Any) -> jax.Array: ...
+    def _sample(
+        self, key: jax.Array, shape: tuple[int, ...], *parameters: jax.Array
+    ) -> jax.Array: ...
 
 
 @_frozen
 class Uniform(_Distribution):
-    low: Any = 0.0
-    high: Any = 1.0
+    low: Parameter = 0.0
+    high: Parameter = 1.0
 
     def __post_init__(self) -> None:
         _require(self, "low <= high", operator.le, self.low, self.high)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *bounds: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *bounds: jax.Array) -> jax.Array:
         return jax.random.uniform(key, shape, float, *bounds)
 
     def _lowest(self) -> float | None:
@@ -248,17 +275,17 @@ class Uniform(_Distribution):
 class UniformInteger(_Distribution):
     """From `low` up to, but not including, `high`."""
 
-    low: Any
-    high: Any
+    low: Parameter
+    high: Parameter
 
     def __post_init__(self) -> None:
         _require(self, "low < high", operator.lt, self.low, self.high)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *bounds: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *bounds: jax.Array) -> jax.Array:
         return jax.random.randint(key, shape, *bounds)
 
     def _highest(self) -> float | None:
-        return None if _is_random(self.high) else np.max(self.high) - 1
+        return None if _is_random(self.high) else np.max(np.asarray(self.high)) - 1
 
     def _lowest(self) -> float | None:
         return lowest(self.low)
@@ -266,13 +293,13 @@ class UniformInteger(_Distribution):
 
 @_frozen
 class Normal(_Distribution):
-    loc: Any = 0.0
-    scale: Any = 1.0
+    loc: Parameter = 0.0
+    scale: Parameter = 1.0
 
     def __post_init__(self) -> None:
         _require(self, "scale >= 0", lambda _, scale: scale >= 0, self.loc, self.scale)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *parameters: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *parameters: jax.Array) -> jax.Array:
         loc, scale = parameters
         return loc + scale * jax.random.normal(key, shape)
 
@@ -281,36 +308,36 @@ class Normal(_Distribution):
 class LogNormal(_Distribution):
     """The exponential of `Normal(mean, sigma)`."""
 
-    mean: Any = 0.0
-    sigma: Any = 1.0
+    mean: Parameter = 0.0
+    sigma: Parameter = 1.0
 
     def __post_init__(self) -> None:
         _require(self, "sigma >= 0", lambda _, sigma: sigma >= 0, self.mean, self.sigma)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *parameters: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *parameters: jax.Array) -> jax.Array:
         mean, sigma = parameters
         return jnp.exp(mean + sigma * jax.random.normal(key, shape))
 
 
 @_frozen
 class Exponential(_Distribution):
-    scale: Any = 1.0
+    scale: Parameter = 1.0
 
     def __post_init__(self) -> None:
         _require(self, "scale >= 0", lambda scale: scale >= 0, self.scale)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *scale: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *scale: jax.Array) -> jax.Array:
         return scale[0] * jax.random.exponential(key, shape)
 
 
 @_frozen
 class Poisson(_Distribution):
-    rate: Any = 1.0
+    rate: Parameter = 1.0
 
     def __post_init__(self) -> None:
         _require(self, "rate >= 0", lambda rate: rate >= 0, self.rate)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *rate: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *rate: jax.Array) -> jax.Array:
         return jax.random.poisson(key, rate[0], shape)
 
 
@@ -318,12 +345,12 @@ class Poisson(_Distribution):
 class Bernoulli(_Distribution):
     """1 with this probability, and else 0."""
 
-    probability: Any = 0.5
+    probability: Parameter = 0.5
 
     def __post_init__(self) -> None:
         _require(self, "0 <= probability <= 1", lambda p: (p >= 0) & (p <= 1), self.probability)
 
-    def _sample(self, key: jax.Array, shape: tuple[int, ...], *probability: Any) -> jax.Array:
+    def _sample(self, key: jax.Array, shape: tuple[int, ...], *probability: jax.Array) -> jax.Array:
         return (jax.random.uniform(key, shape) < probability[0]).astype(int)
 
 
@@ -331,7 +358,7 @@ class Bernoulli(_Distribution):
 class Additive(Variation):
     """The value plus `noise`."""
 
-    noise: Any
+    noise: Parameter
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         return context.varied(self) + _evaluate(self.noise, key, context)
@@ -341,7 +368,7 @@ class Additive(Variation):
 class Multiplicative(Variation):
     """The value times `noise`."""
 
-    noise: Any
+    noise: Parameter
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         return context.varied(self) * _evaluate(self.noise, key, context)
@@ -367,8 +394,8 @@ class UniformQuaternion(Variation):
 class AxisAngle(Variation):
     """The quaternion of a turn by `angle`, in radians, about `axis`."""
 
-    axis: Any
-    angle: Any
+    axis: Parameter
+    angle: Parameter
 
     def __post_init__(self) -> None:
         _require(self, "an axis (x, y, z)", lambda x: x.shape[-1:] == (3,) and x.any(-1), self.axis)
@@ -384,7 +411,7 @@ class AxisAngle(Variation):
 class Rotated(Variation):
     """The value, a quaternion or a vector, turned by `quaternion`."""
 
-    quaternion: Any
+    quaternion: Parameter
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         value = context.varied(self)
@@ -396,10 +423,10 @@ class Rotated(Variation):
 class Rgb(Variation):
     """An `rgba` colour. Each parameter is from 0 to 1, as in `Hsv` and `Gray`."""
 
-    red: Any
-    green: Any
-    blue: Any
-    alpha: Any = 1.0
+    red: Parameter
+    green: Parameter
+    blue: Parameter
+    alpha: Parameter = 1.0
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         return _evaluate([self.red, self.green, self.blue, self.alpha], key, context)
@@ -407,10 +434,10 @@ class Rgb(Variation):
 
 @_frozen
 class Hsv(Variation):
-    hue: Any
-    saturation: Any
-    value: Any
-    alpha: Any = 1.0
+    hue: Parameter
+    saturation: Parameter
+    value: Parameter
+    alpha: Parameter = 1.0
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         hsva = _evaluate([self.hue, self.saturation, self.value, self.alpha], key, context)
@@ -422,8 +449,8 @@ class Hsv(Variation):
 
 @_frozen
 class Gray(Variation):
-    level: Any
-    alpha: Any = 1.0
+    level: Parameter
+    alpha: Parameter = 1.0
 
     def _draw(self, key: jax.Array, context: _Context) -> jax.Array:
         return _evaluate([self.level, self.alpha], key, context)[..., np.array([0, 0, 0, 1])]

@@ -1,5 +1,6 @@
 """Pure wrappers: `FrameStack(ActionRepeat(env, 2), 3)` is an `Env` too."""
 
+from mjxctrl.composer.wrapper import Wrapper
 from mjxctrl.composer.wrappers import (
     ActionNoise,
     ActionRepeat,
@@ -8,4 +9,11 @@ from mjxctrl.composer.wrappers import (
     FrameStack,
 )
 
-__all__ = ["ActionNoise", "ActionRepeat", "ActionScale", "EpisodeStatistics", "FrameStack"]
+__all__ = [
+    "ActionNoise",
+    "ActionRepeat",
+    "ActionScale",
+    "EpisodeStatistics",
+    "FrameStack",
+    "Wrapper",
+]

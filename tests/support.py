@@ -12,6 +12,7 @@ import pytest
 
 import mjxctrl
 from mjxctrl import registry
+from mjxctrl.composer.environment import before_first, compiled_task
 
 BATCH = 64
 
@@ -58,11 +59,15 @@ class Batched:
 
     def __init__(self, env, reset_by_stepping=False):
         self.env, self.traces = env, 0
-        self.count = BATCH // 2 if env.backend != "mjx" and env._backend.mj_model.nv > 32 else BATCH
+        self.count = (
+            BATCH // 2
+            if env.backend != "mjx" and compiled_task(env).backend.mj_model.nv > 32
+            else BATCH
+        )
         # `step` holds all of `reset`, so starting from an ended state saves compiling it twice.
         self._reset_by_stepping, self._ended = (
             reset_by_stepping,
-            jax.jit(jax.vmap(env._before_first)),
+            jax.jit(jax.vmap(functools.partial(before_first, env))),
         )
         self._reset = jax.jit(jax.vmap(env.reset))
         self.step = jax.jit(self._step)
@@ -98,7 +103,9 @@ def quickly_compiled(function):
 
 def moved_to(env, states):
     """States of the mujoco backend, for this environment on mjx."""
-    return states.replace(physics=states.physics.replace(_backend=env._backend, _private={}))
+    return states.replace(
+        physics=states.physics.replace(_backend=compiled_task(env).backend, _private={})
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import before_first
 from mjxctrl.physics.transforms.cores import usable_cores
 from tests.slider import KEY
 
@@ -135,7 +136,7 @@ def test_the_button_examples_task_runs_without_its_training(monkeypatch):
     monkeypatch.syspath_prepend(BUTTON.parent)
     task = runpy.run_path(str(BUTTON))["Press"]()
     env = mjxctrl.Env(task, control_timestep=0.05, backend="mujoco")
-    state, timestep = env.step(env._before_first(KEY)[0], env.action_spec().generate_value())
+    state, timestep = env.step(before_first(env, KEY)[0], env.action_spec().generate_value())
     state, timestep = env.step(state, env.action_spec().generate_value())
     assert (timestep.mid(), state.status) == (True, 0)
     assert 6 <= timestep.observation["button/wanted"] <= 16

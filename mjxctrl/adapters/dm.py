@@ -9,15 +9,15 @@ import numpy as np
 from dm_env import specs
 from numpy.typing import ArrayLike
 
-from mjxctrl.adapters.stateful import Outcome, make_stateful
-from mjxctrl.composer.env import Env
+from mjxctrl.adapters.stateful import Result, make_stateful
+from mjxctrl.composer.environment import Environment
 from mjxctrl.rendering.renderer import show_reward
 
 
 class DmEnvironment(dm_env.Environment):
     """Observations and specs are float64, and on the `mujoco` backend so is all the arithmetic."""
 
-    def __init__(self, env: Env, seed: int | None, visualize_reward: bool):
+    def __init__(self, env: Environment, seed: int | None, visualize_reward: bool):
         self._stateful = make_stateful(env, float64=env.backend == "mujoco")
         self._stateful.seed(seed)
         self._visualize_reward = visualize_reward
@@ -51,7 +51,7 @@ class DmEnvironment(dm_env.Environment):
     def _score(self, reward: Any, discount: Any) -> tuple[Any, Any]:
         return np.float64(reward), float(discount)
 
-    def _observation(self, outcome: Outcome) -> Any:
+    def _observation(self, outcome: Result) -> Any:
         if self._visualize_reward:
             show_reward(self.physics.model, float(np.ravel(outcome.timestep.reward)[0]))
         values = outcome.timestep.observation
@@ -88,18 +88,20 @@ class _ForPlayers(DmEnvironment):
     def _score(self, reward: Any, discount: Any) -> tuple[Any, Any]:
         return [np.array(x, np.float32) for x in reward], np.array(discount, np.float32)
 
-    def _observation(self, outcome: Outcome) -> list[OrderedDict[str, np.ndarray]]:
+    def _observation(self, outcome: Result) -> list[OrderedDict[str, np.ndarray]]:
         return self._split(super()._observation(outcome))
 
     def _split(self, observation: dict[str, np.ndarray]) -> list[OrderedDict[str, np.ndarray]]:
         return [
-            OrderedDict(self.task._for_dm_env(i, {k: x[i, ...] for k, x in observation.items()}))
+            OrderedDict(
+                self.task.dm_env_observation(i, {k: x[i, ...] for k, x in observation.items()})
+            )
             for i in range(self._action_spec.shape[0])
         ]
 
 
 def to_dm_env(
-    env: Env, *, seed: int | None = None, visualize_reward: bool = False
+    env: Environment, *, seed: int | None = None, visualize_reward: bool = False
 ) -> DmEnvironment:
     """A stateful NumPy `dm_env.Environment`, with `control_timestep()` and a mutable `physics`.
 

@@ -6,9 +6,9 @@ import gymnasium
 import numpy as np
 
 from mjxctrl.adapters import spaces
-from mjxctrl.adapters.stateful import Outcome, make_stateful
+from mjxctrl.adapters.stateful import Result, make_stateful
 from mjxctrl.adapters.viewer import Window
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment, compiled_task, require_single_agent
 from mjxctrl.rendering.renderer import camera_id
 
 
@@ -16,7 +16,11 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
     metadata = {"render_modes": spaces.RENDER_MODES}  # noqa: RUF012  Gymnasium's own declaration.
 
     def __init__(
-        self, env: Env, flat_observation: bool, render_mode: str | None, picture: dict[str, Any]
+        self,
+        env: Environment,
+        flat_observation: bool,
+        render_mode: str | None,
+        picture: dict[str, Any],
     ):
         self.metadata, self.render_mode = spaces.metadata(env, render_mode), render_mode
         self.action_space = spaces.action_space(env)
@@ -62,7 +66,7 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
             self._window.close()
             self._window = None
 
-    def _hand_out(self, outcome: Outcome) -> tuple[Any, dict[str, Any]]:
+    def _hand_out(self, outcome: Result) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
         info = {key: x.item() if x.ndim == 0 else x for key, x in outcome.metrics.items()}
@@ -72,7 +76,7 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
 
 
 def to_gymnasium(
-    env: Env,
+    env: Environment,
     *,
     flat_observation: bool = True,
     render_mode: str | None = None,
@@ -92,9 +96,9 @@ def to_gymnasium(
       height: Of a rendered image.
       width: Of a rendered image.
     """
-    env._require_single_agent("Gymnasium")
+    require_single_agent(env, "Gymnasium")
     picture = {
-        "camera_id": camera_id(env._backend.mj_model, camera),
+        "camera_id": camera_id(compiled_task(env).backend.mj_model, camera),
         "height": height,
         "width": width,
     }

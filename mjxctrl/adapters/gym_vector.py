@@ -14,10 +14,11 @@ from gymnasium.vector.utils import batch_space
 from mjxctrl.adapters import spaces
 from mjxctrl.adapters.stateful import describe, seed_data
 from mjxctrl.adapters.viewer import Window
-from mjxctrl.composer.env import Env
-from mjxctrl.composer.state import Origin, State
+from mjxctrl.composer.environment import Environment, compiled_task, require_single_agent, restart
+from mjxctrl.composer.state import EpisodeSeed, State, has_ended, next_episode
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics import exchange
+from mjxctrl.physics.physics import overrides_of
 from mjxctrl.physics.transforms.batching import where_needed
 from mjxctrl.rendering.renderer import camera_id
 from mjxctrl.timestep import TimeStep
@@ -39,7 +40,7 @@ class _Step(NamedTuple):
 class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
     def __init__(
         self,
-        env: Env,
+        env: Environment,
         num_envs: int,
         autoreset_mode: AutoresetMode,
         flat_observation: bool,
@@ -71,14 +72,14 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        origins, mask = self._origins(seed), (options or {}).get("reset_mask")
+        seeds, mask = self._seeds(seed), (options or {}).get("reset_mask")
         if mask is None:
-            self._states, self._now = self._start_all(origins)
+            self._states, self._now = self._start_all(seeds)
         else:
             self._require_episodes()
             if np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool:
                 raise UsageError(f"reset_mask must be booleans of shape ({self.num_envs},).")
-            self._states, self._now = self._restart_some(mask, origins, (self._states, self._now))
+            self._states, self._now = self._restart_some(mask, seeds, (self._states, self._now))
         return self._hand_out(self._states.status + 0, mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -87,7 +88,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             raise UsageError(
                 f"The actions must have shape {self.action_space.shape}; got {np.shape(actions)}."
             )
-        if self.autoreset_mode == AutoresetMode.DISABLED and np.any(self._states._ended):
+        if self.autoreset_mode == AutoresetMode.DISABLED and np.any(has_ended(self._states)):
             raise gymnasium.error.ResetNeeded(
                 "Some episodes have ended. Call "
                 'reset(options={"reset_mask": terminated | truncated}).'
@@ -111,7 +112,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             self._window = self._window or Window(
                 *exchange.to_mujoco(physics), self._picture["camera"]
             )
-            exchange.load(physics, self._window.model, self._window.data, physics._overrides)
+            exchange.load(physics, self._window.model, self._window.data, overrides_of(physics))
             self._window.show(self._env.control_timestep)
         return None
 
@@ -124,15 +125,15 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             spaces.convert(jnp, self._env, timestep.observation, self._flat), state.metrics
         )
 
-    def _start(self, origin: Origin) -> tuple[State, _Seen]:
-        state, timestep = self._env._restart(origin)
+    def _start(self, seed: EpisodeSeed) -> tuple[State, _Seen]:
+        state, timestep = restart(self._env, seed)
         return state, self._see(state, timestep)
 
     def _restart_if(
-        self, needed: jax.Array, origin: Origin, otherwise: tuple[State, _Seen]
+        self, needed: jax.Array, seed: EpisodeSeed, otherwise: tuple[State, _Seen]
     ) -> tuple[State, _Seen]:
         return where_needed(
-            needed, self._start, origin, otherwise, self._env._backend.is_vectorised
+            needed, self._start, seed, otherwise, compiled_task(self._env).backend.is_vectorised
         )
 
     def _step(self, state: State, action: jax.Array) -> tuple[State, _Seen, _Step]:
@@ -140,10 +141,10 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         now, terminated = self._see(state, timestep), timestep.discount == 0
         step = _Step(timestep.reward, terminated, timestep.last() & ~terminated, state.status, now)
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            state, now = self._restart_if(timestep.last(), state._next_origin, (state, now))
+            state, now = self._restart_if(timestep.last(), next_episode(state), (state, now))
         return state, now, step
 
-    def _origins(self, seed: int | Sequence[int | None] | None) -> Origin:
+    def _seeds(self, seed: int | Sequence[int | None] | None) -> EpisodeSeed:
         """An environment that is given no seed goes on with its own sequence of episodes."""
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
@@ -151,12 +152,12 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         given = [None] * self.num_envs if seed is None else list(seed)
         if len(given) != self.num_envs:
             raise UsageError(f"Give one seed, or a list of {self.num_envs}; got {len(given)}.")
-        fresh = Origin(np.stack([seed_data(x) for x in given]), np.zeros(len(given), np.int32))
+        fresh = EpisodeSeed(np.stack([seed_data(x) for x in given]), np.zeros(len(given), np.int32))
         if self._states is None:
             return fresh
-        own, goes_on = self._states._next_origin, np.array([x is None for x in given])
+        own, goes_on = next_episode(self._states), np.array([x is None for x in given])
         seeds = np.where(goes_on[:, None], own.seed, fresh.seed)
-        return Origin(seeds, np.where(goes_on, own.episode, fresh.episode))
+        return EpisodeSeed(seeds, np.where(goes_on, own.episode, fresh.episode))
 
     def _require_episodes(self) -> None:
         if self._states is None:
@@ -202,7 +203,7 @@ def _with_masks(values: dict[str, Any], mask: Any) -> dict[str, Any]:
 
 
 def to_gymnasium_vector(
-    env: Env,
+    env: Environment,
     num_envs: int,
     *,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
@@ -225,13 +226,17 @@ def to_gymnasium_vector(
       jax_arrays: Hands out JAX arrays, and never waits for the device. `info` then always has
         "status", and in same-step mode "final_obs" is a whole batch, valid where "_final_obs" is.
     """
-    env._require_single_agent("Gymnasium")
+    require_single_agent(env, "Gymnasium")
     check_count("num_envs", num_envs, 1, 2**20)
     modes = {mode.value: mode for mode in AutoresetMode}
     mode = modes.get(autoreset_mode) if isinstance(autoreset_mode, str) else autoreset_mode
     if not isinstance(mode, AutoresetMode):
         raise unknown("autoreset_mode", autoreset_mode, modes)
-    picture = {"camera": camera_id(env._backend.mj_model, camera), "height": height, "width": width}
+    picture = {
+        "camera": camera_id(compiled_task(env).backend.mj_model, camera),
+        "height": height,
+        "width": width,
+    }
     return GymnasiumVectorEnv(
         env, num_envs, mode, flat_observation, jax_arrays, render_mode, picture
     )

@@ -6,51 +6,22 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import mujoco
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from mjxctrl import mjcf
-from mjxctrl.errors import PhysicsError, UnknownFieldError, UsageError, unknown
+from mjxctrl.errors import PhysicsError, UsageError
+from mjxctrl.mjcf.elements import Element
+from mjxctrl.mjcf.model import layout_of
 from mjxctrl.physics.fields import INPUTS
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.model.index import Index
-from mjxctrl.physics.views.binding import MutableBinding
-from mjxctrl.physics.views.named import Named, Struct
+from mjxctrl.physics.views.mutable import MutableBinding, views
+from mjxctrl.physics.views.named import Named
 from mjxctrl.rendering.renderer import Renderer
-
-
-class View(NDArrayOperatorsMixin):
-    """One field, read and written by name."""
-
-    def __init__(self, name: str, values: np.ndarray, index: Index):
-        self._name, self._values, self._index = name, values, index
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._values[self._index.resolve(self._name, key)]
-
-    def __setitem__(self, key: Any, value: ArrayLike) -> None:
-        self._values[self._index.resolve(self._name, key)] = value
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._values, dtype, copy=copy)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        def bare(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-            return tuple(x._values if isinstance(x, View) else x for x in operands)
-
-        options |= {"out": bare(options["out"])} if "out" in options else {}
-        return getattr(ufunc, method)(*bare(inputs), **options)
-
-    def __repr__(self) -> str:
-        return self._index.table(self._name, self._values)
 
 
 class MutablePhysics:
@@ -65,8 +36,10 @@ class MutablePhysics:
         self._index = index = Index(model)
         self._is_stale = False  # Since a write through `bind`.
         self._written: set[str] = set()
-        self._source: Any = None  # Kept alive, so that its elements can be bound.
-        self.named = Named(_views("model", model, index), _views("data", self.data, index))
+        self._source: mjcf.Model | mujoco.MjSpec | None = (
+            None  # Kept alive, so that its elements can be bound.
+        )
+        self.named = Named(views("model", model, index), views("data", self.data, index))
         self._renderer = Renderer()
         self._warnings = self.data.warning.number
         self.after_reset()
@@ -84,10 +57,10 @@ class MutablePhysics:
     @classmethod
     def from_mjcf_model(cls, mjcf_model: mjcf.Model) -> MutablePhysics:
         physics = cls(mjcf_model.compile())
-        physics._source = mjcf_model
+        keep_source(physics, mjcf_model)
         return physics
 
-    def bind(self, elements: Any) -> MutableBinding:
+    def bind(self, elements: Element | Sequence[Element]) -> MutableBinding:
         """The model and data fields of an element, or of a list of them, as attributes.
 
         After a write such as `physics.bind(joint).qpos = 1`, the next read of a computed field
@@ -113,6 +86,7 @@ class MutablePhysics:
     def copy(self) -> MutablePhysics:
         twin = type(self)(copy.copy(self.model))
         twin._is_stale, twin._source = self._is_stale, self._source
+        twin._index.layout = self._index.layout
         mujoco.mj_copyData(twin.data, twin.model, self.data)
         return twin
 
@@ -205,12 +179,11 @@ class MutablePhysics:
             raise PhysicsError(f"{' '.join(causes)} Reset before going on.")
 
 
-def _views(kind: str, struct: Any, index: Index) -> Struct[View]:
-    names = conversion.array_fields(struct)
+def keep_source(physics: MutablePhysics, source: mjcf.Model | mujoco.MjSpec) -> None:
+    """Tells it of the model that it was compiled from, so that its elements can be bound."""
+    physics._source, physics._index.layout = source, layout_of(source)
 
-    def view(name: str) -> View:
-        if name not in names:
-            raise UnknownFieldError(str(unknown(f"{kind} field", name, names)))
-        return View(name, getattr(struct, name), index)
 
-    return Struct(view, names)
+def bound_fields(physics: MutablePhysics) -> set[str]:
+    """Those that have been written through `bind`."""
+    return physics._written

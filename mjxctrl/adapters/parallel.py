@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mjxctrl.adapters.gym import GymnasiumEnv
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment, compiled_task
 from mjxctrl.errors import UsageError
 from mjxctrl.rendering.renderer import camera_id
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def to_pettingzoo(
-    env: Env,
+    env: Environment,
     *,
     flat_observation: bool = True,
     render_mode: str | None = None,
@@ -31,7 +31,7 @@ def to_pettingzoo(
     except ModuleNotFoundError as error:
         raise UsageError(f'{error}. Install it with: pip install "mjxctrl[pettingzoo]"') from None
     picture = {
-        "camera_id": camera_id(env._backend.mj_model, camera),
+        "camera_id": camera_id(compiled_task(env).backend.mj_model, camera),
         "height": height,
         "width": width,
     }

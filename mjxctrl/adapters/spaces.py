@@ -7,24 +7,25 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from mjxctrl.composer.env import FLAT_OBSERVATION_KEY, Env
+from mjxctrl.composer.environment import Environment, compiled_task
+from mjxctrl.composer.observation.observer import FLAT_OBSERVATION_KEY
 from mjxctrl.errors import unknown
 
 RENDER_MODES = ["rgb_array", "human"]
 
 
-def metadata(env: Env, render_mode: str | None) -> dict[str, Any]:
+def metadata(env: Environment, render_mode: str | None) -> dict[str, Any]:
     if render_mode is not None and render_mode not in RENDER_MODES:
         raise unknown("render_mode", render_mode, RENDER_MODES)
     return {"render_modes": RENDER_MODES, "render_fps": max(round(1 / env.control_timestep), 1)}
 
 
-def action_space(env: Env) -> spaces.Box:
+def action_space(env: Environment) -> spaces.Box:
     spec = env.action_spec()
     return spaces.Box(np.float32(spec.minimum), np.float32(spec.maximum), spec.shape)
 
 
-def observation_space(env: Env, flat: bool) -> spaces.Space[Any]:
+def observation_space(env: Environment, flat: bool) -> spaces.Space[Any]:
     blank = OrderedDict((key, x.generate_value()) for key, x in env.observation_spec().items())
     return space_of(convert(np, env, blank, flat))
 
@@ -35,7 +36,7 @@ def space_of(example: Any) -> spaces.Space[Any]:
     return _box(example.shape, example.dtype)
 
 
-def convert(xp: Any, env: Env, observation: Mapping[str, Any], flat: bool) -> Any:
+def convert(xp: Any, env: Environment, observation: Mapping[str, Any], flat: bool) -> Any:
     """One environment's observation as a member of its space, in NumPy or in JAX.
 
     `flat` joins all but the images, and if that leaves one array, gives it bare.
@@ -43,7 +44,9 @@ def convert(xp: Any, env: Env, observation: Mapping[str, Any], flat: bool) -> An
     parts = OrderedDict((key, x.astype(_dtype(x.dtype))) for key, x in observation.items())
     if not flat:
         return parts
-    if features := [parts.pop(key).ravel() for key in env._features(observation)]:
+    if features := [
+        parts.pop(key).ravel() for key in compiled_task(env).observer.features(observation)
+    ]:
         joined = xp.concatenate(features, dtype=np.float32)
         parts = OrderedDict({FLAT_OBSERVATION_KEY: joined} | parts)
     return parts if len(parts) > 1 else parts.popitem()[1]

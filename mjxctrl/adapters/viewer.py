@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mjxctrl.adapters.stateful import make_stateful
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.errors import PhysicsError, RenderingError
 from mjxctrl.rendering.renderer import camera_id, show_reward
 from mjxctrl.timestep import TimeStep
@@ -65,7 +65,7 @@ class Window:
 
 
 def view(
-    env: Env,
+    env: Environment,
     policy: Callable[[Mapping[str, Any]], ArrayLike] | None = None,
     *,
     seed: int | None = None,

@@ -10,7 +10,7 @@ from pettingzoo import ParallelEnv
 
 from mjxctrl.adapters import spaces
 from mjxctrl.adapters.gym import GymnasiumEnv
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.errors import UsageError
 
 ByAgent = dict[str, Any]
@@ -19,7 +19,7 @@ ByAgent = dict[str, Any]
 class PettingZooEnv(ParallelEnv[str, Any, np.ndarray]):
     """Splits by agent the arrays of `whole`, which plays for all at once."""
 
-    def __init__(self, env: Env, whole: GymnasiumEnv, flat_observation: bool):
+    def __init__(self, env: Environment, whole: GymnasiumEnv, flat_observation: bool):
         self._env, self._whole, self._flat = env, whole, flat_observation
         self.physics, self.render_mode = whole.physics, whole.render_mode
         self.metadata = whole.metadata | {"name": "mjxctrl", "is_parallelizable": True}

@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import pydantic
 
-from mjxctrl.agents.algorithms.experience import Observation, Sight
+from mjxctrl.agents.algorithms.experience import Observation, PixelObservation
 from mjxctrl.agents.settings import Count, CountOrZero
-from mjxctrl.composer.env import FLAT_OBSERVATION_KEY, Env
+from mjxctrl.composer.environment import Environment, compiled_task, require_single_agent
+from mjxctrl.composer.observation.observer import FLAT_OBSERVATION_KEY
 from mjxctrl.composer.rollout import action_range
 from mjxctrl.composer.wrappers import stacked_steps
 from mjxctrl.errors import UsageError
@@ -35,16 +36,20 @@ class Interface:
             raise UsageError("minimum and maximum must have one number for each action")
 
     @classmethod
-    def of(cls, env: Env) -> "Interface":
-        env._require_single_agent("Training")
+    def of(cls, env: Environment) -> "Interface":
+        require_single_agent(env, "Training")
         specs = env.observation_spec()
         shapes = {key: list(map(int, spec.shape)) for key, spec in specs.items()}
         low, high = action_range(env.action_spec())
         if not (shapes and low.size):
             raise UsageError("An agent needs an observation and an actuator; this task lacks one.")
-        for key in set(env._image_keys) - {_PIXELS}:
+        for key in set(compiled_task(env).observer.image_keys) - {_PIXELS}:
             raise UsageError(f"The agents do not learn from {key}. Use Pixels({key}=False).")
-        if not (images := [key for key in specs if key not in env._features(specs)]):
+        if not (
+            images := [
+                key for key in specs if key not in compiled_task(env).observer.features(specs)
+            ]
+        ):
             return cls(shapes, low.tolist(), high.tolist())
         if images[1:]:
             raise UsageError(
@@ -77,7 +82,7 @@ class Interface:
         if images.dtype != jnp.uint8:
             raise UsageError(f"The policy takes uint8 pixels, from 0 to 255; got {images.dtype}.")
         vector = self._to_vector(features) if self.observation else jnp.zeros((*batch, 0))
-        return Sight(vector, images.reshape(*batch, *self.stack_shape))
+        return PixelObservation(vector, images.reshape(*batch, *self.stack_shape))
 
     def to_action(self, action: jax.Array) -> jax.Array:
         """From [-1, 1] to the actuators' bounds."""

@@ -16,7 +16,7 @@ from rich.progress import track
 from mjxctrl import memory
 from mjxctrl.cli import common
 from mjxctrl.cli.video import Film
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment, before_first, compiled_task
 from mjxctrl.composer.rollout import Policy, random_action, scored_steps
 from mjxctrl.composer.state import State
 from mjxctrl.physics.transforms import cores
@@ -54,7 +54,12 @@ class _Episode(NamedTuple):
 
 
 def run(
-    env: Env, policy: Policy | None, count: int, seed: int, video: Path | None, camera: str | None
+    env: Environment,
+    policy: Policy | None,
+    count: int,
+    seed: int,
+    video: Path | None,
+    camera: str | None,
 ) -> Results:
     """Without a policy, the actions are uniform."""
     console, length = Console(stderr=True), scored_steps(env)
@@ -65,7 +70,9 @@ def run(
 
     started = time.perf_counter()
     with console.status("Compiling"):
-        begin = jax.jit(jax.vmap(env._across_cores(functools.partial(_begin, env))))
+        begin = jax.jit(
+            jax.vmap(compiled_task(env).backend.parallel(functools.partial(_begin, env)))
+        )
         shapes, shares = jax.tree.leaves(begin.eval_shape(keys)), cores.sharing(count)
         # A step holds the old states and the new.
         needed = 2 * sum(x.size * x.dtype.itemsize for x in shapes) // shares
@@ -95,13 +102,15 @@ def run(
     return Results(returns, flags, count * length / seconds, compile_seconds)
 
 
-def _begin(env: Env, key: jax.Array) -> _Episode:
+def _begin(env: Environment, key: jax.Array) -> _Episode:
     reset_key, action_key = jax.random.split(key)
-    state, timestep = env._before_first(reset_key)
+    state, timestep = before_first(env, reset_key)
     return _Episode(state, timestep, action_key, timestep.reward, state.status, jnp.array(True))
 
 
-def _advance(env: Env, policy: Policy | None, episode: _Episode, steps: jax.Array) -> _Episode:
+def _advance(
+    env: Environment, policy: Policy | None, episode: _Episode, steps: jax.Array
+) -> _Episode:
     def step(_: jax.Array, episode: _Episode) -> _Episode:
         (key, action_key), seen = jax.random.split(episode.key), episode.timestep.observation
         action = policy(seen) if policy else random_action(env.action_spec(), action_key)

@@ -8,6 +8,7 @@ import typer
 from mjxctrl.cli import common
 from mjxctrl.cli.episodes import Count, Video, run
 from mjxctrl.cli.trained import open_run
+from mjxctrl.composer.environment import compiled_task
 
 
 def command(
@@ -28,7 +29,8 @@ def command(
     common.cache_compilations()
     task, env, policy = open_run(folder, backend, renderer)
     results = run(env, policy, episodes, seed, video, camera)
-    drawn = {"renderer": env._pixels.renderer} if env._pixels else {}
+    pixels = compiled_task(env).observer.pixels
+    drawn = {"renderer": pixels.renderer} if pixels else {}
     if as_json:
         asked = {"task": task, "backend": env.backend, "episodes": episodes, "seed": seed}
         returns = {"mean_return": results.returns.mean(), "returns": results.returns.tolist()}

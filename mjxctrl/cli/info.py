@@ -2,6 +2,7 @@
 
 from mjxctrl import registry
 from mjxctrl.cli import common
+from mjxctrl.composer.environment import compiled_task
 
 
 def command(
@@ -9,9 +10,9 @@ def command(
 ) -> None:
     """Show a task's specs and clock, and what computes each stage of its physics."""
     env = registry.load(task, backend=backend)
-    action, model = env.action_spec(), env._backend.mj_model
+    action, model = env.action_spec(), compiled_task(env).backend.mj_model
     observations = {key: spec.shape for key, spec in env.observation_spec().items()}
-    stages = env._backend.describe()
+    stages = compiled_task(env).backend.describe()
     if as_json:
         bounds = {"minimum": action.minimum.tolist(), "maximum": action.maximum.tolist()}
         common.print_json(

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from mjxctrl import registry
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.rollout import Policy
 from mjxctrl.composer.wrappers import wrap
 from mjxctrl.errors import UsageError
 
 
-def make_env(task: str, options: dict[str, Any], wrappers: dict[str, int]) -> Env:
+def make_env(task: str, options: dict[str, Any], wrappers: dict[str, int]) -> Environment:
     """Takes the options and the wrappers in the form that a run stores."""
     if "pixels" in options:
         options = options | {"pixels": Pixels(**options["pixels"])}
@@ -29,7 +29,7 @@ def make_env(task: str, options: dict[str, Any], wrappers: dict[str, int]) -> En
 
 def open_run(
     folder: Path, backend: str | None, renderer: str | None = None
-) -> tuple[str, Env, Policy]:
+) -> tuple[str, Environment, Policy]:
     """The task's name, its environment on `backend` or else on the run's own, and the policy."""
     from mjxctrl.agents import load_policy
     from mjxctrl.agents.storage import runs

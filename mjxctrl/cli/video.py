@@ -13,7 +13,7 @@ import numpy as np
 
 from mjxctrl import files
 from mjxctrl.cli.common import check_output
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment, compiled_task
 from mjxctrl.composer.state import State
 from mjxctrl.errors import StorageError
 from mjxctrl.rendering import opengl
@@ -30,9 +30,11 @@ class Film:
     It replaces any older file only when it is whole.
     """
 
-    def __init__(self, env: Env, path: Path, camera: int | str | None, visualize_reward: bool):
+    def __init__(
+        self, env: Environment, path: Path, camera: int | str | None, visualize_reward: bool
+    ):
         check_output(path, "A video", (".mp4", ".gif"))
-        self._env, self._camera = env, camera_id(env._backend.mj_model, camera)
+        self._env, self._camera = env, camera_id(compiled_task(env).backend.mj_model, camera)
         self._visualize_reward = visualize_reward
         opengl.new_context().free()
         self.steps_a_frame = max(round(1 / _FRAMES_A_SECOND / env.control_timestep), 1)

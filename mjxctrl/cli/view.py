@@ -14,7 +14,7 @@ from mjxctrl import registry
 from mjxctrl.adapters import view
 from mjxctrl.cli import common
 from mjxctrl.cli.trained import open_run
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import random_action
 from mjxctrl.errors import UsageError
 
@@ -44,7 +44,7 @@ def command(
     )
 
 
-def _policy(name: str, env: Env, seed: int) -> Callable[[Any], Any] | None:
+def _policy(name: str, env: Environment, seed: int) -> Callable[[Any], Any] | None:
     if name == "zero":
         return None
     if name == "random":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from mjxctrl import mjcf, rotations
 from mjxctrl.composer.hooks import Hooks
 from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.errors import UsageError
+from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.physics import Physics
 
 
@@ -38,7 +38,12 @@ class Entity(Hooks):
         self._body: mujoco.MjsBody | None = None
 
     def attach(
-        self, entity: Entity, at: Any = None, *, name: str | None = None, freejoint: bool = False
+        self,
+        entity: Entity,
+        at: Element | str | None = None,
+        *,
+        name: str | None = None,
+        freejoint: bool = False,
     ) -> mujoco.MjsBody:
         """As `mjcf.Model.attach`. Returns the attachment body, which takes joints."""
         if not isinstance(entity, Entity):
@@ -78,11 +83,11 @@ class Entity(Hooks):
         """The body by which it is attached, or the one free body that its model brings."""
         if self._body is None:
             raise UsageError(f"{self.model.name!r} has no pose until it is attached to an entity.")
-        own = [x for x in self.model.worldbody.bodies if _free_joint(x)]
+        own = [x for x in self.model.worldbody.bodies if free_joint(x)]
         return own[0] if len(own) == 1 else self._body
 
     def get_pose(self, physics: Physics) -> tuple[jax.Array, jax.Array]:
-        if joint := self._free_joint:
+        if joint := free_joint(self.root_body):
             qpos = physics.bind(joint).qpos
             return qpos[..., :3], qpos[..., 3:]
         body = physics.bind(self.root_body)
@@ -98,7 +103,7 @@ class Entity(Hooks):
         pos, quat = self.get_pose(physics)
         pos = _replacing("position", pos, position)
         quat = rotations.unit(_replacing("quaternion", quat, quaternion))
-        if joint := self._free_joint:
+        if joint := free_joint(self.root_body):
             return physics.bind(joint).set(qpos=jnp.concatenate([pos, quat], -1))
         prefix = "mocap_" if self.root_body.mocap else ""
         given = {"pos": (pos, position), "quat": (quat, quaternion)}
@@ -121,7 +126,7 @@ class Entity(Hooks):
 
     def get_velocity(self, physics: Physics) -> tuple[jax.Array, jax.Array]:
         """Of a free entity: the linear velocity in the world, and the angular in its own frame."""
-        if not (joint := self._free_joint):
+        if not (joint := free_joint(self.root_body)):
             raise UsageError(f"{self.model.name!r} is not free. Attach it with freejoint=True.")
         qvel = physics.bind(joint).qvel
         return qvel[..., :3], qvel[..., 3:]
@@ -131,7 +136,7 @@ class Entity(Hooks):
     ) -> Physics:
         now = self.get_velocity(physics)
         qvel = _replacing("linear", now[0], linear), _replacing("angular", now[1], angular)
-        return physics.bind(self._free_joint).set(qvel=jnp.concatenate(qvel, -1))
+        return physics.bind(free_joint(self.root_body)).set(qvel=jnp.concatenate(qvel, -1))
 
     def to_local(self, physics: Physics, vector: ArrayLike) -> jax.Array:
         """Turns world vectors, (..., 3), into the entity's frame. It does not shift them."""
@@ -143,19 +148,16 @@ class Entity(Hooks):
         return list(self.root_body.joints) if self._body else []
 
     @property
-    def _all_joints(self) -> list[mujoco.MjsJoint]:
-        return self._root_joints + self.joints
-
-    @property
-    def _free_joint(self) -> mujoco.MjsJoint | None:
-        return _free_joint(self.root_body)
-
-    @property
     def _memory_key(self) -> str:
         return f"entity {self.namespace}"
 
 
-def _free_joint(body: mujoco.MjsBody) -> mujoco.MjsJoint | None:
+def all_joints(entity: Entity) -> list[mujoco.MjsJoint]:
+    """Those of its root body, if it is attached, and then those within it."""
+    return entity._root_joints + entity.joints
+
+
+def free_joint(body: mujoco.MjsBody) -> mujoco.MjsJoint | None:
     return next((x for x in body.joints if x.type == mujoco.mjtJoint.mjJNT_FREE), None)
 
 

@@ -1,14 +1,13 @@
 """What tasks and entities share: the moments at which they are called, and their memory."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.arguments import KeepsArguments
 from mjxctrl.errors import UsageError, unknown
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, memory_of, with_memory
+from mjxctrl.physics.views.named import Values
 
 STEP_HOOKS = ("before_step", "before_substep", "after_substep", "after_step")
 
@@ -37,17 +36,17 @@ class Hooks(KeepsArguments):
         """Once a control step, before it is observed and rewarded."""
         return physics
 
-    def remember(self, physics: Physics, **values: Any) -> Physics:
+    def remember(self, physics: Physics, **values: Values) -> Physics:
         """Keeps arrays for the rest of the episode. `initialize` gives each its shape and type."""
-        own = dict(physics._memory.get(self._memory_key, {}))
+        own = dict(memory_of(physics).get(self._memory_key, {}))
         for name, value in values.items():
             value = jnp.asarray(value)
             own[name] = _like(name, value, own.get(name, value))
-        return physics.replace(_memory=physics._memory | {self._memory_key: own})
+        return with_memory(physics, memory_of(physics) | {self._memory_key: own})
 
     def recall(self, physics: Physics, name: str) -> jax.Array:
         """What was last remembered under `name`."""
-        own = physics._memory.get(self._memory_key, {})
+        own = memory_of(physics).get(self._memory_key, {})
         if name not in own:
             raise UsageError(
                 f"{unknown('remembered value', name, own)} {type(self).__name__} must remember "

@@ -1,21 +1,24 @@
 """`vary=`: draws model fields for each episode, and lets follow what the compiler would."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 
 from mjxctrl import rotations
 from mjxctrl.composer.solids import SHAPES, Solids
 from mjxctrl.errors import UsageError
 from mjxctrl.mjcf import naming
+from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.model import constants
-from mjxctrl.physics.physics import Physics
-from mjxctrl.variations import evaluate
+from mjxctrl.physics.model.index import Key, NumpyKey
+from mjxctrl.physics.physics import Physics, at_rest, backend_of, model_field, overrides_of
+from mjxctrl.variations import Parameter, evaluate
 
 # A zero in one of these leaves the feature out of the compiled simulation.
 _SWITCHES = ("frictionloss", "gravcomp", "adhesion", "surfacevel", "poly", "yield", "delay")
@@ -24,11 +27,16 @@ _TRIALS = 64
 _SERVO_COLUMNS = np.array([False, True, True])  # Of biasprm: a position's and a velocity's.
 
 
+Target: TypeAlias = str | tuple[Key | Element, ...]
+"""A model field, or a field with its rows and its columns."""
+Vary: TypeAlias = Mapping[str, Parameter] | Mapping[Target, Parameter]
+
+
 class _Change(NamedTuple):
     field: str
-    entries: tuple[Any, ...]
+    entries: tuple[NumpyKey, ...]
     rows: np.ndarray  # Whether each is among those changed.
-    variation: Any
+    variation: Parameter
 
 
 class Randomiser:
@@ -38,13 +46,14 @@ class Randomiser:
       model: The spec, compiled so that C MuJoCo assumes nothing that a draw could make untrue.
     """
 
-    def __init__(self, vary: Mapping[Any, Any], spec: mujoco.MjSpec):
+    def __init__(self, vary: Vary, spec: mujoco.MjSpec, layout: naming.Layout):
         if not isinstance(vary, Mapping):
             raise UsageError(f'vary must be a mapping like {{"body_mass": variation}}; got {vary}.')
         spec = spec.copy()
-        physics = Physics._at_rest(make_backend("mujoco", spec.compile()))
+        backend = make_backend("mujoco", spec.compile())
+        physics, backend.index.layout = at_rest(backend), layout
         self._changes = [_parse(physics, *entry) for entry in vary.items()]
-        model, fields = physics._backend.mj_model, {change.field for change in self._changes}
+        model, fields = physics.mj_model, {change.field for change in self._changes}
         for name in fields & (set(constants.stale(model, fields)) - {"eq_data"}):
             raise UsageError(f"{name} follows from the other fields in vary. Leave it out.")
         self._solids = Solids(spec, model, {x: self._rows(x, model.ngeom) for x in SHAPES})
@@ -72,19 +81,20 @@ class Randomiser:
         return np.any([np.zeros(count), *(x.rows for x in self._changes if x.field == field)], 0)
 
 
-def _parse(physics: Physics, target: Any, variation: Any) -> _Change:
-    field, *key = target if isinstance(target, tuple) and target else (target,)
-    view, index = physics._model_field(field), physics._backend.index
+def _parse(physics: Physics, target: Target, variation: Parameter) -> _Change:
+    first, *key = target if isinstance(target, tuple) and target else (target,)
+    field = str(first)
+    view, index = model_field(physics, field), backend_of(physics).index
     if key and any(map(naming.is_element, jax.tree.leaves(key[0]))):
         key[0] = index.select(key[0]).names
-    located = view._locate(tuple(key) or slice(None))
+    located = view.locate(tuple(key) or slice(None))
     rows = np.zeros(len(view), bool)
     rows[located[0]] = True
     change = _Change(field, located, rows, variation)
-    physics._write_model(field, view.values)  # Refuses a field that cannot change.
+    view.write(view.values)  # Refuses a field that cannot change.
 
-    def trial(i: Any) -> jax.Array:
-        return _apply(physics, change, jax.random.key(i), i)._model_values(field)
+    def trial(i: jax.Array) -> jax.Array:
+        return model_field(_apply(physics, change, jax.random.key(i), i), field).values
 
     jax.eval_shape(trial, 0)
     if field.endswith(_SWITCHES) or field in _MORE_SWITCHES:
@@ -98,8 +108,8 @@ def _parse(physics: Physics, target: Any, variation: Any) -> _Change:
     return change
 
 
-def _apply(physics: Physics, change: _Change, key: jax.Array, episode: Any) -> Physics:
-    values = physics._model_values(change.field)
+def _apply(physics: Physics, change: _Change, key: jax.Array, episode: ArrayLike) -> Physics:
+    values = model_field(physics, change.field).values
     old = values[change.entries]
     try:
         new = jnp.broadcast_to(evaluate(change.variation, key, old, index=episode), old.shape)
@@ -110,23 +120,25 @@ def _apply(physics: Physics, change: _Change, key: jax.Array, episode: Any) -> P
         ) from error
     values = values.at[change.entries].set(new)
     is_quat = change.field.endswith("quat")
-    return physics._write_model(change.field, rotations.unit(values) if is_quat else values)
+    return model_field(physics, change.field).write(rotations.unit(values) if is_quat else values)
 
 
 def _scale_inertias(before: Physics, physics: Physics) -> Physics:
     """A body keeps its shape, so its inertia is in proportion to its mass."""
-    if physics._overrides.get("body_mass") is before._overrides.get("body_mass"):
+    if overrides_of(physics).get("body_mass") is overrides_of(before).get("body_mass"):
         return physics
-    old, new = before._model_values("body_mass"), physics._model_values("body_mass")
+    old, new = model_field(before, "body_mass").values, model_field(physics, "body_mass").values
     ratio = jnp.where(old > 0, new / old, 1)
     return physics.named.model.body_inertia.at[:].multiply(ratio[:, None])
 
 
 def _keep_servos(before: Physics, physics: Physics) -> Physics:
     """A servo's kp or kv is both its gain and, negated, a term of its bias."""
-    if physics._overrides.get("actuator_gainprm") is before._overrides.get("actuator_gainprm"):
+    if overrides_of(physics).get("actuator_gainprm") is overrides_of(before).get(
+        "actuator_gainprm"
+    ):
         return physics
-    model = physics._backend.mj_model
+    model = physics.mj_model
     is_affine = model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
     tied = (model.actuator_biasprm[:, :3] == -model.actuator_gainprm[:, :1]) & _SERVO_COLUMNS
     tied[:, 2] &= ~tied[:, 1]

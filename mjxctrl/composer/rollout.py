@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from dm_env import specs
 
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.state import State
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.timestep import TimeStep
@@ -17,7 +17,7 @@ Policy = Callable[[Mapping[str, jax.Array]], jax.Array]
 
 
 def rollout(
-    env: Env, key: jax.Array, policy: Policy | None = None, *, steps: int | None = None
+    env: Environment, key: jax.Array, policy: Policy | None = None, *, steps: int | None = None
 ) -> tuple[State, TimeStep]:
     """Resets one environment and steps it. For many, `jax.vmap` this over keys.
 
@@ -61,6 +61,6 @@ def action_range(spec: specs.BoundedArray) -> tuple[np.ndarray, np.ndarray]:
     return np.broadcast_to(low, spec.shape), np.broadcast_to(high, spec.shape)
 
 
-def scored_steps(env: Env) -> int:
+def scored_steps(env: Environment) -> int:
     """The steps over which a return is summed: an episode's, or 1,000 if there is no time limit."""
     return env.episode_length or 1000

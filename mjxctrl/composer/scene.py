@@ -3,18 +3,19 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.hooks import STEP_HOOKS, Hooks
 from mjxctrl.composer.observation.observable import Observable
-from mjxctrl.composer.observation.sampling import Sampler
+from mjxctrl.composer.observation.sampling import Buffer, Sampler
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, flag_divergence, masked_step, memory_of, with_memory
 from mjxctrl.physics.transforms.batching import choose
 
 BUFFERS = "buffers"  # In the physics' memory.
@@ -49,7 +50,7 @@ class Scene:
         buffers = {name: x.blank(physics) for name, x in self._samplers.items() if x.is_buffered}
         return _with_buffers(physics, buffers)
 
-    def rehearse(self, physics: Physics, action: jax.Array, key: jax.Array) -> Physics:
+    def call_hooks(self, physics: Physics, action: jax.Array, key: jax.Array) -> Physics:
         """Calls all that a step calls but the physics, to see which model fields get written."""
         physics = self.act(physics, action)
         for hook in STEP_HOOKS:
@@ -73,10 +74,10 @@ class Scene:
         def call(hook: str, physics: Physics, tick: jax.Array) -> Physics:
             return choose(starting, physics, self._call(hook, physics, _key(key, hook, tick)))
 
-        def substeps(i: Any, physics: Physics) -> Physics:
+        def substeps(i: jax.Array | int, physics: Physics) -> Physics:
             phase = (i + 1) * stride
             physics = call("before_substep", physics, tick + phase)
-            physics = physics._step_unless(starting, stride, then_forward=is_fused)
+            physics = masked_step(physics, ~starting, stride, then_forward=is_fused)
             physics = call("after_substep", physics, tick + phase)
             if stride == self._substeps:
                 return physics
@@ -91,14 +92,18 @@ class Scene:
         else:
             physics = jax.lax.fori_loop(0, self._substeps // stride, substeps, physics)
         if ends_with_forward and not is_fused:
-            physics = choose(starting, physics, physics.forward()._flag_divergence())
+            physics = choose(starting, physics, flag_divergence(physics.forward()))
         return call("after_step", physics, tick)
 
     def record(
-        self, physics: Physics, tick: jax.Array, key: jax.Array, phase: jax.Array | None = None
+        self,
+        physics: Physics,
+        tick: jax.Array,
+        key: jax.Array,
+        phase: jax.Array | int | None = None,
     ) -> Physics:
         """Takes the samples of a control step's end, or of an earlier `phase` of it."""
-        buffers = dict(physics._memory.get(BUFFERS, {}))
+        buffers = dict(_buffers(physics))
         for i, (name, sampler) in enumerate(self._samplers.items()):
             own_key = jax.random.fold_in(_key(key, "sample", tick), i)
             record = functools.partial(sampler.record, physics=physics, tick=tick, key=own_key)
@@ -106,12 +111,12 @@ class Scene:
                 buffers[name] = record(buffers[name])
             elif phase is not None and (early := sampler.phases - {self._substeps}):
                 # A whole batch is at the same phase, so this stays a branch under vmap.
-                is_seen = (phase == np.array(sorted(early), np.int32)).any()
+                is_seen = jnp.any(phase == np.array(sorted(early), np.int32))
                 buffers[name] = jax.lax.cond(is_seen, record, lambda x: x, buffers[name])
         return _with_buffers(physics, buffers)
 
-    def observe(self, physics: Physics, tick: jax.Array, key: jax.Array) -> dict[str, Any]:
-        observation, buffers = dict(self._task.observe(physics)), physics._memory.get(BUFFERS, {})
+    def observe(self, physics: Physics, tick: jax.Array, key: jax.Array) -> dict[str, jax.Array]:
+        observation, buffers = dict(self._task.observe(physics)), _buffers(physics)
         for i, (name, sampler) in enumerate(self._samplers.items()):
             _check_unique(name, observation)
             own_key = jax.random.fold_in(_key(key, "sample", tick), i)
@@ -136,8 +141,12 @@ def _key(episode_key: jax.Array, purpose: str, tick: jax.Array) -> jax.Array:
     return jax.random.fold_in(stream, tick)
 
 
-def _with_buffers(physics: Physics, buffers: dict[str, Any]) -> Physics:
-    return physics.replace(_memory=physics._memory | {BUFFERS: buffers}) if buffers else physics
+def _buffers(physics: Physics) -> dict[str, Buffer]:
+    return cast("dict[str, Buffer]", memory_of(physics).get(BUFFERS, {}))
+
+
+def _with_buffers(physics: Physics, buffers: dict[str, Buffer]) -> Physics:
+    return with_memory(physics, memory_of(physics) | {BUFFERS: buffers}) if buffers else physics
 
 
 def _overrides(part: Hooks, base: type, method: str) -> bool:
@@ -154,12 +163,12 @@ def _enabled(task: Task, entities: list[Entity]) -> Iterator[tuple[str, Observab
                 yield namespace + name, observable
 
 
-def _check_unique(name: str, others: Mapping[str, Any]) -> None:
+def _check_unique(name: str, others: Mapping[str, object]) -> None:
     if name in others:
         raise UsageError(f"Two observations are called {name!r}. Rename one.")
 
 
-def _returned(part: Hooks, hook: str, result: Any) -> Physics:
+def _returned(part: Hooks, hook: str, result: object) -> Physics:
     if not isinstance(result, Physics):
         raise UsageError(
             f"{type(part).__name__}.{hook}() returned {type(result).__name__}. Physics is "
@@ -168,10 +177,10 @@ def _returned(part: Hooks, hook: str, result: Any) -> Physics:
     return result
 
 
-def _checked(part: Hooks, hook: str, before: Physics, result: Any) -> Physics:
+def _checked(part: Hooks, hook: str, before: Physics, result: object) -> Physics:
     after = _returned(part, hook, result)
-    for owner, values in after._memory.items():
-        for name in values.keys() - before._memory.get(owner, {}).keys():
+    for owner, values in memory_of(after).items():
+        for name in values.keys() - memory_of(before).get(owner, {}).keys():
             raise UsageError(
                 f"{type(part).__name__}.{hook}() remembers {name!r}, which is new. Remember a "
                 f"first value in initialize()."

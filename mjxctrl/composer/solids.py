@@ -10,8 +10,8 @@ import numpy as np
 
 from mjxctrl import rotations
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.engine.collision.geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
+from mjxctrl.physics.physics import Physics, model_field
 
 SHAPES = ("geom_size", "geom_pos", "geom_quat")
 _FROM_GEOMS = mujoco.mjtInertiaFromGeom
@@ -80,7 +80,7 @@ class Solids:
         """The physics with the bodies that its geoms now make."""
         if not len(self._bodies):
             return physics
-        size, pos, quat = map(physics._model_values, SHAPES)
+        size, pos, quat = (model_field(physics, x).values for x in SHAPES)
         geom_mass, geom_inertia = self._weigh_geoms(size)
         lone = self._parts.argmax(1)
         mass, inertia, ipos, iquat = geom_mass[lone], geom_inertia[lone], pos[lone], quat[lone]
@@ -107,7 +107,7 @@ class Solids:
                 "body_iquat": every("body_iquat", iquat),
             }
         for name, values in fields.items():
-            physics = physics._write_model(name, values)
+            physics = model_field(physics, name).write(values)
         return physics
 
     def _weigh_geoms(self, size: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,27 +1,29 @@
-"""`State`, and the random streams that its seed gives."""
+"""`State`, what the package may ask of it, and the random streams that its seed gives."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
-from mjxctrl.physics.fields import Fields
-from mjxctrl.physics.physics import Physics, stored_physics
+from mjxctrl.physics.fields import Array, Fields
+from mjxctrl.physics.physics import Physics, memory_of, stored_physics
 
 VARY = "vary"  # In the physics' memory.
 # Random streams of a seed. 0 and 1 are the task's start and the next seed.
 ENTITIES, VARIATIONS, EPISODE = 2, 3, 4
 
 
-class Origin(NamedTuple):
+class EpisodeSeed(NamedTuple):
     """What an episode is drawn from."""
 
-    seed: Any
-    episode: Any = 0  # How many came before it.
+    seed: Array
+    episode: ArrayLike = 0  # How many came before it.
     edits: Fields | None = None  # The user's own, to the model.
 
 
@@ -40,8 +42,8 @@ class State:
     metrics: OrderedDict[str, jax.Array]
     steps: jax.Array
     _ended: jax.Array
-    _seed: jax.Array  # Key data, from which the next episode is drawn.
-    _memories: tuple[Any, ...] = ()  # One for each wrapper, innermost first.
+    _seed: Array  # Key data, from which the next episode is drawn.
+    _memories: tuple[chex.ArrayTree, ...] = ()  # One for each wrapper, innermost first.
     # Those wrappers, each like "FrameStack({}, 3)".
     _wrappers: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
 
@@ -50,13 +52,37 @@ class State:
         """`Status` flags raised in this episode; 0 when all is well."""
         return self.physics.status
 
-    @property
-    def _next_origin(self) -> Origin:
-        counted = self.physics._memory.get(VARY, {"episodes": jnp.zeros_like(self.steps)})
-        return Origin(self._seed, counted["episodes"])
+    def replace(self, **changes: object) -> State:
+        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
 
-    def replace(self, **changes: Any) -> State:
-        return dataclasses.replace(self, **changes)
+
+def has_ended(state: State) -> jax.Array:
+    """Whether the next step starts an episode."""
+    return state._ended
+
+
+def with_ended(state: State, ended: ArrayLike, seed: Array | None = None) -> State:
+    return state.replace(_ended=jnp.asarray(ended), _seed=state._seed if seed is None else seed)
+
+
+def next_episode(state: State) -> EpisodeSeed:
+    counted = memory_of(state.physics).get(VARY, {"episodes": jnp.zeros_like(state.steps)})
+    return EpisodeSeed(state._seed, counted["episodes"])
+
+
+def wrappers_of(state: State) -> tuple[str, ...]:
+    return state._wrappers
+
+
+def push_memory(state: State, wrapper: str, memory: chex.ArrayTree) -> State:
+    return state.replace(
+        _memories=(*state._memories, memory), _wrappers=(*state._wrappers, wrapper)
+    )
+
+
+def pop_memory(state: State) -> tuple[chex.ArrayTree, State]:
+    inner = state.replace(_memories=state._memories[:-1], _wrappers=state._wrappers[:-1])
+    return state._memories[-1], inner
 
 
 def stored_parts(state: State) -> dict[str, object]:
@@ -75,9 +101,9 @@ def new_seed(key: jax.Array) -> jax.Array:
     return jax.random.bits(key, (2,), jnp.uint32)
 
 
-def as_key(seed: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+def as_key(seed: Array) -> jax.Array:
+    return jax.random.wrap_key_data(seed, impl="threefry2x32")  # type: ignore[arg-type]
 
 
-def stream(seed: jax.Array, purpose: int) -> jax.Array:
+def stream(seed: Array, purpose: int) -> jax.Array:
     return jax.random.fold_in(as_key(seed), purpose)

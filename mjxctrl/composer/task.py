@@ -3,11 +3,11 @@
 import abc
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 from dm_env import specs
 
 from mjxctrl import mjcf
@@ -79,16 +79,18 @@ class Task(Hooks, abc.ABC):
         """Diagnostics, which appear as `state.metrics`."""
         return {}
 
-    def _from_mujoco(self, physics: Physics, model: mujoco.MjModel) -> Physics:
-        """Remembers what an episode's model tells of it, for `Env.from_mujoco`."""
+    def remember_model(self, physics: Physics, model: mujoco.MjModel) -> Physics:
+        """For `Env.from_mujoco`: remembers what the given model tells of the episode."""
         return physics
 
-    def _for_dm_env(self, player: int, observation: Mapping[str, Any]) -> Mapping[str, Any]:
+    def dm_env_observation(
+        self, player: int, observation: Mapping[str, np.ndarray]
+    ) -> Mapping[str, np.ndarray]:
         """One player's own observation, in the order and the shapes that dm_env users expect."""
         return observation
 
 
-def model_of(built: Any) -> mujoco.MjSpec | mjcf.Model:
+def model_of(built: object) -> mujoco.MjSpec | mjcf.Model:
     """From what `Task.build` returned."""
     model = built.model if isinstance(built, Entity) else built
     if not isinstance(model, mujoco.MjSpec | mjcf.Model):
@@ -99,6 +101,6 @@ def model_of(built: Any) -> mujoco.MjSpec | mjcf.Model:
     return model
 
 
-def to_spec(built: Any) -> mujoco.MjSpec:
+def to_spec(built: object) -> mujoco.MjSpec:
     model = model_of(built)
     return model.to_spec() if isinstance(model, mjcf.Model) else model

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import mujoco
 import numpy as np
+import numpy.typing as npt
+
+from mjxctrl.mjcf.elements import Element
 
 _GEOM, _JOINT, _CAMLIGHT = mujoco.mjtGeom, mujoco.mjtJoint, mujoco.mjtCamLight
 PLANE, SPHERE, CAPSULE = _GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE
@@ -15,7 +17,8 @@ TRACK, TRACK_COM = _CAMLIGHT.mjCAMLIGHT_TRACK, _CAMLIGHT.mjCAMLIGHT_TRACKCOM
 LOOK_AT, LOOK_AT_COM = _CAMLIGHT.mjCAMLIGHT_TARGETBODY, _CAMLIGHT.mjCAMLIGHT_TARGETBODYCOM
 X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 INVISIBLE, FAINT_RED = (0, 0, 0, 0), (1, 0, 0, 0.3)
-GHOST: dict[str, Any] = {"contype": 0, "conaffinity": 0}  # Touches nothing.
+Colour = Sequence[float]  # Red, green, blue and alpha.
+GHOST = {"contype": 0, "conaffinity": 0}  # Touches nothing.
 SOFT_LIGHT = {"diffuse": [0.6] * 3, "specular": [0.3] * 3}
 SUNLIGHT = SOFT_LIGHT | {"type": mujoco.mjtLightType.mjLIGHT_DIRECTIONAL}
 
@@ -68,7 +71,7 @@ def _add_grid(spec: mujoco.MjSpec) -> None:
 
 
 def textured(
-    spec: mujoco.MjSpec, name: str, texuniform: bool = False, **texture: Any
+    spec: mujoco.MjSpec, name: str, texuniform: bool = False, **texture: object
 ) -> mujoco.MjsMaterial:
     """A material, with a texture of the same name."""
     spec.add_texture(name=name, **texture)
@@ -77,12 +80,12 @@ def textured(
     return material
 
 
-def set_defaults(element: Any, **values: Any) -> None:
+def set_defaults(element: Element, **values: object) -> None:
     """Sets attributes of, say, `spec.default.geom`. They reach the elements added afterwards."""
     for name, value in values.items():
         current = getattr(element, name)
         if isinstance(current, np.ndarray):  # As in MJCF, a short value leaves the rest as it is.
-            current[: np.size(value)] = value
+            current[: np.asarray(value).size] = value
         else:
             setattr(element, name, value)
 
@@ -91,7 +94,9 @@ def frame_free_camera(spec: mujoco.MjSpec, height: float, extent: float = 2) -> 
     spec.stat.center, spec.stat.extent = (0, 0, height), extent
 
 
-def floor(spec: mujoco.MjSpec, size: Sequence[float], name: str = "floor", **options: Any) -> None:
+def floor(
+    spec: mujoco.MjSpec, size: Sequence[float], name: str = "floor", **options: object
+) -> None:
     spec.worldbody.add_geom(name=name, type=PLANE, size=size, **{"material": "grid"} | options)
 
 
@@ -108,12 +113,12 @@ def rod(
     name: str,
     radius: float,
     end: Sequence[float] | np.ndarray,
-    start: Sequence[float] = (0, 0, 0),
-    **options: Any,
+    start: npt.ArrayLike = (0, 0, 0),
+    **options: object,
 ) -> mujoco.MjsGeom:
     """A capsule, or another `type`, from `start` to `end`."""
     options = {"type": CAPSULE, "material": "self"} | options
-    return body.add_geom(name=name, size=(radius, 0, 0), fromto=(*start, *end), **options)
+    return body.add_geom(name=name, size=(radius, 0, 0), fromto=np.append(start, end), **options)
 
 
 def bent_rod(
@@ -121,7 +126,7 @@ def bent_rod(
     name: str,
     radius: float,
     outline: Sequence[tuple[float, float]],
-    **options: Any,
+    **options: object,
 ) -> None:
     """Numbered capsules that join (x, z) points."""
     for i, (start, end) in enumerate(itertools.pairwise((x, 0, z) for x, z in outline)):
@@ -129,7 +134,7 @@ def bent_rod(
 
 
 def axle(
-    body: mujoco.MjsBody, name: str, radius: float, half_length: float, **options: Any
+    body: mujoco.MjsBody, name: str, radius: float, half_length: float, **options: object
 ) -> None:
     """A cylinder along y that shows where a hinge is."""
     start, end = (0, -half_length, 0), (0, half_length, 0)
@@ -148,11 +153,13 @@ def tabletop(spec: mujoco.MjSpec, grid_spacing: float, half_width: float = 0.3) 
         )  # fmt: skip
 
 
-def ball(body: mujoco.MjsBody, name: str, radius: float, **options: Any) -> mujoco.MjsGeom:
+def ball(body: mujoco.MjsBody, name: str, radius: float, **options: object) -> mujoco.MjsGeom:
     return body.add_geom(name=name, type=SPHERE, size=(radius, 0, 0), **options)
 
 
-def marker(body: mujoco.MjsBody, name: str, size: Any, **options: Any) -> mujoco.MjsSite:
+def marker(
+    body: mujoco.MjsBody, name: str, size: npt.ArrayLike, **options: object
+) -> mujoco.MjsSite:
     """A site. As in MJCF, a short `size` leaves the rest at the default."""
     site = body.add_site(name=name, **options)
     set_defaults(site, size=size)
@@ -184,7 +191,9 @@ def motor(
     )  # fmt: skip
 
 
-def linkage(spec: mujoco.MjSpec, name: str, weights: Mapping[str, float], **options: Any) -> None:
+def linkage(
+    spec: mujoco.MjSpec, name: str, weights: Mapping[str, float], **options: object
+) -> None:
     """A tendon whose length is a weighted sum of joint positions."""
     tendon = spec.add_tendon(name=name, **options)
     for joint, weight in weights.items():
@@ -200,7 +209,7 @@ def coupling(spec: mujoco.MjSpec, name: str, weights: Mapping[str, float], width
     )  # fmt: skip
 
 
-def string(spec: mujoco.MjSpec, name: str, sites: Sequence[str], **options: Any) -> None:
+def string(spec: mujoco.MjSpec, name: str, sites: Sequence[str], **options: object) -> None:
     """A tendon that runs straight from site to site."""
     tendon = spec.add_tendon(name=name, **options)
     for site in sites:

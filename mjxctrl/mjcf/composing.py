@@ -1,7 +1,6 @@
 """Joins copies of a tree of parts into one spec, the innermost first."""
 
 import collections
-from typing import Any
 
 import mujoco
 
@@ -28,11 +27,11 @@ def compose(root: Part) -> mujoco.MjSpec:
         _check_references(composed)
         composed.assets = files
         keyframes.add(root, composed)
-    naming.record_scene(composed, [(namespace, part.spec) for namespace, part in parts])
+    naming.record_scene(composed, root.layout())
     return composed
 
 
-def _join(part: Part, merged: dict[Any, Any], files: dict[str, bytes]) -> mujoco.MjSpec:
+def _join(part: Part, merged: settings.Merged, files: dict[str, bytes]) -> mujoco.MjSpec:
     spec = copy_spec(part.spec)
     spec.copy_during_attach = False
     settings.apply(merged, spec)

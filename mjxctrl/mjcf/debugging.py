@@ -2,14 +2,16 @@
 
 import contextlib
 import functools
-import sys
+import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from types import FrameType
+from typing import cast
 
 import mujoco
 
 from mjxctrl.errors import UsageError
+from mjxctrl.mjcf.elements import Element
 
 _PACKAGE = Path(__file__).parent
 
@@ -32,12 +34,12 @@ def debug() -> Iterator[None]:
             setattr(owner, name, method)
 
 
-def _remembering(add: Callable[..., Any]) -> Callable[..., Any]:
+def _remembering(add: Callable[..., Element]) -> Callable[..., Element]:
     @functools.wraps(add)
-    def remember(*args: Any, **kwargs: Any) -> Any:
+    def remember(*args: object, **kwargs: object) -> Element:
         element = add(*args, **kwargs)
         if hasattr(element, "info") and not element.info:
-            frame = sys._getframe(1)
+            frame = cast(FrameType, inspect.currentframe())
             while frame.f_back and Path(frame.f_code.co_filename).parent == _PACKAGE:
                 frame = frame.f_back
             element.info = f"{frame.f_code.co_filename}:{frame.f_lineno}"

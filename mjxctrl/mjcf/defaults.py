@@ -4,12 +4,11 @@ MuJoCo copies a class into an element when it makes the element. So the classes 
 time a user asks for one, and the difference is applied at the next request or composition.
 """
 
-from typing import Any
 from xml.etree import ElementTree
 
 import mujoco
 
-from mjxctrl.mjcf import elements, settings
+from mjxctrl.mjcf import elements, handles, settings
 from mjxctrl.mjcf.elements import KINDS, Element
 
 _KINDS = (
@@ -17,7 +16,7 @@ _KINDS = (
     *("actuator", "tendon", "equality", "pair", "mesh", "material"),
 )
 
-Fields = dict[str, Any]
+Fields = dict[str, elements.Value]
 
 
 class Defaults:
@@ -55,7 +54,7 @@ class Defaults:
             self._spread(_class_tree(self._spec), {}, {}, members, current)
         self._recorded = current
         self._existing = {
-            elements.held(element, self._spec) for group in members.values() for _, element in group
+            handles.held(element, self._spec) for group in members.values() for _, element in group
         }
 
     def _spread(

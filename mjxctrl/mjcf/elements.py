@@ -2,14 +2,22 @@
 
 import functools
 import re
-import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
-Element = Any  # MuJoCo's handles have no common base class.
+# MuJoCo's handles have no common base class. These are the usual ones.
+Element: TypeAlias = (
+    mujoco.MjsBody | mujoco.MjsJoint | mujoco.MjsGeom | mujoco.MjsSite | mujoco.MjsCamera
+    | mujoco.MjsLight | mujoco.MjsActuator | mujoco.MjsSensor | mujoco.MjsTendon
+    | mujoco.MjsEquality | mujoco.MjsMaterial | mujoco.MjsKey
+)  # fmt: skip
+
+
+Value: TypeAlias = "float | str | bytes | mujoco.mjtObj | list[Value] | dict[str, Value]"
+"""Of a field. `mjtObj` stands for any of MuJoCo's enums."""
 
 
 class Kind(NamedTuple):
@@ -18,7 +26,7 @@ class Kind(NamedTuple):
     handle: type
     objtype: mujoco.mjtObj
 
-    def all(self, owner: Any) -> list[Element]:
+    def all(self, owner: mujoco.MjSpec | mujoco.MjsBody) -> list[Element]:
         return getattr(owner, self.plural)
 
     def get(self, spec: mujoco.MjSpec, name: str) -> Element | None:
@@ -52,7 +60,6 @@ REFERENCES = (
     *("geomname1", "geomname2", "bodyname1", "bodyname2"),
 )
 
-_OWNERS: weakref.WeakKeyDictionary[Element, mujoco.MjSpec] = weakref.WeakKeyDictionary()
 _NOT_VALUES = {"classname", "compiler", "frame", "id", "info", "name", "parent", "path", "plugin"}
 
 
@@ -65,7 +72,7 @@ def field_names(handle: type) -> tuple[str, ...]:
     )
 
 
-def read(element: Element, field: str) -> Any:
+def read(element: Element, field: str) -> Value:
     """A field's value, detached from MuJoCo's memory."""
     value = getattr(element, field)
     if isinstance(value, np.ndarray):
@@ -75,7 +82,7 @@ def read(element: Element, field: str) -> Any:
     return list(value) if type(value).__name__.endswith("Vec") else value
 
 
-def write(element: Element, field: str, value: Any) -> None:
+def write(element: Element, field: str, value: Value) -> None:
     if isinstance(value, dict):
         for inner, part in value.items():
             write(getattr(element, field), inner, part)
@@ -83,20 +90,14 @@ def write(element: Element, field: str, value: Any) -> None:
         setattr(element, field, value)
 
 
-def values(element: Element) -> dict[str, Any]:
-    handle: Any = type(element)
+def values(element: Element) -> dict[str, Value]:
+    handle: type = type(element)
     return {field: read(element, field) for field in field_names(handle)}
 
 
-def same(one: Any, other: Any) -> bool:
+def same(one: object, other: object) -> bool:
     """Equality under which NaN, MuJoCo's mark for an unset number, equals itself."""
     return one == other or repr(one) == repr(other)
-
-
-def held(element: Element, spec: mujoco.MjSpec) -> Element:
-    """Keeps `spec` alive as long as `element`. A handle from a list such as `geoms` does not."""
-    _OWNERS[element] = spec
-    return element
 
 
 def parse_xml(xml: str) -> ElementTree.Element:

@@ -4,6 +4,8 @@ MuJoCo's own attachment would count the joints of attachment bodies as the paren
 leave a child's free bodies where they were before the child was placed.
 """
 
+from typing import cast
+
 import mujoco
 import numpy as np
 
@@ -24,7 +26,7 @@ def add(root: Part, composed: mujoco.MjSpec) -> None:
     compiled = composed.compile()  # An empty keyframe compiles to the reference values.
     for namespace, part, key, widened in keys:
         for field in KEY_VECTORS:
-            if not (given := elements.read(key, field)):
+            if not (given := cast(list[float], elements.read(key, field))):
                 continue
             own, whole = _slots(part, namespace, field, compiled)
             if len(given) > len(own) and len(given) != len(whole):

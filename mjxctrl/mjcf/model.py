@@ -2,13 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import mujoco
 
 from mjxctrl import errors
 from mjxctrl.errors import UsageError
-from mjxctrl.mjcf import composing, debugging, elements, exporting, naming
+from mjxctrl.mjcf import composing, debugging, elements, exporting, handles, naming
 from mjxctrl.mjcf.elements import KINDS, Element, Kind
 from mjxctrl.mjcf.parts import Part
 
@@ -90,20 +89,20 @@ class Model:
                 f"{name!r} cannot be a namespace. Pass name= a string that is not empty and has "
                 "no '/'."
             )
-        at = self._attachment_point(at)
-        owner = self._owner(at)[1]
+        point = self._attachment_point(at)
+        owner = self._owner(point)[1]
         if any(inner is owner for _, inner in part.walk()):
             raise UsageError(
                 f"Attaching {name!r} to {owner.spec.modelname!r} would put a model inside itself. "
                 "Attach a copy() instead."
             )
-        holder = at.parent if isinstance(at, mujoco.MjsSite) else at
+        holder = point.parent if isinstance(point, mujoco.MjsSite) else point
         if freejoint and holder is not owner.spec.worldbody:
             raise UsageError(
                 f"A free joint must be at the top level, and {name!r} would be inside the body "
                 f"{holder.name!r}. Attach it to the world or to a site of the world."
             )
-        body = owner.attach(part, at, name)
+        body = owner.attach(part, point, name)
         if freejoint:
             body.add_freejoint(name=body.name)
         return body
@@ -133,7 +132,7 @@ class Model:
         """The elements of a kind in the compiled model's order, without the world body."""
         placed = self._part.in_order(_kind(kind).name)
         return [
-            elements.held(one.element, one.part.spec)
+            handles.held(one.element, one.part.spec)
             for one in placed
             if attached or not one.namespace
         ]
@@ -167,9 +166,7 @@ class Model:
     def compile(self) -> mujoco.MjModel:
         spec = self.to_spec()
         with debugging.explained(self.name):
-            compiled = spec.compile()
-        naming.record_compiled(compiled, [(space, part.spec) for space, part in self._part.walk()])
-        return compiled
+            return spec.compile()
 
     def to_xml(self) -> str:
         """The XML of this model with everything attached. It names the files of `export`."""
@@ -179,7 +176,7 @@ class Model:
         """Writes the XML and its assets to a folder or a .zip; returns the file to load."""
         return exporting.export(self.to_spec(), Path(path).expanduser())
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Element:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in _REFUSED:
@@ -190,7 +187,7 @@ class Model:
             raise self._unknown_attribute(name)
         return getattr(self.spec, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         field = "modelname" if name == "name" else name
         if not getattr(getattr(mujoco.MjSpec, field, None), "fset", None):
             if name in dir(self):
@@ -229,7 +226,7 @@ class Model:
                 if kind.name == "joint":
                     part.name_attachment_joints()
                 if (element := kind.get(part.spec, name.removeprefix(namespace))) is not None:
-                    return elements.held(element, part.spec)
+                    return handles.held(element, part.spec)
         return None
 
     def _names(self, kind: str) -> list[str]:
@@ -269,6 +266,11 @@ class Model:
         return namespace, owners[namespace]
 
 
+def layout_of(model: Model | mujoco.MjSpec) -> naming.Layout:
+    """Of what `model.compile()` gives now."""
+    return _part_of(model).layout() if isinstance(model, Model) else {model: [""]}
+
+
 def _kind(name: str) -> Kind:
     if name not in KINDS:
         raise errors.unknown("kind of element", name, KINDS)
@@ -277,7 +279,7 @@ def _kind(name: str) -> Kind:
 
 def _part_of(model: Model | mujoco.MjSpec) -> Part:
     if isinstance(model, Model):
-        return model._part
+        return Part.of(model.spec)
     if isinstance(model, mujoco.MjSpec):
         return Part.of(model)
     raise UsageError(f"Expected an mjcf.Model or an MjSpec; got {model!r}.")

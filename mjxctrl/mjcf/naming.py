@@ -1,41 +1,26 @@
 """Finds the name that an element's handle has in a compiled model."""
 
-import dataclasses
-import weakref
-from collections.abc import Iterable
-from typing import Any
+import itertools
 
 import mujoco
 
 from mjxctrl.errors import UsageError
-from mjxctrl.mjcf import elements
+from mjxctrl.mjcf import elements, handles
 from mjxctrl.mjcf.elements import KIND_OF, KINDS, Element
 
-
-@dataclasses.dataclass(frozen=True)
-class Scene:
-    """What a composed model is recognised by, after it has been compiled, copied or extended."""
-
-    name: str
-    names: frozenset[str]
-
-
 Namespaces = list[str]
-
-# These hold no handle, since a handle would keep its spec alive for ever.
-_SCENES: weakref.WeakKeyDictionary[mujoco.MjSpec, dict[Scene, Namespaces]]
-_SCENES = weakref.WeakKeyDictionary()
-_COMPILED: weakref.WeakKeyDictionary[
-    mujoco.MjModel, weakref.WeakKeyDictionary[mujoco.MjSpec, Namespaces]
-] = weakref.WeakKeyDictionary()
+Layout = dict[mujoco.MjSpec, Namespaces]
+"""Where each part of a composed model is. What compiles one keeps this beside it."""
 
 
-def is_element(value: Any) -> bool:
+def is_element(value: object) -> bool:
     return type(value) in KIND_OF
 
 
-def locate(element: Element, compiled: mujoco.MjModel) -> tuple[mujoco.mjtObj, str]:
-    """The object type and the full name of a handle in a compiled model."""
+def locate(
+    element: Element, compiled: mujoco.MjModel, layout: Layout | None = None
+) -> tuple[mujoco.mjtObj, str]:
+    """The object type and the full name of a handle in a compiled model, which has this layout."""
     if not is_element(element):
         raise UsageError(f"Expected an element, such as a body or a geom; got {element!r}.")
     kind, name = KIND_OF[type(element)], element.name
@@ -44,8 +29,11 @@ def locate(element: Element, compiled: mujoco.MjModel) -> tuple[mujoco.mjtObj, s
             f"This {elements.describe(element)} has no name, so it cannot be found in the compiled "
             "model. Name it, or add it to an mjcf.Model, before the model is compiled."
         )
-    spec = next((spec for spec in list(_SCENES) if owns(spec, element)), None)
-    namespaces = [""] if spec is None else _namespaces(spec, compiled)
+    layout = layout or {}
+    spec = next(
+        (x for x in itertools.chain(layout, list(handles.RECORDS)) if owns(x, element)), None
+    )
+    namespaces = [""] if spec is None else layout.get(spec) or _by_names(spec, compiled)
     if namespaces:
         name = full_name(element, only(namespaces, elements.describe(element)))
     if not namespaces or mujoco.mj_name2id(compiled, kind.objtype, name) < 0:
@@ -80,44 +68,28 @@ def only(namespaces: Namespaces, what: str) -> str:
     return namespaces[0]
 
 
-def register(spec: mujoco.MjSpec) -> None:
-    """Marks a spec as a part, whose handles are found only in the scenes composed from it."""
-    _SCENES.setdefault(spec, {})
-
-
-def record_scene(composed: mujoco.MjSpec, parts: Iterable[tuple[str, mujoco.MjSpec]]) -> None:
+def record_scene(composed: mujoco.MjSpec, layout: Layout) -> None:
+    """For `_by_names`."""
     kinds = {*elements.IN_TREE, "actuator", "sensor", "tendon", "equality"}
     if composed.compiler.fusestatic:
         kinds.remove("body")
     if composed.compiler.discardvisual:
         kinds.remove("geom")
     names = frozenset(element.name for kind in kinds for element in KINDS[kind].all(composed))
-    scene = Scene(composed.modelname, names)
-    for spec, namespaces in _by_spec(parts).items():
-        _SCENES[spec][scene] = namespaces
+    scene = handles.Scene(composed.modelname, names)
+    for spec, namespaces in layout.items():
+        handles.RECORDS[spec].namespaces[scene] = namespaces
 
 
-def record_compiled(compiled: mujoco.MjModel, parts: Iterable[tuple[str, mujoco.MjSpec]]) -> None:
-    _COMPILED[compiled] = weakref.WeakKeyDictionary(_by_spec(parts))
+def _by_names(spec: mujoco.MjSpec, compiled: mujoco.MjModel) -> Namespaces:
+    """For a model that the user compiled from `to_spec()`, and so comes with no layout.
 
-
-def _by_spec(parts: Iterable[tuple[str, mujoco.MjSpec]]) -> dict[mujoco.MjSpec, Namespaces]:
-    grouped: dict[mujoco.MjSpec, Namespaces] = {}
-    for namespace, spec in parts:
-        grouped.setdefault(spec, []).append(namespace)
-    return grouped
-
-
-def _namespaces(spec: mujoco.MjSpec, compiled: mujoco.MjModel) -> Namespaces:
-    if compiled in _COMPILED:
-        return _COMPILED[compiled].get(spec, [])
+    It may have been copied or extended on the way, so only its names tell where it is from: from
+    the largest composition under its name, all of whose elements it has.
+    """
     title, *rest = compiled.names.decode().split("\0")
-    names = set(rest)
-    known = {scene for scenes in list(_SCENES.values()) for scene in scenes if scene.name == title}
-    fitting = [scene for scene in known if scene.names <= names]
-    # The scene that accounts for most of the compiled model is the one it was made from.
-    most = max((len(scene.names) for scene in fitting), default=0)
-    for scene in fitting:
-        if len(scene.names) == most and scene in _SCENES[spec]:
-            return _SCENES[spec][scene]
-    return []
+    scenes = {scene for x in list(handles.RECORDS.values()) for scene in x.namespaces}
+    names, own = set(rest), handles.RECORDS[spec].namespaces
+    fitting = [x for x in scenes if x.name == title and x.names <= names]
+    most = max((len(x.names) for x in fitting), default=0)
+    return next((own[x] for x in fitting if len(x.names) == most and x in own), [])

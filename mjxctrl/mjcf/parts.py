@@ -3,19 +3,18 @@
 import itertools
 import weakref
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError
-from mjxctrl.mjcf import elements, naming
+from mjxctrl.mjcf import elements, handles, naming
 from mjxctrl.mjcf.copying import copy_spec
 from mjxctrl.mjcf.defaults import Defaults
 from mjxctrl.mjcf.elements import KINDS, Element
 
 _ALWAYS_NAMED = (*elements.IN_TREE, "actuator", "sensor", "tendon", "equality", "key")
-_PARTS: weakref.WeakValueDictionary[int, "Part"] = weakref.WeakValueDictionary()  # By id(spec).
 
 
 class Attachment(NamedTuple):
@@ -41,18 +40,27 @@ class Part:
         self.spec = spec
         self.attachments: list[Attachment] = []
         self.defaults = Defaults(spec)
-        _PARTS[id(spec)] = self
-        naming.register(spec)
+        reference = weakref.ref(self)
+        handles.RECORDS.setdefault(spec, handles.SpecRecord(reference)).part = reference
 
     @staticmethod
     def of(spec: mujoco.MjSpec) -> "Part":
-        return _PARTS.get(id(spec)) or Part(spec)
+        """The same for as long as a model has it, however many times the spec is passed."""
+        record = handles.RECORDS.get(spec)
+        return cast(Part | None, record.part() if record else None) or Part(spec)
 
     def walk(self, namespace: str = "") -> Iterator[tuple[str, "Part"]]:
         """This part and all that are attached to it, depth first, with their namespaces."""
         yield namespace, self
         for attachment in self.attachments:
             yield from attachment.child.walk(namespace + attachment.namespace)
+
+    def layout(self) -> naming.Layout:
+        """The namespaces of this part and of each that is attached to it."""
+        layout: naming.Layout = {}
+        for namespace, part in self.walk():
+            layout.setdefault(part.spec, []).append(namespace)
+        return layout
 
     def copy(self) -> "Part":
         self.check_attachments()
@@ -139,7 +147,7 @@ class Part:
                 for namespace, part in self.walk()
                 for element in KINDS[kind].all(part.spec)
             ]
-        bodies = list(_descend(self._worlds("")))
+        bodies = list(_descend(self.worlds("")))
         if kind == "body":
             return [pieces[0] for pieces in bodies[1:]]
         return [
@@ -149,12 +157,12 @@ class Part:
             for element in KINDS[kind].all(body)
         ]
 
-    def _worlds(self, namespace: str) -> list[Placed]:
+    def worlds(self, namespace: str) -> list[Placed]:
         """Its world body, and those whose contents composition puts directly into it."""
         worlds = [Placed(namespace, self, self.spec.worldbody)]
         for attachment in self.attachments:
             if attachment.child.needs_world():
-                worlds += attachment.child._worlds(namespace + attachment.namespace)
+                worlds += attachment.child.worlds(namespace + attachment.namespace)
         return worlds
 
 
@@ -166,7 +174,7 @@ def _descend(pieces: list[Placed]) -> Iterator[list[Placed]]:
         for inner in body.bodies:
             inner_pieces = [Placed(namespace, part, inner)]
             if (attachment := attached.get(inner)) and not attachment.child.needs_world():
-                inner_pieces += attachment.child._worlds(namespace + attachment.namespace)
+                inner_pieces += attachment.child.worlds(namespace + attachment.namespace)
             yield from _descend(inner_pieces)
 
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import mujoco
 from mujoco.introspect import structs
@@ -33,28 +33,31 @@ class _Setting(NamedTuple):
     mask: str = ""  # The path of the bits that record which fields an XML file wrote.
     bit: int = 0
 
-    def _place(self, spec: mujoco.MjSpec) -> tuple[Any, str]:
+    def _place(self, spec: mujoco.MjSpec) -> tuple[object, str]:
         *groups, field = self.path.split(".")
         return functools.reduce(getattr, groups, spec), field
 
-    def read(self, spec: mujoco.MjSpec) -> Any:
+    def read(self, spec: mujoco.MjSpec) -> elements.Value:
         return elements.read(*self._place(spec))
 
-    def write(self, spec: mujoco.MjSpec, value: Any) -> None:
+    def write(self, spec: mujoco.MjSpec, value: elements.Value) -> None:
         elements.write(*self._place(spec), value)
 
     def is_written(self, spec: mujoco.MjSpec) -> bool:
         return bool(self.mask and operator.attrgetter(self.mask)(spec) >> self.bit & 1)
 
 
-def _fields(struct: Any, path: str, mask: str = "") -> Iterator[_Setting]:
+Merged = dict[_Setting, elements.Value]
+
+
+def _fields(struct: mujoco.MjSpec, path: str, mask: str = "") -> Iterator[_Setting]:
     for bit, field in enumerate(struct.fields):
         if field.name not in _FLAGS and field.name not in _PER_MODEL:
             yield _Setting(f"{path}.{field.name}", mask, bit)
 
 
 @functools.cache
-def _factory_values() -> dict[_Setting, Any]:
+def _factory_values() -> Merged:
     settings = [
         *_fields(structs.STRUCTS["mjOption"], "option", "authored.option"),
         *_fields(structs.STRUCTS["mjsCompiler"], "compiler", "compiler.authored"),
@@ -69,9 +72,9 @@ def _factory_values() -> dict[_Setting, Any]:
     return {setting: setting.read(blank) for setting in settings}
 
 
-def merge(specs: Labelled) -> dict[_Setting, Any]:
+def merge(specs: Labelled) -> Merged:
     """Every setting that one of these models makes. The first is the outermost model."""
-    merged = {}
+    merged: Merged = {}
     for setting, factory in _factory_values().items():
         choices = [
             (label, value)
@@ -81,7 +84,7 @@ def merge(specs: Labelled) -> dict[_Setting, Any]:
         if not choices:
             continue
         if setting.path in _WIDEST:
-            merged[setting] = _WIDEST[setting.path](value for _, value in choices)
+            merged[setting] = _WIDEST[setting.path](cast(float, value) for _, value in choices)
             continue
         for label, value in choices:
             if not elements.same(value, choices[0][1]):
@@ -96,7 +99,7 @@ def merge(specs: Labelled) -> dict[_Setting, Any]:
     return merged | {_Setting(f"option.{field}"): _join(field, specs) for field in _FLAGS}
 
 
-def apply(merged: dict[_Setting, Any], spec: mujoco.MjSpec) -> None:
+def apply(merged: Merged, spec: mujoco.MjSpec) -> None:
     for setting, value in merged.items():
         setting.write(spec, value)
 
@@ -114,8 +117,10 @@ def _join(field: str, specs: Labelled) -> int:
     return joined
 
 
-def _conflict(path: str, one: str, value: Any, other: str, other_value: Any) -> UsageError:
+def _conflict(
+    path: str, one: str, value: elements.Value, other: str, other_value: elements.Value
+) -> UsageError:
     return UsageError(
-        f"{one!r} sets {path} to {value}, and {other!r} sets it to {other_value}. "
+        f"{one!r} sets {path} to {value!s}, and {other!r} sets it to {other_value!s}. "
         "A scene has one value: give both models the same."
     )

@@ -10,18 +10,25 @@ import numpy as np
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.fields import FORCES, INPUTS
+from mjxctrl.physics.fields import FORCES, INPUTS, Fields
 from mjxctrl.physics.model import conversion
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import (
+    Physics,
+    at_rest,
+    backend_of,
+    inputs_of,
+    overrides_of,
+    with_overrides,
+)
 
 _LAYOUT = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "nmocap", "neq")
 
 
 def to_mujoco(physics: Physics) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    model = copy.copy(physics._backend.mj_model)
-    conversion.prepare_for_overrides(model, physics._overrides)
+    model = copy.copy(physics.mj_model)
+    conversion.prepare_for_overrides(model, overrides_of(physics))
     data = mujoco.MjData(model)
-    load(physics, model, data, physics._overrides)
+    load(physics, model, data, overrides_of(physics))
     return model, data
 
 
@@ -29,13 +36,11 @@ def load(
     physics: Physics, model: mujoco.MjModel, data: mujoco.MjData, model_fields: Iterable[str]
 ) -> None:
     """Puts the moment in `physics` into `data`, and these of its fields into `model`."""
-    backend, physics = physics._backend, jax.device_get(physics)
+    backend, physics = backend_of(physics), jax.device_get(physics)
     for name in model_fields:
         compiled, own = (conversion.model_field(x, name) for x in (backend.mj_model, model))
-        own[...] = conversion.restore_precision(physics._overrides[name], compiled)
-    backend.load_state(
-        {name: getattr(physics.data, name) for name in INPUTS} | physics._private, data
-    )
+        own[...] = conversion.restore_precision(np.asarray(overrides_of(physics)[name]), compiled)
+    backend.load_state(inputs_of(physics), data)
     mujoco.mj_forward(model, data)
     # These describe the last substep, which mj_forward cannot know.
     for name in FORCES:
@@ -57,9 +62,8 @@ def from_mujoco(
                     f"This MuJoCo model has {size} = {getattr(source, size)}, and the task's has "
                     f"{getattr(backend.mj_model, size)}. Pass a model and data of the same task."
                 )
-    physics = Physics._at_rest(backend)._absorb(
-        jax.tree.map(jnp.array, conversion.read_fields(data, INPUTS) | backend.private_fields(data))
-    )
-    return physics.replace(
-        _overrides={x: jnp.array(conversion.model_field(model, x), float) for x in model_fields}
-    )
+    written = {**conversion.read_fields(data, INPUTS), **backend.own_fields(data)}
+    overrides: Fields = {
+        x: jnp.array(conversion.model_field(model, x), float) for x in model_fields
+    }
+    return with_overrides(at_rest(backend, jax.tree.map(jnp.array, written)), overrides)

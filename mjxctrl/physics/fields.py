@@ -1,11 +1,17 @@
 """The fields of `mjx.Data` that a `Physics` carries; every backend computes the same ones."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 
-Fields = dict[str, Any]
+Array: TypeAlias = jax.Array | np.ndarray
+"""A JAX array, or a NumPy one where the value is known while tracing."""
+
+Fields = dict[str, Array]
 """Arrays by their MuJoCo field name."""
+
+HostFields = dict[str, np.ndarray]
 
 GRAVITY = "opt.gravity"
 """The one option that an episode may write, under this name among its model fields."""
@@ -35,11 +41,11 @@ class Between(NamedTuple):
     these: tuple[int, ...]
     those: tuple[int, ...]
 
-    def joins(self, first: Any, second: Any) -> Any:
-        """Which of these pairs of geom ids, NumPy's or JAX's, have one in each group."""
+    def joins(self, first: Array, second: Array) -> Array:
+        """Which of these pairs of geom ids have one in each group."""
 
-        def has(group: tuple[int, ...], ids: Any) -> Any:
-            return (ids[..., None] == np.array(group, np.int32)).any(-1)
+        def has(group: tuple[int, ...], ids: Array) -> Array:
+            return (ids[..., None] == np.array(group, np.int32)).sum(axis=-1) > 0
 
         forwards = has(self.these, first) & has(self.those, second)
         return forwards | (has(self.those, first) & has(self.these, second))

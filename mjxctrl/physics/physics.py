@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TypeVar, cast
 
+import chex
 import jax
 import jax.numpy as jnp
 import mujoco
+from jax.typing import ArrayLike
 from mujoco import mjx
 
 from mjxctrl.errors import UnknownFieldError, UsageError, unknown
+from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
+from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Array, Between, Fields
 from mjxctrl.physics.model import constants
-from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.physics.model.index import Elements
 from mjxctrl.physics.views.binding import Binding
 from mjxctrl.physics.views.named import Field, Named, Struct
 from mjxctrl.timestep import Status
+
+Memory = dict[str, dict[str, chex.ArrayTree]]
+"""What an episode remembers: by its owner, such as a task, and then by name."""
+
+Result = TypeVar("Result")
 
 
 @jax.tree_util.register_dataclass
@@ -40,19 +49,17 @@ class Physics:
     _overrides: Fields  # The model fields that this episode has written.
     _private: Fields  # What the backend keeps between calls.
     _backend: Backend = dataclasses.field(metadata={"static": True})
-    _memory: dict[str, Any] = dataclasses.field(default_factory=dict)  # By owner, such as a task.
-
-    @classmethod
-    def _at_rest(cls, backend: Backend) -> Physics:
-        """The compiled model in its reference pose."""
-        fields = jax.tree.map(lambda x: jnp.asarray(x.copy()), backend.reference_fields)
-        private = jax.tree.map(jnp.asarray, backend.private_fields(mujoco.MjData(backend.mj_model)))
-        return cls(backend.to_mjx_data(fields), jnp.int32(0), {}, private, backend)
+    _memory: Memory = dataclasses.field(default_factory=dict)
 
     @property
     def model(self) -> mjx.Model:
         """This episode's model."""
         return self._backend.to_mjx_model(self._overrides)
+
+    @property
+    def mj_model(self) -> mujoco.MjModel:
+        """The model as it was compiled, for its structure and its names. Do not write to it."""
+        return self._backend.mj_model
 
     @property
     def named(self) -> Named[Field[Physics]]:
@@ -62,15 +69,26 @@ class Physics:
             Struct(self._data_field, INPUTS + OUTPUTS),
         )
 
-    def bind(self, elements: Any) -> Binding[Physics]:
+    def bind(self, elements: Element | Sequence[Element]) -> Binding[Physics]:
         """The model and data fields of an element of the task's model, or of a list of them.
 
         Read `physics.bind(geom).xpos`, and write `physics = physics.bind(geom).set(rgba=red)`.
         """
         return Binding(self._backend.index.select(elements), self, Physics._field)
 
-    def replace(self, **changes: Any) -> Physics:
-        return dataclasses.replace(self, **changes)
+    def ids(self, kind: str, elements: Elements | None = None) -> tuple[int, ...]:
+        """The ids of elements of a kind, such as "geom", "joint" or "site"; by default of all.
+
+        `elements` is an element, its name or its id, or a list of those.
+        """
+        return self._backend.index.ids(kind, elements)
+
+    def flag(self, flag: Status, where: ArrayLike = True) -> Physics:
+        """Raises this flag in `status`, if `where` holds."""
+        return self.replace(status=self.status | jnp.where(where, jnp.int32(flag), 0))
+
+    def replace(self, **changes: object) -> Physics:
+        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
 
     def forward(self, *, actuation: bool = True) -> Physics:
         """Recomputes everything from the current state, without advancing time."""
@@ -90,7 +108,10 @@ class Physics:
         return self.replace(_overrides=self._overrides | self._run(self._backend.constants, stale))
 
     def count_contacts(
-        self, at_most: int = 2**30, *, between: tuple[Any, Any] | None = None
+        self,
+        at_most: int = 2**30,
+        *,
+        between: tuple[Elements | None, Elements | None] | None = None,
     ) -> jax.Array:
         """The contact points at the current `qpos`, with no `forward` first.
 
@@ -98,30 +119,27 @@ class Physics:
           at_most: Where to stop counting, which saves time.
           between: Two groups of geoms, as in `touching`.
         """
-        groups = None if between is None else Between(*map(self._geom_ids, between))
+        groups = None if between is None else self._between(*between)
         return jnp.minimum(self._run(self._backend.count_contacts, at_most, groups), at_most)
 
-    def touching(self, geoms: Any, others: Any = None) -> jax.Array:
+    def touching(self, geoms: Elements | None, others: Elements | None = None) -> jax.Array:
         """Whether any of `geoms` touches any of `others`, or by default anything at all.
 
         Each is a geom, a geom's name or id, or a list of those.
         """
-        return self._touching_each([(geoms, others)])[..., 0]
+        return self.touching_each([(geoms, others)])[..., 0]
 
-    def _touching_each(self, pairs: Iterable[tuple[Any, Any]], in_gap: bool = False) -> jax.Array:
+    def touching_each(
+        self, pairs: Iterable[tuple[Elements | None, Elements | None]], *, in_gap: bool = False
+    ) -> jax.Array:
         """`touching` for each `(geoms, others)`, from one collision pass.
 
         With `in_gap`, a contact counts too if C lists it but keeps it from the solver.
         """
-        groups = tuple(Between(*map(self._geom_ids, pair)) for pair in pairs)
+        groups = tuple(self._between(*pair) for pair in pairs)
         if not groups:
             return jnp.zeros((*self._batch_shape, 0), bool)
-        return self._run(self._backend.touching, groups, in_gap)
-
-    def _geom_ids(self, geoms: Any) -> tuple[int, ...]:
-        if geoms is None:
-            return tuple(range(self._backend.mj_model.ngeom))
-        return self._backend.index.ids("ngeom", geoms)
+        return jnp.asarray(self._run(self._backend.touching, groups, in_gap))
 
     def step(self, substeps: int = 1) -> Physics:
         """Advances by `substeps` physics timesteps.
@@ -131,26 +149,7 @@ class Physics:
         """
         if substeps < 1:
             raise UsageError(f"substeps must be 1 or more; got {substeps}.")
-        return self._absorb(self._run(self._backend.step, substeps))._flag_divergence()
-
-    def _step_unless(
-        self, starting: jax.Array, substeps: int, then_forward: bool = False
-    ) -> Physics:
-        """`step`, or if an episode is `starting`, the unactuated `forward` that it starts with.
-
-        A backend that does both in one call is compiled once and not twice.
-        """
-        backend = self._backend
-        step = backend.step_then_forward if then_forward else backend.step
-        if backend.can_hold:
-            return self._absorb(self._run(step, substeps, held=starting))._flag_divergence()
-        stepped = self._absorb(self._run(step, substeps))._flag_divergence()
-        begin = functools.partial(Physics.forward, actuation=False)
-        return where_needed(starting, begin, self, stepped)
-
-    def _flag_divergence(self) -> Physics:
-        state = jnp.concatenate([self.data.qpos, self.data.qvel, self.data.qacc], -1)
-        return self._flag(Status.DIVERGED, ~(jnp.abs(state) <= mujoco.mjMAXVAL).all(-1))
+        return flag_divergence(self._absorb(self._run(self._backend.step, substeps)))
 
     def __repr__(self) -> str:
         return (
@@ -158,30 +157,23 @@ class Physics:
             f"qpos={self.data.qpos}, qvel={self.data.qvel}, status={self.status})"
         )
 
-    def _flag(self, flag: Status, where: jax.Array) -> Physics:
-        return self.replace(status=self.status | jnp.where(where, jnp.int32(flag), 0))
-
-    def _overriding(self, names: Iterable[str]) -> Physics:
-        """The same physics with these model fields in its pytree, ready to be a loop's carry."""
-        return self.replace(
-            _overrides=self._overrides | {name: self._model_values(name) for name in names}
-        )
+    def _between(self, these: Elements | None, those: Elements | None) -> Between:
+        return Between(self.ids("geom", these), self.ids("geom", those))
 
     @property
     def _batch_shape(self) -> tuple[int, ...]:
         return jnp.shape(self.status)
 
-    def _run(self, operation: Callable[..., Any], *options: Any, **more: Any) -> Any:
-        def run(inputs: Fields, overrides: Fields) -> Any:
+    def _run(self, operation: Callable[..., Result], *options: object) -> Result:
+        def run(inputs: Fields, overrides: Fields) -> Result:
             return operation(inputs, overrides, *options)
 
         check_precision(self)
         for _ in self._batch_shape:
             run = jax.vmap(run)
-        inputs = {name: getattr(self.data, name) for name in INPUTS}
-        return run(inputs | self._private | more, self._overrides)
+        return run(inputs_of(self), self._overrides)
 
-    def _absorb(self, results: Fields) -> Physics:
+    def _absorb(self, results: Mapping[str, Array]) -> Physics:
         results = dict(results)
         status = self.status | results.pop("status", 0)
         private = {name: results.pop(name, old) for name, old in self._private.items()}
@@ -190,9 +182,10 @@ class Physics:
     def _field(self, name: str) -> Field[Physics]:
         return (self._model_field if name in self._backend.model_arrays else self._data_field)(name)
 
-    def _model_view(self, name: str) -> Any:
+    def _model_view(self, name: str) -> Field[Physics]:
         if name == "opt":
-            return Struct(lambda option: self._model_field(f"opt.{option}"), ["gravity"])
+            options = Struct(lambda option: self._model_field(f"opt.{option}"), ["gravity"])
+            return cast("Field[Physics]", options)
         return self._model_field(name)
 
     def _data_field(self, name: str) -> Field[Physics]:
@@ -240,6 +233,65 @@ class Physics:
             )
         written = {name: values} | constants.following(self._backend.mj_model, name, values)
         return self.replace(_overrides=self._overrides | written)
+
+
+# What the rest of the package may do with a Physics, beyond what users may.
+
+
+def at_rest(backend: Backend, written: Mapping[str, Array] = MappingProxyType({})) -> Physics:
+    """The compiled model in its reference pose, but for these data fields."""
+    fields = jax.tree.map(lambda x: jnp.asarray(x.copy()), backend.reference_fields)
+    own = jax.tree.map(jnp.asarray, backend.own_fields(mujoco.MjData(backend.mj_model)))
+    return Physics(backend.to_mjx_data(fields), jnp.int32(0), {}, own, backend)._absorb(written)
+
+
+def backend_of(physics: Physics) -> Backend:
+    return physics._backend
+
+
+def inputs_of(physics: Physics) -> Fields:
+    """What the backend's operations take: the integration state, and its own fields."""
+    return {name: getattr(physics.data, name) for name in INPUTS} | physics._private
+
+
+def overrides_of(physics: Physics) -> Fields:
+    """The model fields that the episode has written."""
+    return physics._overrides
+
+
+def with_overrides(physics: Physics, overrides: Fields) -> Physics:
+    return physics.replace(_overrides=overrides)
+
+
+def carrying(physics: Physics, names: Iterable[str]) -> Physics:
+    """The same physics with these model fields in its pytree, ready to be a loop's carry."""
+    return with_overrides(
+        physics, physics._overrides | {x: physics._model_values(x) for x in names}
+    )
+
+
+def model_field(physics: Physics, name: str) -> Field[Physics]:
+    """As `named.model` gives it, for a name that may be "opt.gravity"."""
+    return physics._model_field(name)
+
+
+def memory_of(physics: Physics) -> Memory:
+    return physics._memory
+
+
+def with_memory(physics: Physics, memory: Memory) -> Physics:
+    return physics.replace(_memory=memory)
+
+
+def masked_step(physics: Physics, mask: jax.Array, substeps: int, then_forward: bool) -> Physics:
+    """See `Backend.step`. For one environment."""
+    results = physics._run(physics._backend.step, substeps, mask, then_forward)
+    return flag_divergence(physics._absorb(results))
+
+
+def flag_divergence(physics: Physics) -> Physics:
+    state = jnp.concatenate([physics.data.qpos, physics.data.qvel, physics.data.qacc], -1)
+    return physics.flag(Status.DIVERGED, ~(jnp.abs(state) <= mujoco.mjMAXVAL).all(-1))
 
 
 def check_precision(physics: Physics) -> None:

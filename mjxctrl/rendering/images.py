@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.model import conversion
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, overrides_of
 from mjxctrl.physics.transforms.batching import per_environment
 from mjxctrl.rendering.renderer import Renderer
 
@@ -27,7 +27,7 @@ class Request(NamedTuple):
     shadows: bool
     antialias: bool
 
-    def shapes(self, *batch: int) -> Fields:
+    def shapes(self, *batch: int) -> dict[str, jax.ShapeDtypeStruct]:
         size = (*batch, self.height, self.width)
         shapes = {"pixels": jax.ShapeDtypeStruct((*size, 3), np.uint8)}
         if self.depth:
@@ -52,7 +52,7 @@ class HostRenderer:
             return jax.pure_callback(self._on_host, shapes, state, overrides)
 
         state = {name: getattr(physics.data, name) for name in _STATE}
-        return per_environment(on_batch)(*jax.tree.map(jnp.float32, (state, physics._overrides)))
+        return per_environment(on_batch)(*jax.tree.map(jnp.float32, (state, overrides_of(physics))))
 
     def _on_host(self, *batch: Fields) -> Fields:
         state, overrides = jax.tree.map(np.asarray, batch)
@@ -66,7 +66,7 @@ class HostRenderer:
                 own[...] = compiled
         return jax.tree.map(lambda *images: np.stack(images), *frames)
 
-    def _draw(self, state: Fields, overrides: Fields, i: int) -> dict[str, Any]:
+    def _draw(self, state: Fields, overrides: Fields, i: int) -> dict[str, np.ndarray]:
         model, data, ask = self._model, self._data, self._request
         for name, values in overrides.items():
             conversion.model_field(model, name)[...] = values[i]

@@ -1,11 +1,12 @@
 """Finds an OpenGL that works here, on first use."""
 
+import contextlib
 import functools
 import importlib
 import os
 import subprocess
 import sys
-from typing import Any
+from typing import Protocol
 
 from mjxctrl.errors import RenderingError
 
@@ -16,7 +17,13 @@ _HELP = (
 _EGL_PROBE = "from mujoco.egl import GLContext; GLContext(1, 1).make_current()"
 
 
-def new_context() -> Any:
+class Context(Protocol):
+    def as_current(self) -> contextlib.AbstractContextManager[object]: ...
+
+    def free(self) -> None: ...
+
+
+def new_context() -> Context:
     """A context for offscreen rendering, as `MUJOCO_GL` asks or, if that is unset, as there is."""
     platform = _platform()
     if platform not in ("egl", "osmesa", "glfw", "cgl"):

@@ -3,7 +3,6 @@
 import numbers
 import threading
 import weakref
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -20,7 +19,7 @@ class Renderer:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._context: Any = None
+        self._context: mujoco.MjrContext = None
         self._terrain = np.zeros(0)
 
     def render(
@@ -136,7 +135,7 @@ def _objects(scene: mujoco.MjvScene, colours: np.ndarray) -> np.ndarray:
     return objects[colours @ (256 ** np.arange(3))]
 
 
-def _free(gl: Any, context: mujoco.MjrContext) -> None:
+def _free(gl: opengl.Context, context: mujoco.MjrContext) -> None:
     with gl.as_current():
         context.free()
     gl.free()

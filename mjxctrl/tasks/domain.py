@@ -1,32 +1,25 @@
-"""What `load` needs to know of a built-in task."""
+"""How a family of built-in tasks is registered: its module has a `DOMAIN`."""
 
 import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import NamedTuple
 
 from mjxctrl.composer.task import Task
 
+Maker = Callable[..., Task]
+"""Gives a task, from the task's own keyword arguments."""
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """One task under its id.
 
-    Attributes:
-      make: Gives the task, from its own keyword arguments.
-      time_limit: Seconds an episode.
-      control_timestep: Seconds a step; None is the model's timestep.
-      contact_slots: Room for contacts on the `mjx` backend, or a function of the task that gives
-        it; None is the backend's default.
-      tags: Those beside its family's.
-    """
+class Entry(NamedTuple):
+    """One task under its id. What it leaves as None is its domain's."""
 
-    make: Callable[..., Task]
-    time_limit: float
+    make: Maker
+    time_limit: float | None = None
     control_timestep: float | None = None
-    contact_slots: int | Callable[[Any], int] | None = None
-    tags: tuple[str, ...] = ()
+    contact_slots: int | Callable[[Task], int] | None = None
+    tags: tuple[str, ...] | None = None
 
     @property
     def arguments(self) -> list[str]:
@@ -35,34 +28,43 @@ class Entry:
 
 @dataclasses.dataclass(frozen=True)
 class Domain:
-    """Tasks of the Control Suite that share a model and a clock.
+    """Tasks whose ids share a prefix, and the settings that they share.
 
     Attributes:
-      tasks: Dataclasses by name, in dm_control's order.
-      extra: The tasks that are not part of the benchmarking set.
+      tasks: By name, in dm_control's order. Each is a dataclass whose fields are its arguments, a
+        function that makes it, or an `Entry` with settings of its own.
+      time_limit: Seconds an episode.
+      control_timestep: Seconds a step; None is the model's timestep.
+      contact_slots: Room for contacts on the `mjx` backend, or a function of the task that gives
+        it; None is the backend's default.
+      extra: The suite's tasks that are not part of the benchmarking set.
+      tags: Of a family outside the suite.
     """
 
-    tasks: Mapping[str, Any]
+    tasks: Mapping[str, Task | Maker | Entry]
     time_limit: float
     control_timestep: float | None = None
+    contact_slots: int | Callable[[Task], int] | None = None
     extra: Collection[str] = ()
-    contact_slots: int | None = None
+    tags: tuple[str, ...] = ()
 
-    @property
-    def entries(self) -> dict[str, Entry]:
-        return {
-            name: Entry(
-                _maker(task),
-                self.time_limit,
-                self.control_timestep,
-                self.contact_slots,
-                tags=("extra" if name in self.extra else "benchmarking",),
-            )
-            for name, task in self.tasks.items()
-        }
+    def entry(self, name: str) -> Entry:
+        """With the domain's settings filled in, and its tags before the entry's own."""
+        own = self.tasks[name]
+        own = own if isinstance(own, Entry) else Entry(_maker(own))
+        tags = self.tags or ("suite", "extra" if name in self.extra else "benchmarking")
+        return Entry(
+            own.make,
+            own.time_limit or self.time_limit,
+            own.control_timestep or self.control_timestep,
+            own.contact_slots or self.contact_slots,
+            tags + (own.tags or ()),
+        )
 
 
-def _maker(task: Any) -> Callable[..., Task]:
-    """Its class, with its settings as the defaults."""
-    settings = {field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
-    return functools.partial(task.__class__, **settings)
+def _maker(task: Task | Maker) -> Maker:
+    """A dataclass's class, with its settings as the defaults."""
+    if not isinstance(task, Task):
+        return task
+    fields = dataclasses.fields(task)  # type: ignore[arg-type]
+    return functools.partial(type(task), **{x.name: getattr(task, x.name) for x in fields})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mjxctrl.agents.algorithms import d4pg, ddpg, ppo, sac
-from mjxctrl.agents.algorithms.experience import Sight, Transitions
+from mjxctrl.agents.algorithms.experience import PixelObservation, Transitions
 from mjxctrl.agents.networks import convolution
 from mjxctrl.agents.networks.encoder import Encoder
 from tests.agents.test_losses import KEY, SMALL, on_one_device
@@ -18,7 +18,7 @@ AGENTS = {"d4pg": d4pg.D4PG, "ddpg": ddpg.DDPG, "ppo": ppo.PPO, "sac": sac.SAC}
 
 def sight(seed, count=4):
     rng = np.random.default_rng(seed)
-    return Sight(rng.normal(size=(count, 3)), rng.random((count, *SHAPE), np.float32))
+    return PixelObservation(rng.normal(size=(count, 3)), rng.random((count, *SHAPE), np.float32))
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -57,7 +57,7 @@ def test_the_encoder_is_the_papers(float64):
 
 def test_a_random_shift_moves_a_stack_as_a_whole_by_every_offset_in_range():
     one = sight(0, 1).pixels
-    many = Sight(np.zeros((400, 0)), one.repeat(400, 0))
+    many = PixelObservation(np.zeros((400, 0)), one.repeat(400, 0))
     shifted = jax.jit(Encoder(shape=SHAPE, history=2, random_shift=2).shift)(many, KEY).pixels
     expected = {
         one[0][:, np.clip(np.arange(9) + i, 0, 8)][:, :, np.clip(np.arange(10) + j, 0, 9)].tobytes()

@@ -99,7 +99,7 @@ def test_every_part_of_a_state_comes_back(archive, tmp_path, monkeypatch):
 
 def test_an_old_run_of_an_unknown_environment_refuses_one_that_does_not_fit(tmp_path):
     unpack("format2_more", tmp_path)
-    without_statistics = samples.with_every_part()._inner
+    without_statistics = samples.with_every_part().env
     with pytest.raises(ValueError, match=r"of another environment.*episode_length it has shape"):
         agents.train(without_statistics, tmp_path / "every part", steps=60, resume=True)
     assert checkpoints.latest(tmp_path / "every part").name == "40"

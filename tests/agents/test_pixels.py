@@ -14,10 +14,10 @@ import mjxctrl
 from mjxctrl import agents
 from mjxctrl.agents import devices
 from mjxctrl.agents.algorithms import presets
-from mjxctrl.agents.algorithms.experience import Sight, Steps, at, transitions
+from mjxctrl.agents.algorithms.experience import PixelObservation, Steps, at, transitions
 from mjxctrl.agents.algorithms.replay import Replay
 from mjxctrl.agents.interface import Interface
-from mjxctrl.agents.networks.normalizer import SightNormalizer
+from mjxctrl.agents.networks.normalizer import PixelNormalizer
 from mjxctrl.agents.storage import runs
 from mjxctrl.agents.training.loop import Loop
 from mjxctrl.composer.wrappers import stacked_steps
@@ -65,7 +65,7 @@ def experience(name):
     def steps(key):
         _, seen = mjxctrl.rollout(env, key, steps=149)
         time = jnp.arange(150.0)
-        sight = Sight(time[:, None], interface.observe(seen.observation).pixels)
+        sight = PixelObservation(time[:, None], interface.observe(seen.observation).pixels)
         return Steps(sight, time[:, None], seen.reward, seen.discount, seen.last())
 
     both = jax.jit(jax.vmap(steps, out_axes=1))
@@ -103,9 +103,11 @@ def test_the_replay_gives_back_the_stacks_that_were_seen(name, seed, length):
 
 def test_pixels_lose_their_mean_image_and_share_one_scale():
     rng = np.random.default_rng(0)
-    seen = Sight(rng.normal(5, 3, (50, 2)), rng.integers(0, 256, (50, 1, 4, 4, 3), np.uint8))
+    seen = PixelObservation(
+        rng.normal(5, 3, (50, 2)), rng.integers(0, 256, (50, 1, 4, 4, 3), np.uint8)
+    )
     seen.pixels[..., 0, :, :] = 200  # A background.
-    normalizer, images = SightNormalizer.identity(2, (4, 4, 3)), seen.pixels / 255
+    normalizer, images = PixelNormalizer.identity(2, (4, 4, 3)), seen.pixels / 255
     np.testing.assert_allclose(normalizer(seen).pixels, images, atol=1e-6)
     update = jax.vmap(normalizer.update, out_axes=None, axis_name=devices.AXIS)
     features, pixels = jax.jit(update)(at(seen, None))(seen)

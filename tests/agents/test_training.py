@@ -62,7 +62,7 @@ class Troubled(Slide):
     """Its starts are flagged, and after 0.9 s its reward is NaN."""
 
     def initialize(self, physics, key):
-        return physics._flag(mjxctrl.Status.SAMPLING_EXHAUSTED, True)
+        return physics.flag(mjxctrl.Status.SAMPLING_EXHAUSTED, True)
 
     def reward(self, physics):
         return jnp.where(physics.data.time > 0.95, jnp.nan, 0)

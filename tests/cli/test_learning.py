@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from mjxctrl import Pixels, agents, registry
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.errors import UsageError
 from tests.agents import tiny
 from tests.test_package import ROOT, readme_commands
@@ -84,7 +85,7 @@ def test_a_sweep_from_pixels_is_resumed_evaluated_and_viewed_as_it_was_trained(
     with mock.patch("mjxctrl.cli.view.view") as view:
         assert run(f"view {folder}")[0] == 0
     env, _ = view.call_args.args
-    assert env._pixels == Pixels("lookatcart", 8, 8, antialias=True)
+    assert compiled_task(env).observer.pixels == Pixels("lookatcart", 8, 8, antialias=True)
     assert (env.observation_spec()["pixels"].shape, env.episode_length) == ((2, 8, 8, 3), 2)
 
 
@@ -92,7 +93,7 @@ def test_pixels_are_by_default_the_papers(run, tmp_path):
     with mock.patch("mjxctrl.agents.train", side_effect=UsageError) as train:
         run(f"train cartpole/balance --pixels --backend mujoco --out {tmp_path}")
     env = train.call_args.args[0]
-    assert (env._pixels, env.episode_length) == (Pixels(0, 84, 84), 1000)
+    assert (compiled_task(env).observer.pixels, env.episode_length) == (Pixels(0, 84, 84), 1000)
     assert env.observation_spec()["pixels"].shape == (3, 84, 84, 3)
 
 

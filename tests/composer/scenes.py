@@ -38,4 +38,4 @@ class Show(mjxctrl.Task):
 
 
 def at_rest(root, backend="mujoco", **options):
-    return mjxctrl.Physics._at_rest(mjxctrl.Env(Show(root), backend=backend, **options)._backend)
+    return mjxctrl.at_rest(mjxctrl.Env(Show(root), backend=backend, **options)._backend)

@@ -1,5 +1,7 @@
 """`Task.ends_with_forward`."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -7,6 +9,7 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import before_first
 from tests.composer.scenes import KEY
 from tests.support import XmlTask
 
@@ -59,7 +62,7 @@ def test_a_step_ends_with_a_forward_and_a_start_stays_unactuated(task, substeps,
     mujoco.mj_forward(model, data)
 
     env = mjxctrl.Env(task(SPRING), control_timestep=0.01 * substeps, **options)
-    state, first = env.step(jax.jit(env._before_first)(KEY)[0], jnp.ones(1))
+    state, first = env.step(jax.jit(functools.partial(before_first, env))(KEY)[0], jnp.ones(1))
     state, second = env.step(state, jnp.ones(1))
     np.testing.assert_allclose(first.observation["qacc"], 50 * 0.1, rtol=1e-5)
     np.testing.assert_allclose(second.observation["qacc"], data.qacc[0], rtol=1e-5)

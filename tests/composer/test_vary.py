@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import mujoco
@@ -7,7 +8,9 @@ import pytest
 
 import mjxctrl
 from mjxctrl import mjcf
+from mjxctrl.composer.environment import before_first, compiled_task
 from mjxctrl.physics.model import constants
+from mjxctrl.physics.physics import at_rest
 from mjxctrl.variations import Additive, Multiplicative, Rotated, Sequence, Uniform
 from mjxctrl.variations import UniformQuaternion as AnyTurn
 from tests.composer.scenes import CART, KEY, Show
@@ -57,7 +60,7 @@ def fresh_errors(env, rebuild, count=4):
         model = rebuild(env.task.build(), physics.named.model).compile()
         data = mujoco.MjData(model)
         data.qpos, data.qvel, data.ctrl = physics.data.qpos, physics.data.qvel, actions[i]
-        mujoco.mj_step(model, data, env._substeps)
+        mujoco.mj_step(model, data, compiled_task(env).substeps)
         errors.append(relative_error([after.physics.data.qvel[i]], [data.qvel]))
         for name in constants.stale(model, physics._overrides):
             errors.append(relative_error([physics._overrides[name]], [getattr(model, name)]))
@@ -140,7 +143,9 @@ ONE_A_DOMAIN = list(
 def test_any_built_in_task_varies_with_the_same_constants_on_both_backends(name):
     vary = {"body_mass": SCALED, "dof_armature": SCALED, "actuator_gear": SCALED}
     ours, theirs = (
-        jax.jit(env._vary)(mjxctrl.Physics._at_rest(env._backend), KEY, 0)._overrides
+        jax.jit(compiled_task(env).randomiser)(
+            at_rest(compiled_task(env).backend), KEY, 0
+        )._overrides
         for env in (mjxctrl.load(name, backend=x, vary=vary) for x in ("mjx", "mujoco"))
     )
     assert {"dof_invweight0", "actuator_acc0"} < ours.keys() == theirs.keys()
@@ -154,7 +159,7 @@ def test_a_drawn_gravity_and_mass_move_a_cart_as_they_should_on_mjx():
         XmlTask(xml), vary={"opt.gravity": SCALED, "geom_size": SCALED, "body_mass": SCALED}
     )
     step = jax.jit(jax.vmap(env.step))
-    states = jax.vmap(env._before_first)(jax.random.split(KEY, 4))[0]
+    states = jax.vmap(functools.partial(before_first, env))(jax.random.split(KEY, 4))[0]
     physics = step(step(states, np.ones((4, 1)))[0], np.ones((4, 1)))[0].physics
     gravity, mass = physics.named.model.opt.gravity["z"], physics.named.model.body_mass["cart"]
     assert len(set(gravity.tolist())) == len(set(mass.tolist())) == 4

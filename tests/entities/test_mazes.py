@@ -15,7 +15,7 @@ from mjxctrl.entities.arenas.maze_text import SYMBOLS, WALL, parse
 from mjxctrl.entities.arenas.maze_walls import cover
 from mjxctrl.errors import UsageError
 from mjxctrl.locomotion import Ant, Floor, Forage, RandomMaze, TextMaze, TwoTouch
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import at_rest
 
 ROOM = "*****\n*P G*\n*****"
 
@@ -116,7 +116,7 @@ def test_bad_input_is_refused_when_built(make, message):
 
 def test_a_shortage_of_slots_is_flagged():
     task = forage()
-    physics = Physics._at_rest(mjxctrl.Env(task, backend="mujoco")._backend)
+    physics = at_rest(mjxctrl.Env(task, backend="mujoco")._backend)
     status = jax.jit(lambda layout: task.arena._lay_out(physics, layout).status)
     checks = np.indices((11, 11)).sum(0) % 2
     assert status(checks) == mjxctrl.Status.SAMPLING_EXHAUSTED

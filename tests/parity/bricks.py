@@ -9,6 +9,7 @@ import numpy as np
 from dm_control import manipulation
 
 import mjxctrl
+from mjxctrl.composer.environment import before_first, compiled_task
 from tests.parity import composed
 from tests.support import stack
 
@@ -25,7 +26,9 @@ def load_theirs(name, seed=0):
 def reset_as_ours(theirs, ours):
     """Until their first brick is the fixed one. Else their contacts come in another order."""
     theirs.reset()
-    while not np.array_equal(ours._backend.mj_model.jnt_bodyid, theirs.physics.model.jnt_bodyid):
+    while not np.array_equal(
+        compiled_task(ours).backend.mj_model.jnt_bodyid, theirs.physics.model.jnt_bodyid
+    ):
         theirs.reset()
 
 
@@ -35,7 +38,7 @@ def grasp():
     with jax.enable_x64(False):
         env = mjxctrl.load("manipulation/lift_brick_features", backend="mujoco")
         step = SCRIPTS["play"](env, SCRIPTS["pick_up"])
-        state, _ = env._before_first(jax.random.key(0))
+        state, _ = before_first(env, jax.random.key(0))
         for _ in range(env.episode_length):
             state, timestep = step(state)
             if timestep.reward > 0.8:

@@ -7,6 +7,7 @@ import jax
 import mujoco
 import numpy as np
 
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.state import EPISODE, stream
 from tests.parity import bounds
 from tests.support import batched, moved_to, relative_error, take
@@ -69,7 +70,7 @@ def without_cameras(theirs):
 
 def adopt(ours, physics):
     """Our state at this moment of dm_control's physics, with its layout put into our slots."""
-    source, model = physics.model.ptr, copy.copy(ours._backend.mj_model)
+    source, model = physics.model.ptr, copy.copy(compiled_task(ours).backend.mj_model)
     moved = {"geom": ("pos", "size", "rbound"), "site": ("pos",)}
     for kind, fields in moved.items():
         own = named(model, kind)
@@ -113,7 +114,7 @@ def _step_within_episodes(env, states, actions):
 
     def step(state, action):
         physics = env._advance(state.physics, action, state, stream(state._seed, EPISODE))
-        return env._conclude(physics, state.steps + 1, state._seed)
+        return env._evaluate(physics, state.steps + 1, state._seed)
 
     return jax.vmap(step)(states, actions)
 

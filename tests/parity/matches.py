@@ -11,6 +11,7 @@ from dm_control import composer, mjcf
 from dm_control.locomotion import soccer
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from tests.support import relative_error
 
 
@@ -38,7 +39,7 @@ def pair(walker, **options):
 
 def adopt(ours, oracle):
     """Our state at this moment of dm_control's match, on a pitch of its size."""
-    pitch, model = ours.task.pitch, copy.copy(ours._backend.mj_model)
+    pitch, model = ours.task.pitch, copy.copy(compiled_task(ours).backend.mj_model)
     for name, value in zip(
         ("away_wall", "left_wall"), np.diag(oracle.task.arena.size), strict=True
     ):
@@ -154,7 +155,7 @@ def step_alike(oracle, action, ours, before, after):
 
 
 def _first_joints(ours):
-    model = ours._backend.mj_model
+    model = compiled_task(ours).backend.mj_model
     return [model.jnt_qposadr[model.body(x.namespace).jntadr[0]] for x in ours.task.walkers]
 
 

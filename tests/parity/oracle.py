@@ -8,6 +8,7 @@ import numpy as np
 from dm_control import suite
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from tests.parity import staging
 from tests.support import batched, flatten, moved_to, relative_error, stack, take
 
@@ -85,8 +86,8 @@ def step_errors(name, backend, converged=False):
         physics = states.physics.replace(
             data=states.physics.data.replace(ctrl=actions.astype(float))
         )
-        _, timesteps = jax.jit(jax.vmap(env._conclude))(
-            _advance(physics, env._substeps), states.steps + 1, states._seed
+        _, timesteps = jax.jit(jax.vmap(env._evaluate))(
+            _advance(physics, compiled_task(env).substeps), states.steps + 1, states._seed
         )
         return relative_error(outcomes(timesteps), expected)
     chunks = np.arange(len(actions)).reshape(-1, batched(name, backend).count)

@@ -11,6 +11,7 @@ from dm_control import mjcf as pymjcf
 from dm_control.composer.observation import obs_buffer, observable
 
 import mjxctrl
+from mjxctrl.composer.environment import before_first
 from mjxctrl.variations import Sequence
 from tests.composer.scenes import CART, FLOOR, KEY, Show, entity
 
@@ -158,7 +159,7 @@ def test_observation_sequences_are_the_same_across_a_restart(seed, count, backen
         Show(arena), control_timestep=period, time_limit=(STEPS - 3) * period, backend=backend
     )
     episode = jax.jit(lambda state, actions: jax.lax.scan(env.step, state, actions))
-    _, timesteps = episode(env._before_first(KEY)[0], np.vstack([[0], actions]))
+    _, timesteps = episode(before_first(env, KEY)[0], np.vstack([[0], actions]))
     assert timesteps.first().sum() == 2
     assert list(timesteps.observation) == list(expected[0])
     for (name, ours), own in zip(timesteps.observation.items(), settings, strict=True):

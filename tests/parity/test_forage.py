@@ -19,9 +19,10 @@ from scipy import stats
 
 import mjxctrl
 from mjxctrl import locomotion
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.entities.arenas import maze_text
 from mjxctrl.entities.props.targets import GREEN, SKY_BLUE, YELLOW
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import at_rest
 from tests.parity import composed, oracle
 from tests.support import quick_only, stack, take
 
@@ -63,7 +64,7 @@ def their_targets(theirs):
 def test_model_and_specs_equal_dm_controls(name, float64):
     ours, theirs = mjxctrl.load(name, backend="mujoco", camera=True), load_theirs(name)
     theirs.reset()
-    own, other = ours._backend.mj_model, theirs.physics.model.ptr
+    own, other = compiled_task(ours).backend.mj_model, theirs.physics.model.ptr
     composed.assert_same_physics(own, other, "walker/")
     composed.assert_same_specs(ours, theirs)
     pairs = [(0, 0), (own.ngeom - 1, other.ngeom - 1)]  # The ground, and a target.
@@ -86,7 +87,7 @@ class Recorder:
             composed.without_cameras(load_theirs(name)),
             np.random.default_rng(0),
         )
-        self.model, self.samples = copy.copy(self.ours._backend.mj_model), []
+        self.model, self.samples = copy.copy(compiled_task(self.ours).backend.mj_model), []
 
     def adopt(self, target_positions):
         data = mujoco.MjData(self.model)
@@ -119,7 +120,9 @@ def record_foraging(name):
     """Walks into a wall, through every target, and in a second episode falls over."""
     recorder = Recorder(name)
     theirs, model, task = recorder.theirs, recorder.model, recorder.ours.task
-    lay_out = jax.jit(lambda x: task.arena._lay_out(Physics._at_rest(recorder.ours._backend), x))
+    lay_out = jax.jit(
+        lambda x: task.arena._lay_out(at_rest(compiled_task(recorder.ours).backend), x)
+    )
 
     def reset():
         theirs.reset()

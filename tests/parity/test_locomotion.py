@@ -12,6 +12,7 @@ from scipy import stats
 
 import mjxctrl
 from mjxctrl import locomotion
+from mjxctrl.composer.environment import compiled_task
 from tests.parity import bounds, composed, oracle
 from tests.support import quick_only, stack
 
@@ -51,7 +52,9 @@ def test_model_and_specs_equal_dm_controls(name, float64):
     theirs = load_theirs(name)
     options = {"camera": True} if name.endswith("ant_run_corridor") else {}
     ours = mjxctrl.load(name, backend="mujoco", **options)
-    composed.assert_same_physics(ours._backend.mj_model, theirs.physics.model.ptr, "walker/")
+    composed.assert_same_physics(
+        compiled_task(ours).backend.mj_model, theirs.physics.model.ptr, "walker/"
+    )
     composed.assert_same_specs(ours, theirs)
 
 
@@ -143,7 +146,9 @@ def test_the_other_walkers_in_a_corridor(own, other, float64):
     )
     ours = mjxctrl.Env(task, control_timestep=0.025, time_limit=30, backend="mujoco")
     expected = [theirs.reset()]
-    composed.assert_same_physics(ours._backend.mj_model, theirs.physics.model.ptr, "walker/")
+    composed.assert_same_physics(
+        compiled_task(ours).backend.mj_model, theirs.physics.model.ptr, "walker/"
+    )
     composed.assert_same_specs(ours, theirs)
     actions = np.random.default_rng(0).uniform(-1, 1, (8, *ours.action_spec().shape))
     expected = [composed.outcome(theirs.step(x)) for x in actions]

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from tests.parity import oracle
 from tests.support import batched, every_task, flatten
 
@@ -19,7 +20,9 @@ def thin(values):
 def test_start_distribution_is_dm_controls(name, backend):
     """Kolmogorov-Smirnov on each number of the state, the drawn model and the observation."""
     ours, theirs = batched(name, backend), oracle.load(name)
-    fields = sorted(ours.env._episode_fields - {"geom_rbound"})  # dm_control leaves that stale.
+    fields = sorted(
+        compiled_task(ours.env).episode_fields - {"geom_rbound"}
+    )  # dm_control leaves that stale.
 
     def our_starts(seed):
         states, timesteps = ours.reset(seed)

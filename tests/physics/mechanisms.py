@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.collision.colliders.libccd import is_legacy
+from mjxctrl.physics.engine.collision.colliders.libccd import uses_libccd
 from mjxctrl.physics.model.pairs import find_pairs
 
 _KINDS = {
@@ -66,7 +66,9 @@ def colliders(model):
     pairs, found = find_pairs(model), set()
     for types in np.unique(model.geom_type[np.stack([pairs.first, pairs.second], 1)], axis=0):
         shapes = [mujoco.mjtGeom(x).name.removeprefix("mjGEOM_").lower() for x in types]
-        is_portal = is_legacy(model) and "plane" not in shapes and {"cylinder", "mesh"} & {*shapes}
+        is_portal = (
+            uses_libccd(model) and "plane" not in shapes and {"cylinder", "mesh"} & {*shapes}
+        )
         found.add("-".join(shapes) + (" without nativeccd" if is_portal else ""))
     return found
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import before_first, compiled_task
 from mjxctrl.errors import SingleContactWarning, UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.model.pairs import find_pairs
@@ -119,10 +120,13 @@ def busy_moments(model, count=STATES):
 
 def batch_of(env, moments):
     """The states that `from_mujoco` would give, with no forward pass to compile."""
-    state = env._before_first(jax.random.key(0))[0].replace(_ended=np.array(False))
-    model = env._backend.mj_model
+    state = before_first(env, jax.random.key(0))[0].replace(_ended=np.array(False))
+    model = compiled_task(env).backend.mj_model
     return stack(
-        [state.replace(physics=exchange.from_mujoco(env._backend, model, x, ())) for x in moments]
+        [
+            state.replace(physics=exchange.from_mujoco(compiled_task(env).backend, model, x, ()))
+            for x in moments
+        ]
     )
 
 

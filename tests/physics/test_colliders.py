@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from mjxctrl.physics.engine.collision.detection import Detector
-from mjxctrl.physics.engine.types import Data, Model
-from mjxctrl.physics.transforms.lowering import as_on_accelerator
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.types import GeomPoses
+from mjxctrl.physics.transforms.platforms import as_on_accelerator
 from tests.support import quickly_compiled
 
 POSES = 192
@@ -75,11 +76,10 @@ def touching_poses(model, rng):
 
 
 def in_lanes(poses):
-    return {
-        "qpos": np.stack([x.qpos for x in poses], -1),
-        "geom_xpos": np.stack([x.geom_xpos for x in poses], -1),
-        "geom_xmat": np.stack([x.geom_xmat.reshape(-1, 3, 3) for x in poses], -1),
-    }
+    return GeomPoses(
+        np.stack([x.geom_xpos for x in poses], -1),
+        np.stack([x.geom_xmat.reshape(-1, 3, 3) for x in poses], -1),
+    )
 
 
 def mismatches(model, dtype):
@@ -87,7 +87,7 @@ def mismatches(model, dtype):
     poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
         detect = quickly_compiled(
-            lambda lanes: Detector(model, 12)(Model(model, None, {}), Data(**lanes))
+            lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes)
         )
         found = jax.tree.map(np.asarray, detect(in_lanes(poses)))
     errors = np.full((POSES, 3), np.inf)
@@ -208,7 +208,7 @@ def test_contacts_with_gentle_terrain_are_mostly_cs_and_in_cs_order(float64):
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
     detect = Detector(model, 32)
-    found = jax.jit(lambda x: detect(Model(model, None, {}), Data(**x)))(in_lanes(poses))
+    found = jax.jit(lambda x: detect.collision(Model.of(model, {}, None), x))(in_lanes(poses))
     count, pos = jax.device_get((found.found, found.pos))
     same_points = same_order = 0
     for i, data in enumerate(poses):

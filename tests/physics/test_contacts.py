@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from mjxctrl.physics.physics import Physics
 from tests.support import XmlTask, stack
 
 GHOSTS = """
@@ -19,7 +18,7 @@ PAIRS = [("ball", "floor"), ("low", "ball"), ("high", None), (["low", "high"], "
 
 
 def at_rest(xml, **options):
-    return Physics._at_rest(mjxctrl.Env(XmlTask(xml), **options)._backend)
+    return at_rest(mjxctrl.Env(XmlTask(xml), **options)._backend)
 
 
 @pytest.mark.parametrize(
@@ -38,9 +37,9 @@ def test_contacts_in_the_gap_count_only_if_asked_for(options):
 
     @jax.jit
     def ask(physics):
-        return physics._touching_each(PAIRS), physics._touching_each(PAIRS, in_gap=True)
+        return physics.touching_each(PAIRS), physics.touching_each(PAIRS, in_gap=True)
 
     acting, listed = np.array(ask(batch), int).tolist()
     assert acting == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
     assert listed == [[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 1, 0]]
-    assert batch._touching_each([]).shape == (4, 0)
+    assert batch.touching_each([]).shape == (4, 0)

@@ -4,7 +4,8 @@ import jax
 import pytest
 
 import mjxctrl
-from mjxctrl.physics.physics import Physics
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.physics.physics import at_rest
 from tests.support import XmlTask
 
 
@@ -89,4 +90,7 @@ def test_a_capsule_on_terrain_follows_the_multiccd_flag(multiccd, points):
       </worldbody></mujoco>""")
     with pytest.warns(UserWarning, match="one is a heightfield"):
         envs = [mjxctrl.Env(task, backend=backend) for backend in ("mjx", "mujoco")]
-    assert [Physics._at_rest(env._backend).count_contacts() for env in envs] == [points, points]
+    assert [at_rest(compiled_task(env).backend).count_contacts() for env in envs] == [
+        points,
+        points,
+    ]

@@ -7,7 +7,7 @@ import pytest
 
 from mjxctrl.physics.engine.collision import bounding_volumes
 from mjxctrl.physics.engine.collision.detection import Detector
-from mjxctrl.physics.engine.types import Data, Model
+from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.fields import Between
 from tests.physics.test_colliders import SHAPES, in_lanes
 
@@ -47,8 +47,8 @@ def scattered(model, count=32):
 def test_culling_by_cluster_keeps_cs_contacts_in_cs_order(float64):
     model = crowd()
     (poses, lanes), detect = scattered(model), Detector(model, 64)
-    assert all(group.blocks for group in detect._groups)
-    found = jax.jit(lambda x: detect(Model(model, None, {}), Data(**x)))(lanes)
+    assert all(group.blocks for group in detect.groups)
+    found = jax.jit(lambda x: detect.collision(Model.of(model, {}, None), x))(lanes)
     found, geoms = jax.device_get(found), np.column_stack([detect.pairs.first, detect.pairs.second])
     for i, data in enumerate(poses):
         assert 0 < found.found[i] == data.ncon
@@ -60,7 +60,7 @@ def test_touching_tells_each_pair_of_groups_apart():
     model = crowd()
     groups = [Between((box,), tuple(range(12, model.ngeom))) for box in range(12)]
     (poses, lanes), detect = scattered(model), Detector(model, None, groups)
-    found = jax.jit(lambda x: detect.touching(Model(model, None, {}), Data(**x)))(lanes)
+    found = jax.jit(lambda x: detect.touching(Model.of(model, {}, None), x))(lanes)
     expected = [[box in data.contact.geom for data in poses] for box in range(12)]
     assert 0.1 < np.mean(expected) < 0.9
     np.testing.assert_array_equal(found, expected)
@@ -73,8 +73,8 @@ def test_a_geoms_box_reaches_as_far_as_the_geom(shape):
       <worldbody><geom type="plane" size="1 1 1" pos="0 0 -5"/>
         <body><freejoint/><geom {SHAPES[shape]}/></body></worldbody></mujoco>""")
     poses, lanes = scattered(model)
-    half = bounding_volumes.half_extents(Model(model, None, {}), Data(**lanes), np.array([1]))[0, 2]
+    half = bounding_volumes.half_extents(Model.of(model, {}, None), lanes, np.array([1]))[0, 2]
     heights = [mujoco.mj_geomDistance(model, data, 0, 1, 10, None) for data in poses]
-    spare = half - (5 + lanes["geom_xpos"][1, 2] - heights)
+    spare = half - (5 + lanes.geom_xpos[1, 2] - heights)
     assert spare.min() > 0
     assert spare.max() < (1 if shape == "mesh" else 2e-4)

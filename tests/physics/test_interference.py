@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.physics.engine.collision.detection import Detector
-from mjxctrl.physics.engine.types import Data, Model
+from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.fields import Between
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import at_rest
 from tests.physics.test_colliders import in_lanes
 from tests.physics.test_pipeline import NOSLIP
 from tests.support import XmlTask
@@ -39,7 +40,7 @@ def test_float32_resolves_the_fit():
     """The search stops within `ccd_tolerance`, so rounding may move a depth by that much."""
     model = mujoco.MjModel.from_xml_string(XML)
     poses, detect = jostled(model, 1e-5), Detector(model, None)
-    found = jax.jit(lambda x: detect(Model(model, None, {}), Data(**x)))(in_lanes(poses))
+    found = jax.jit(lambda x: detect.collision(Model.of(model, {}, None), x))(in_lanes(poses))
     assert (found.found == 6).all()
     dist = np.stack([x.contact.dist for x in poses], -1)
     normal = np.stack([x.contact.frame[:, :3] for x in poses], -1)
@@ -51,8 +52,8 @@ def test_float32_resolves_the_fit():
 def test_queries_find_cs_contacts():
     model = mujoco.MjModel.from_xml_string(XML)
     poses, groups = jostled(model, 2e-4), [Between((0, 1), (x,)) for x in range(3, 7)]
-    detect, m = Detector(model, None, groups), Model(model, None, {})
-    ask = jax.jit(lambda x: (detect.touching(m, Data(**x)), detect.count(m, Data(**x), 99)))
+    detect, m = Detector(model, None, groups), Model.of(model, {}, None)
+    ask = jax.jit(lambda x: (detect.touching(m, x), detect.count(m, x, 99)))
     touching, count = ask(in_lanes(poses))
     expected = np.array([[x in data.contact.geom for data in poses] for x in range(3, 7)])
     assert 0.1 < expected.mean() < 0.9
@@ -63,7 +64,7 @@ def test_queries_find_cs_contacts():
 @pytest.mark.sweep
 def test_the_fit_gives_way_at_cs_force():
     def holds(env, force):
-        physics = Physics._at_rest(env._backend).named.data.xfrc_applied.at[2, 2].set(force)
+        physics = at_rest(compiled_task(env).backend).named.data.xfrc_applied.at[2, 2].set(force)
         return physics.step(40).data.qpos[2] < 0.205
 
     forces = np.geomspace(0.3, 3, 128)

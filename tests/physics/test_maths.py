@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mjxctrl.physics.engine.collision import rays
-from mjxctrl.physics.engine.math import bitsets, linalg, sparse_vectors
+from mjxctrl.physics.engine.math import bitsets, linalg, quaternions, sparse_vectors
+from mjxctrl.physics.engine.math.arrays import total
 from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Vector
-from mjxctrl.physics.engine.types import total
-from mjxctrl.physics.transforms import fusion
+from mjxctrl.physics.transforms import fusion, loops
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
@@ -36,7 +36,9 @@ def test_solve_inverts_the_product(rng, size):
     root = rng.normal(size=(size, size, 3))
     matrix = np.einsum("ikl,jkl->ijl", root, root) + np.eye(size)[..., None]
     x = rng.normal(size=(size, 3))
-    solved = jax.jit(linalg.solve)(matrix, np.einsum("ijl,jl->il", matrix, x))
+    solved = jax.jit(linalg.Symmetric.solve)(
+        linalg.Symmetric(matrix), np.einsum("ijl,jl->il", matrix, x)
+    )
     np.testing.assert_allclose(solved, x, atol=1e-3)
 
 
@@ -60,20 +62,21 @@ def test_folding_changes_no_result(rng):
 
 
 def test_a_turn_in_a_plane_traces_nothing_across_it():
-    turn = sparse_vectors.quat_about(Vector.split(np.array([[[0.0], [1], [0]]])), jnp.ones((1, 3)))
+    turn = quaternions.from_axis_angle(
+        Vector.split(np.array([[[0.0], [1], [0]]])), jnp.ones((1, 3))
+    )
     assert (
-        sparse_vectors.rotate(turn, Vector.split(np.array([[[1.0], [0], [2]]]))).components[1]
-        is ZERO
+        quaternions.rotate(turn, Vector.split(np.array([[[1.0], [0], [2]]]))).components[1] is ZERO
     )
 
 
 @given(rngs)
 def test_quaternions_and_matrices_rotate_alike(rng):
     p, q = (
-        sparse_vectors.unit_quat(Vector(jnp.asarray(rng.normal(size=(4, 2, 3))))) for _ in range(2)
+        quaternions.normalize(Vector(jnp.asarray(rng.normal(size=(4, 2, 3))))) for _ in range(2)
     )
-    v, matrix = mixed(rng, 3), sparse_vectors.quat_to_matrix(sparse_vectors.quat_product(p, q))
-    rotated = sparse_vectors.rotate(p, sparse_vectors.rotate(q, v))
+    v, matrix = mixed(rng, 3), quaternions.to_matrix(quaternions.multiply(p, q))
+    rotated = quaternions.rotate(p, quaternions.rotate(q, v))
     np.testing.assert_allclose(
         unfolded(sparse_vectors.apply(matrix, v)), unfolded(rotated), atol=1e-5
     )
@@ -82,8 +85,8 @@ def test_quaternions_and_matrices_rotate_alike(rng):
 @jax.jit
 def by_rows(table, used):
     def compute():
-        summed = fusion.reduce_rows(lambda x, rows: x + total(rows), table[0] * 0, used, table)
-        return summed, fusion.map_rows(jnp.square, used, table)
+        summed = loops.reduce_rows(lambda x, rows: x + total(rows), table[0] * 0, used, table)
+        return summed, loops.map_rows(jnp.square, used, table)
 
     return fusion.as_one_kernel(compute)
 

@@ -13,8 +13,9 @@ import pytest
 
 import mjxctrl
 from mjxctrl import registry
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
-from mjxctrl.physics.transforms.lowering import as_on_accelerator
+from mjxctrl.physics.transforms.platforms import as_on_accelerator
 from tests.physics import mechanisms, test_colliders
 from tests.support import BATCH, XmlTask, moved_to, quickly_compiled, relative_error, stack
 
@@ -142,7 +143,10 @@ def moments(model):
 def errors_against_c(xml):
     """For each moment, the largest error of any carried field after two substeps."""
     theirs = mjxctrl.Env(XmlTask(xml), backend="mujoco")
-    ours, model = mjxctrl.Env(XmlTask(xml), contact_slots=24), theirs._backend.mj_model
+    ours, model = (
+        mjxctrl.Env(XmlTask(xml), contact_slots=24),
+        compiled_task(theirs).backend.mj_model,
+    )
     states = stack([theirs.from_mujoco(model, data)[0] for data in moments(model)])
     actual = quickly_compiled(lambda x: x.physics.step(2))(moved_to(ours, states))
     expected = states.physics.step(2)

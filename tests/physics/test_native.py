@@ -9,7 +9,7 @@ import pytest
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends.native import NativeBackend
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import at_rest, masked_step
 from tests.support import take
 
 COUNT = 11  # More than one group of terrains, and not a whole number of them.
@@ -53,7 +53,7 @@ def episodes(request, float64):
     """Episodes in plain MuJoCo, and the same as a batch of one model with overrides."""
     rng = np.random.default_rng(0)
     theirs = [draw(rng, request.param) for _ in range(COUNT)]
-    rest = Physics._at_rest(NativeBackend(mujoco.MjModel.from_xml_string(HOPPER)))
+    rest = at_rest(NativeBackend(mujoco.MjModel.from_xml_string(HOPPER)))
     ours = jax.tree.map(lambda x: np.stack([x] * COUNT), rest)
     for name in ("geom_pos", "geom_size", *["hfield_data"] * request.param):
         ours = ours._write_model(name, np.array([getattr(x, name) for x, _ in theirs], float))
@@ -65,7 +65,7 @@ def episodes(request, float64):
 def test_a_batch_steps_some_and_starts_others_bit_for_bit_as_c_does(episodes):
     ours, theirs = episodes
     held = np.arange(COUNT) % 3 == 1
-    step = jax.jit(lambda physics, held: physics._step_unless(held, 4))
+    step = jax.jit(lambda physics, held: masked_step(physics, ~held, 4, then_forward=False))
     step(ours, jnp.zeros(COUNT, bool))  # Whatever this leaves behind must not matter.
     ours = step(ours, held)
     for i, (model, data) in enumerate(theirs):
@@ -93,7 +93,7 @@ def test_each_environment_is_asked_about_its_own_scenery(episodes):
     assert (expected[:, 2:] > 0).any(0).all()
     assert (expected[:, 2:] == 0).any(0).all()
     touching, counted = jax.jit(
-        lambda x: (x._touching_each(PAIRS), x.count_contacts(between=PAIRS[2]))
+        lambda x: (x.touching_each(PAIRS), x.count_contacts(between=PAIRS[2]))
     )(ours)
     np.testing.assert_array_equal(touching, expected > 0)
     np.testing.assert_array_equal(counted, expected[:, 2])

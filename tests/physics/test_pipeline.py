@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.initializers.sampling import random_joints
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import at_rest
 from tests.support import BATCH, XmlTask, quickly_compiled, relative_error
 
 
@@ -63,7 +64,7 @@ NOSLIP = 'cone="elliptic" noslip_iterations="5" noslip_tolerance="0"'
 def random_states(env, spread):
     def draw(key):
         joints, *keys = jax.random.split(key, 6)
-        physics = random_joints(Physics._at_rest(env._backend), joints)
+        physics = random_joints(at_rest(compiled_task(env).backend), joints)
         sizes = {"qpos": spread, "qvel": 1, "ctrl": 1, "act": 1, "xfrc_applied": 1}
         for key, (name, size) in zip(keys, sizes.items(), strict=True):
             field = getattr(physics.named.data, name)
@@ -77,7 +78,9 @@ def errors_against_c(xml, operation, spread=0.05, **options):
     """The error of every carried field, by name, from each of many random states."""
     ours, theirs = (mjxctrl.Env(XmlTask(xml), backend=x, **options) for x in ("mjx", "mujoco"))
     states = random_states(theirs, spread)
-    actual = quickly_compiled(operation)(states.replace(_backend=ours._backend, _private={}))
+    actual = quickly_compiled(operation)(
+        states.replace(_backend=compiled_task(ours).backend, _private={})
+    )
     expected = jax.jit(operation)(states)
     assert not actual.status.any()
     return {
@@ -107,7 +110,7 @@ def test_steps_match_c(xml, float64):
 
 def test_steps_and_a_closing_forward_match_c_with_pyramidal_noslip(float64):
     def operation(physics):
-        return physics._absorb(physics._run(physics._backend.step_then_forward, 2))
+        return physics._absorb(physics._run(physics._backend.step, 2, None, True))
 
     assert_small(errors_against_c(creature('noslip_iterations="3"'), operation))
 

@@ -8,7 +8,7 @@ import pytest
 
 import mjxctrl
 from mjxctrl.physics.transforms.batching import TILE
-from mjxctrl.physics.transforms.lowering import as_on_accelerator
+from mjxctrl.physics.transforms.platforms import as_on_accelerator
 from tests.physics.test_mechanisms import MODELS
 from tests.physics.test_pipeline import COUPLING, assert_small, creature, errors_against_c
 from tests.slider import KEY, PUSH, slider

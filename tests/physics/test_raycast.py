@@ -10,6 +10,8 @@ import pytest
 
 import mjxctrl
 from mjxctrl import Pixels, suite
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.composer.observation.pixels import make_camera
 from mjxctrl.physics.transforms import lowering
 from mjxctrl.rendering.raycast import caster
 from tests.physics.gallery import GALLERY, Gallery
@@ -22,7 +24,7 @@ SCENES = [f"{domain}/{tasks[-1]}" for domain, tasks in suite.TASKS_BY_DOMAIN.ite
 
 
 def camera(env, pixels):
-    return jax.jit(jax.vmap(pixels._camera(env._backend.mj_model)))
+    return jax.jit(jax.vmap(make_camera(pixels, compiled_task(env).backend.mj_model)))
 
 
 def compare(env, states, pixels):
@@ -33,7 +35,10 @@ def compare(env, states, pixels):
     )
     error = np.abs(ours["pixels"] - theirs["pixels"].astype(float)).mean((1, 2, 3))
     is_same = (ours["segmentation"] == theirs["segmentation"]).all(-1)
-    vis, extent = env._backend.mj_model.vis, env._backend.mj_model.stat.extent
+    vis, extent = (
+        compiled_task(env).backend.mj_model.vis,
+        compiled_task(env).backend.mj_model.stat.extent,
+    )
     # MuJoCo's sky is a box at half the far plane's distance or so, and ours is at that plane.
     is_sky = np.minimum(ours["depth"], theirs["depth"]) > 0.3 * vis.map.zfar * extent
     is_as_deep = np.isclose(ours["depth"], theirs["depth"], rtol=0.03) | is_sky

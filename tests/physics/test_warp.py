@@ -1,12 +1,14 @@
 """The warp backend against C. Warp runs on the CPU here, so there are few environments."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import before_first
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
 from tests.parity import oracle
 from tests.support import XmlTask, assert_same, relative_error, take
@@ -44,7 +46,7 @@ class Run:
     def __init__(self, backend, **options):
         env = mjxctrl.Env(Land(), control_timestep=0.01, backend=backend, **options)
         self.step = jax.jit(jax.vmap(env.step))
-        self.first, _ = self.step(jax.vmap(env._before_first)(KEYS)[0], ACTIONS)
+        self.first, _ = self.step(jax.vmap(functools.partial(before_first, env))(KEYS)[0], ACTIONS)
         self.second, _ = self.step(self.first, ACTIONS)
 
 

@@ -12,6 +12,7 @@ from dm_control.manipulation.shared import arenas
 
 import mjxctrl
 from mjxctrl import Status, manipulation
+from mjxctrl.composer.environment import before_first, compiled_task
 from mjxctrl.entities.arenas.table import Table
 from mjxctrl.entities.props.brick import HEIGHT
 from tests.parity.bricks import FEATURES, SCRIPTS
@@ -117,14 +118,14 @@ def their_parting_force():
 def test_joined_bricks_hold_and_part_at_dm_controls_force(backend):
     slots = {"contact_slots": 96} if backend == "mjx" else {}
     env = mjxctrl.Env(Pull(), control_timestep=0.02, backend=backend, **slots)
-    state, _ = env._before_first(KEY)
+    state, _ = before_first(env, KEY)
     state, gaps = env.step(state, 0.0)[0], []
     for force in FORCES:
         state, timestep = env.step(state, force)
         gaps.append(float(timestep.reward))
     assert not state.status
     assert parting_force(gaps) == pytest.approx(their_parting_force(), rel=0.2)
-    assert parting_force(gaps) > 20 * 9.81 * env._backend.mj_model.body_mass[-1]
+    assert parting_force(gaps) > 20 * 9.81 * compiled_task(env).backend.mj_model.body_mass[-1]
 
 
 def test_a_hand_that_cannot_be_placed_is_flagged():

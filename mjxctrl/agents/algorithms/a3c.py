@@ -15,7 +15,7 @@ import optax
 from mjxctrl.agents.algorithms.agent import Losses, check_multiple
 from mjxctrl.agents.algorithms.experience import Steps, advantages, masked_mean
 from mjxctrl.agents.algorithms.on_policy import OnPolicy
-from mjxctrl.agents.networks.layers import Gaussian, Perceptron, Trained, Weights
+from mjxctrl.agents.networks.layers import MLP, Gaussian, TrainState, Weights
 from mjxctrl.agents.networks.normalizer import Normalizer
 from mjxctrl.agents.settings import (
     Count,
@@ -27,7 +27,7 @@ from mjxctrl.errors import UsageError
 
 
 class Learner(NamedTuple):
-    policy: Trained  # With the value as one more output.
+    policy: TrainState  # With the value as one more output.
     copies: Weights  # (workers, ...)
 
 
@@ -48,7 +48,7 @@ class A3C(OnPolicy):
         weights = self._network().init(key, jnp.zeros(self.observation_size))
         optimizer = optax.rmsprop(self.schedule(self.workers), decay=0.99, eps=self.epsilon)
         copies = jax.tree.map(lambda x: jnp.stack([x] * self.workers), weights)
-        return Learner(Trained.start(weights, optimizer), copies)
+        return Learner(TrainState.start(weights, optimizer), copies)
 
     def act(self, policy: Weights, observation: jax.Array) -> jax.Array:
         return self._outputs(policy, observation)[0].mean
@@ -69,7 +69,7 @@ class A3C(OnPolicy):
         time: jax.Array,
         key: jax.Array,
     ) -> tuple[Learner, Any, Losses]:
-        def take_turn(shared: Trained, worker: tuple[Weights, Steps]) -> tuple[Trained, Any]:
+        def take_turn(shared: TrainState, worker: tuple[Weights, Steps]) -> tuple[TrainState, Any]:
             gradient, losses = jax.grad(self.loss, has_aux=True)(*worker)
             shared = shared.apply(gradient)
             return shared, (shared.weights, losses)
@@ -86,14 +86,14 @@ class A3C(OnPolicy):
         fixed_values, usable = jax.lax.stop_gradient(values), ~steps.last[:-1]
         steps = steps._replace(reward=self.reward_scale * steps.reward)
         gains = advantages(steps, fixed_values, self.discount, trace_decay=1)
-        policy_loss = -masked_mean(gaussian.log_density(steps.action)[:-1] * gains, usable)
+        policy_loss = -masked_mean(gaussian.log_prob(steps.action)[:-1] * gains, usable)
         critic_loss = masked_mean((values[:-1] - fixed_values[:-1] - gains) ** 2 / 2, usable)
         entropy = masked_mean(gaussian.entropy()[:-1], usable)
         total = self.unroll * (policy_loss + critic_loss - self.entropy_weight * entropy)
         return total, {"policy_loss": policy_loss, "critic_loss": critic_loss, "entropy": entropy}
 
-    def _network(self) -> Perceptron:
-        return Perceptron(self.widths, 2 * self.action_size + 1)
+    def _network(self) -> MLP:
+        return MLP(self.widths, 2 * self.action_size + 1)
 
     def _outputs(self, weights: Weights, observation: jax.Array) -> tuple[Gaussian, jax.Array]:
         outputs = self._network().run(weights, observation)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 
 from mjxctrl.agents.algorithms.experience import Observation, Steps
 from mjxctrl.agents.networks.encoder import Encoder
-from mjxctrl.agents.networks.layers import Trained, Weights
-from mjxctrl.agents.networks.normalizer import AnyNormalizer, Normalizer, SightNormalizer
+from mjxctrl.agents.networks.layers import TrainState, Weights
+from mjxctrl.agents.networks.normalizer import AnyNormalizer, Normalizer, PixelNormalizer
 from mjxctrl.agents.settings import (
     Count,
     Fraction,
@@ -19,7 +19,7 @@ from mjxctrl.agents.settings import (
 from mjxctrl.errors import UsageError
 
 Learner = Any
-"""An agent's own pytree of what it has learnt. Its `policy` is a `Trained`."""
+"""An agent's own pytree of what it has learnt. Its `policy` is a `TrainState`."""
 
 Losses = dict[str, jax.Array]
 
@@ -82,7 +82,7 @@ class Agent(abc.ABC):
 
     def new_normalizer(self) -> AnyNormalizer:
         if self.encoder:
-            return SightNormalizer.identity(self.observation_size, self.encoder.shape[1:])
+            return PixelNormalizer.identity(self.observation_size, self.encoder.shape[1:])
         return Normalizer.identity(self.observation_size)
 
     def blank_input(self) -> jax.Array:
@@ -117,7 +117,7 @@ class Agent(abc.ABC):
             return policy
         return policy | {"convolutions": critic["convolutions"]}
 
-    def following(self, policy: Trained, critic: Trained) -> Trained:
+    def following(self, policy: TrainState, critic: TrainState) -> TrainState:
         """`sharing`, for weights that are being trained."""
         return dataclasses.replace(policy, weights=self.sharing(policy.weights, critic.weights))
 

@@ -11,7 +11,7 @@ from mjxctrl.agents import devices
 from mjxctrl.agents.algorithms.agent import Losses
 from mjxctrl.agents.algorithms.experience import Observation, Transitions
 from mjxctrl.agents.algorithms.off_policy import OffPolicy
-from mjxctrl.agents.networks.layers import Perceptron, Trained, Weights
+from mjxctrl.agents.networks.layers import MLP, TrainState, Weights
 from mjxctrl.agents.settings import (
     Count,
     NonNegative,
@@ -21,8 +21,8 @@ from mjxctrl.errors import UsageError
 
 
 class Learner(NamedTuple):
-    policy: Trained
-    critic: Trained
+    policy: TrainState
+    critic: TrainState
     target_policy: Weights
     target_critic: Weights
     updates: jax.Array
@@ -51,8 +51,8 @@ class D4PG(OffPolicy):
         critic = self.critic(self.atoms).init(critic_key, *inputs)
         policy, critic = self.with_encoders(policy, critic, jax.random.fold_in(key, 2))
         adam = optax.adam(self.learning_rate)
-        trained = Trained.start(policy, optax.chain(optax.clip(1), adam))
-        return Learner(trained, Trained.start(critic, adam), policy, critic, jnp.int32(0))
+        trained = TrainState.start(policy, optax.chain(optax.clip(1), adam))
+        return Learner(trained, TrainState.start(critic, adam), policy, critic, jnp.int32(0))
 
     def act(self, policy: Weights, observation: Observation) -> jax.Array:
         return jnp.tanh(self._policy().run(*self.encode(policy, observation, is_policy=True)))
@@ -86,8 +86,8 @@ class D4PG(OffPolicy):
             chances = jax.nn.softmax(logits(learner.critic.weights, batch.observation, action))
             return -(chances @ atoms).mean(), None
 
-        critic, (critic_cost, divergences) = learner.critic.descend(critic_loss)
-        policy, (policy_cost, _) = self.following(learner.policy, learner.critic).descend(
+        critic, (critic_cost, divergences) = learner.critic.minimize(critic_loss)
+        policy, (policy_cost, _) = self.following(learner.policy, learner.critic).minimize(
             policy_loss
         )
         policy = self.following(policy, critic)
@@ -101,8 +101,8 @@ class D4PG(OffPolicy):
         learner = Learner(policy, critic, target_policy, target_critic, learner.updates + 1)
         return learner, losses, divergences
 
-    def _policy(self) -> Perceptron:
-        return Perceptron(self.policy_widths, self.action_size)
+    def _policy(self) -> MLP:
+        return MLP(self.policy_widths, self.action_size)
 
     def _logits(self, critic: Weights, observation: Observation, action: jax.Array) -> jax.Array:
         return self.critic(self.atoms).run(*self.encode(critic, observation), action)

@@ -10,7 +10,7 @@ import optax
 from mjxctrl.agents.algorithms.agent import Losses
 from mjxctrl.agents.algorithms.experience import Observation, Transitions
 from mjxctrl.agents.algorithms.off_policy import OffPolicy
-from mjxctrl.agents.networks.layers import Perceptron, Trained, Weights
+from mjxctrl.agents.networks.layers import MLP, TrainState, Weights
 from mjxctrl.agents.settings import (
     Fraction,
     NonNegative,
@@ -18,8 +18,8 @@ from mjxctrl.agents.settings import (
 
 
 class Learner(NamedTuple):
-    policy: Trained
-    critic: Trained
+    policy: TrainState
+    critic: TrainState
     target_policy: Weights
     target_critic: Weights
 
@@ -37,7 +37,9 @@ class DDPG(OffPolicy):
         policy, critic = self.with_encoders(policy, critic, jax.random.fold_in(key, 2))
         adam = optax.adam(self.learning_rate)
         clipped = optax.chain(optax.clip(1), adam)
-        return Learner(Trained.start(policy, clipped), Trained.start(critic, adam), policy, critic)
+        return Learner(
+            TrainState.start(policy, clipped), TrainState.start(critic, adam), policy, critic
+        )
 
     def act(self, policy: Weights, observation: Observation) -> jax.Array:
         return jnp.tanh(self._policy().run(*self.encode(policy, observation, is_policy=True)))
@@ -65,8 +67,8 @@ class DDPG(OffPolicy):
             action = self.act(policy, batch.observation)
             return -self._value(learner.critic.weights, batch.observation, action).mean(), None
 
-        critic, (critic_cost, errors) = learner.critic.descend(critic_loss)
-        policy, (policy_cost, _) = self.following(learner.policy, learner.critic).descend(
+        critic, (critic_cost, errors) = learner.critic.minimize(critic_loss)
+        policy, (policy_cost, _) = self.following(learner.policy, learner.critic).minimize(
             policy_loss
         )
         policy = self.following(policy, critic)
@@ -78,8 +80,8 @@ class DDPG(OffPolicy):
         losses = {"policy_loss": policy_cost, "critic_loss": critic_cost}
         return Learner(policy, critic, *targets), losses, errors
 
-    def _policy(self) -> Perceptron:
-        return Perceptron(self.policy_widths, self.action_size)
+    def _policy(self) -> MLP:
+        return MLP(self.policy_widths, self.action_size)
 
     def _value(self, critic: Weights, observation: Observation, action: jax.Array) -> jax.Array:
         return self.critic().run(*self.encode(critic, observation), action)[..., 0]

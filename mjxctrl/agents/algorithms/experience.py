@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 
-class Sight(NamedTuple):
+class PixelObservation(NamedTuple):
     """What an agent observes in an environment with pixels."""
 
     features: jax.Array  # (..., size), which may be empty.
@@ -19,7 +19,7 @@ class Sight(NamedTuple):
 
 
 Observation = Any
-"""A `Sight` in an environment with pixels, and a vector in any other."""
+"""A `PixelObservation` in an environment with pixels, and a vector in any other."""
 
 
 class Steps(NamedTuple):

@@ -11,7 +11,7 @@ from mjxctrl.agents import devices
 from mjxctrl.agents.algorithms.agent import Agent, Learner, Losses, check_multiple
 from mjxctrl.agents.algorithms.experience import Steps, Transitions, at, transitions
 from mjxctrl.agents.algorithms.replay import Replay
-from mjxctrl.agents.networks.layers import Perceptron
+from mjxctrl.agents.networks.layers import MLP
 from mjxctrl.agents.networks.normalizer import AnyNormalizer
 from mjxctrl.agents.settings import (
     Count,
@@ -46,8 +46,8 @@ class OffPolicy(Agent):
     ) -> tuple[Learner, Losses, jax.Array]:
         """One step of every network. Also gives the critic's loss on each transition."""
 
-    def critic(self, outputs: int = 1) -> Perceptron:
-        return Perceptron(self.critic_widths, outputs, self.layer_norm, self.action_layer)
+    def critic(self, outputs: int = 1) -> MLP:
+        return MLP(self.critic_widths, outputs, self.layer_norm, self.action_layer)
 
     def blank_inputs(self) -> tuple[jax.Array, jax.Array]:
         return self.blank_input(), jnp.zeros(self.action_size)

@@ -12,7 +12,7 @@ import optax
 from mjxctrl.agents.algorithms.agent import Losses, check_multiple
 from mjxctrl.agents.algorithms.experience import Observation, Steps, advantages, at, masked_mean
 from mjxctrl.agents.algorithms.on_policy import OnPolicy
-from mjxctrl.agents.networks.layers import Gaussian, Perceptron, Trained, Weights
+from mjxctrl.agents.networks.layers import MLP, Gaussian, TrainState, Weights
 from mjxctrl.agents.networks.normalizer import AnyNormalizer
 from mjxctrl.agents.settings import (
     Count,
@@ -23,14 +23,14 @@ from mjxctrl.agents.settings import (
 
 
 class Learner(NamedTuple):
-    policy: Trained
-    critic: Trained
+    policy: TrainState
+    critic: TrainState
 
 
 class Batch(NamedTuple):
     observation: Observation
     action: jax.Array
-    log_density: jax.Array  # Under the policy that acted.
+    log_prob: jax.Array  # Under the policy that acted.
     advantage: jax.Array
     target: jax.Array
     usable: jax.Array
@@ -64,7 +64,7 @@ class PPO(OnPolicy):
         policy, critic = self.with_encoders(policy, critic, jax.random.fold_in(key, 2))
         rate = self.schedule(self.epochs * self.minibatches)
         adam = optax.chain(optax.clip_by_global_norm(1), optax.adam(rate))
-        return Learner(Trained.start(policy, adam), Trained.start(critic, adam))
+        return Learner(TrainState.start(policy, adam), TrainState.start(critic, adam))
 
     def act(self, policy: Weights, observation: Observation) -> jax.Array:
         return self._gaussian(policy, observation).mean
@@ -89,15 +89,15 @@ class PPO(OnPolicy):
             return function(seen, *rest)
 
         def density(seen: Observation, taken: jax.Array) -> jax.Array:
-            return self._gaussian(learner.policy.weights, seen).log_density(taken)
+            return self._gaussian(learner.policy.weights, seen).log_prob(taken)
 
         seen = steps.observation if self.encoder else normalizer(steps.observation)
         values = over_time(functools.partial(self._value, learner.critic.weights), seen)
         steps = steps._replace(reward=self.reward_scale * steps.reward)
         gains = advantages(steps, values, self.discount, self.trace_decay)
         seen, taken = at((seen, steps.action), slice(-1))
-        log_density = over_time(density, seen, taken)
-        batch = Batch(seen, taken, log_density, gains, values[:-1] + gains, ~steps.last[:-1])
+        log_prob = over_time(density, seen, taken)
+        batch = Batch(seen, taken, log_prob, gains, values[:-1] + gains, ~steps.last[:-1])
         batch = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), batch)
 
         def update(learner: Learner, inputs: Any) -> tuple[Learner, Losses]:
@@ -122,7 +122,7 @@ class PPO(OnPolicy):
 
         def policy_loss(policy: Weights) -> tuple[jax.Array, jax.Array]:
             gaussian = self._gaussian(policy, batch.observation)
-            ratio = jnp.exp(gaussian.log_density(batch.action) - batch.log_density)
+            ratio = jnp.exp(gaussian.log_prob(batch.action) - batch.log_prob)
             clipped = jnp.clip(ratio, 1 - self.clip_range, 1 + self.clip_range)
             gain = masked_mean(jnp.minimum(ratio * advantage, clipped * advantage), batch.usable)
             return -gain - self.entropy_weight * gaussian.entropy(), gaussian.entropy()
@@ -131,18 +131,18 @@ class PPO(OnPolicy):
             errors = self._value(critic, batch.observation) - batch.target
             return masked_mean(errors**2 / 2, batch.usable), None
 
-        policy, (policy_cost, entropy) = self.following(learner.policy, learner.critic).descend(
+        policy, (policy_cost, entropy) = self.following(learner.policy, learner.critic).minimize(
             policy_loss
         )
-        critic, (critic_cost, _) = learner.critic.descend(critic_loss)
+        critic, (critic_cost, _) = learner.critic.minimize(critic_loss)
         losses = {"policy_loss": policy_cost, "critic_loss": critic_cost, "entropy": entropy}
         return Learner(self.following(policy, critic), critic), losses
 
-    def _policy(self) -> Perceptron:
-        return Perceptron(self.policy_widths, self.action_size)
+    def _policy(self) -> MLP:
+        return MLP(self.policy_widths, self.action_size)
 
-    def _critic(self) -> Perceptron:
-        return Perceptron(self.critic_widths, 1)
+    def _critic(self) -> MLP:
+        return MLP(self.critic_widths, 1)
 
     def _gaussian(self, policy: Weights, observation: Observation) -> Gaussian:
         policy, seen = self.encode(policy, observation, is_policy=True)

@@ -18,7 +18,7 @@ from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.networks.encoder import Encoder
 from mjxctrl.agents.settings import checked
 from mjxctrl.errors import UsageError, unknown
-from mjxctrl.physics.transforms.lowering import on_cpu
+from mjxctrl.physics.transforms.platforms import on_cpu
 
 AGENTS: dict[str, type[Agent]] = {"a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC}
 DEFAULT_AGENT = "sac"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.agents.algorithms.experience import Sight, Steps, at
+from mjxctrl.agents.algorithms.experience import PixelObservation, Steps, at
 
 _BLOCK = 64  # Sampling picks a block and then a step in it, which is cheap and keeps float32 exact.
 
@@ -65,14 +65,14 @@ class Replay(NamedTuple):
         places = block * _BLOCK + within
         times = jnp.stack([places // envs + t for t in range(span + 1)]) % rows
         where, seen = (times, places % envs), self.steps.observation
-        if isinstance(seen, Sight):
-            seen = Sight(seen.features[where], self._stack_places(*where, history))
+        if isinstance(seen, PixelObservation):
+            seen = PixelObservation(seen.features[where], self._stack_places(*where, history))
         else:
             seen = seen[where]
         windows = Steps(seen, *at(self.steps[1:], where))
         return Sample(windows, places, self.priorities.ravel()[places])
 
-    def with_pixels(self, sampled: Sight) -> Sight:
+    def with_pixels(self, sampled: PixelObservation) -> PixelObservation:
         """Fetches the frames of a sampled observation."""
         row, env = jnp.divmod(sampled.pixels, self.priorities.shape[1])
         frames = self.steps.observation.pixels[row, env]  # (..., history, a step's frames, ...)
@@ -96,7 +96,7 @@ class Replay(NamedTuple):
 
 def _newest(steps: Steps, history: int) -> Steps:
     """Without the frames that earlier steps have brought."""
-    if not isinstance(seen := steps.observation, Sight):
+    if not isinstance(seen := steps.observation, PixelObservation):
         return steps
     own = seen.pixels.shape[2] // history
     return steps._replace(observation=seen._replace(pixels=seen.pixels[:, :, -own:]))

@@ -10,7 +10,7 @@ import optax
 from mjxctrl.agents.algorithms.agent import Losses
 from mjxctrl.agents.algorithms.experience import Observation, Transitions
 from mjxctrl.agents.algorithms.off_policy import OffPolicy
-from mjxctrl.agents.networks.layers import Gaussian, Perceptron, Trained, Weights
+from mjxctrl.agents.networks.layers import MLP, Gaussian, TrainState, Weights
 from mjxctrl.agents.settings import (
     Fraction,
     NonNegative,
@@ -21,9 +21,9 @@ _LOG_SCALES = -5, 2
 
 
 class Learner(NamedTuple):
-    policy: Trained
-    critics: Trained
-    log_temperature: Trained
+    policy: TrainState
+    critics: TrainState
+    log_temperature: TrainState
     target_critics: Weights
 
 
@@ -41,9 +41,9 @@ class SAC(OffPolicy):
         log_temperature = jnp.log(jnp.array(self.first_temperature, float))
         adam = optax.adam(self.learning_rate)
         return Learner(
-            Trained.start(policy, adam),
-            Trained.start(critics, adam),
-            Trained.start(log_temperature, adam),
+            TrainState.start(policy, adam),
+            TrainState.start(critics, adam),
+            TrainState.start(log_temperature, adam),
             target_critics=critics,
         )
 
@@ -61,11 +61,11 @@ class SAC(OffPolicy):
         next_key, policy_key = jax.random.split(key)
         temperature = jnp.exp(learner.log_temperature.weights)
         policy = self.following(learner.policy, learner.critics)
-        action, surprise = self._draw(policy.weights, batch.next_observation, next_key)
+        action, log_prob = self._draw(policy.weights, batch.next_observation, next_key)
         next_value = jnp.minimum(
             *self._values(learner.target_critics, batch.next_observation, action)
         )
-        target = batch.reward + batch.discount * (next_value + temperature * surprise)
+        target = batch.reward + batch.discount * (next_value - temperature * log_prob)
 
         def critic_loss(critics: Weights) -> tuple[jax.Array, jax.Array]:
             first, second = self._values(critics, batch.observation, batch.action)
@@ -73,12 +73,12 @@ class SAC(OffPolicy):
             return (importance * errors).mean(), errors
 
         def policy_loss(policy: Weights) -> tuple[jax.Array, jax.Array]:
-            action, surprise = self._draw(policy, batch.observation, policy_key)
+            action, log_prob = self._draw(policy, batch.observation, policy_key)
             value = jnp.minimum(*self._values(learner.critics.weights, batch.observation, action))
-            return -(value + temperature * surprise).mean(), surprise.mean()
+            return (temperature * log_prob - value).mean(), -log_prob.mean()
 
-        critics, (critic_cost, errors) = learner.critics.descend(critic_loss)
-        policy, (policy_cost, entropy) = policy.descend(policy_loss)
+        critics, (critic_cost, errors) = learner.critics.minimize(critic_loss)
+        policy, (policy_cost, entropy) = policy.minimize(policy_loss)
         policy = self.following(policy, critics)
         excess_entropy = entropy - self.entropy_per_action * self.action_size
         log_temperature = learner.log_temperature.apply(temperature * excess_entropy)
@@ -93,8 +93,8 @@ class SAC(OffPolicy):
         }
         return Learner(policy, critics, log_temperature, targets), losses, errors
 
-    def _policy(self) -> Perceptron:
-        return Perceptron(self.policy_widths, 2 * self.action_size)
+    def _policy(self) -> MLP:
+        return MLP(self.policy_widths, 2 * self.action_size)
 
     def _unsquashed(self, policy: Weights, observation: Observation) -> Gaussian:
         outputs = self._policy().run(*self.encode(policy, observation, is_policy=True))
@@ -104,11 +104,11 @@ class SAC(OffPolicy):
     def _draw(
         self, policy: Weights, observation: Observation, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """An action, and minus the log of its density."""
+        """An action, and its log-probability."""
         gaussian = self._unsquashed(policy, observation)
         x = gaussian.sample(key)
         log_slope = 2 * (jnp.log(2) - x - jax.nn.softplus(-2 * x))  # Of tanh, with no cancellation.
-        return jnp.tanh(x), log_slope.sum(-1) - gaussian.log_density(x)
+        return jnp.tanh(x), gaussian.log_prob(x) - log_slope.sum(-1)
 
     def _values(
         self, critics: Weights, observation: Observation, action: jax.Array

@@ -8,7 +8,7 @@ import functools
 
 import jax
 
-from mjxctrl.physics.transforms.lowering import on_cpu
+from mjxctrl.physics.transforms.platforms import on_cpu
 
 
 def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:

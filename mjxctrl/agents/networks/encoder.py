@@ -10,7 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.agents.algorithms.experience import Sight
+from mjxctrl.agents.algorithms.experience import PixelObservation
 from mjxctrl.agents.networks.convolution import convolve
 from mjxctrl.agents.networks.layers import Weights
 from mjxctrl.agents.settings import (
@@ -60,25 +60,27 @@ class Encoder:
         projection = _Projection(self.encoded_size).init(second_key, maps)
         return {"convolutions": convolutions, "projection": projection, "head": head}
 
-    def __call__(self, weights: Weights, sight: Sight, is_policy: bool) -> jax.Array:
+    def __call__(
+        self, weights: Weights, observation: PixelObservation, is_policy: bool
+    ) -> jax.Array:
         """The features, followed by the code of the pixels."""
-        maps: Any = _Convolutions(self.channels).apply(weights["convolutions"], sight.pixels)
+        maps: Any = _Convolutions(self.channels).apply(weights["convolutions"], observation.pixels)
         if is_policy and self.shared_convolutions:
             maps = jax.lax.stop_gradient(maps)
         code: Any = _Projection(self.encoded_size).apply(weights["projection"], maps)
-        return jnp.concatenate([sight.features, code], -1)
+        return jnp.concatenate([observation.features, code], -1)
 
-    def shift(self, sight: Sight, key: jax.Array) -> Sight:
+    def shift(self, observation: PixelObservation, key: jax.Array) -> PixelObservation:
         """Moves each stack of a batch as a whole, and repeats the edge into the gap."""
         if not (most := self.random_shift):
-            return sight
+            return observation
 
         def move(stack: jax.Array, corner: jax.Array) -> jax.Array:
             padded = jnp.pad(stack, [(0, 0), (most, most), (most, most), (0, 0)], "edge")
             return jax.lax.dynamic_slice(padded, (0, corner[0], corner[1], 0), stack.shape)
 
-        corners = jax.random.randint(key, (len(sight.pixels), 2), 0, 2 * most + 1)
-        return sight._replace(pixels=jax.vmap(move)(sight.pixels, corners))
+        corners = jax.random.randint(key, (len(observation.pixels), 2), 0, 2 * most + 1)
+        return observation._replace(pixels=jax.vmap(move)(observation.pixels, corners))
 
     def working_bytes(self) -> int:
         """The least that learning from one stack takes: it and two layers' maps, as floats."""

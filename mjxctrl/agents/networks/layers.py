@@ -18,7 +18,7 @@ Weights = Any
 _Dense = functools.partial(nn.Dense, param_dtype=float)
 
 
-class Perceptron(nn.Module):
+class MLP(nn.Module):
     """Layers of rectified units and a linear output, which starts near zero.
 
     An action, if one is given, joins the input of the layer `action_layer`.
@@ -55,7 +55,7 @@ class Gaussian(NamedTuple):
     def sample(self, key: jax.Array) -> jax.Array:
         return self.mean + self.scale * jax.random.normal(key, self.mean.shape)
 
-    def log_density(self, x: jax.Array) -> jax.Array:
+    def log_prob(self, x: jax.Array) -> jax.Array:
         return jax.scipy.stats.norm.logpdf(x, self.mean, self.scale).sum(-1)
 
     def entropy(self) -> jax.Array:
@@ -64,7 +64,7 @@ class Gaussian(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Trained:
+class TrainState:
     """Weights with their optimiser's state."""
 
     weights: Weights
@@ -72,15 +72,17 @@ class Trained:
     optimizer: optax.GradientTransformation = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def start(cls, weights: Weights, optimizer: optax.GradientTransformation) -> "Trained":
+    def start(cls, weights: Weights, optimizer: optax.GradientTransformation) -> "TrainState":
         return cls(weights, optimizer.init(weights), optimizer)
 
-    def apply(self, gradient: Weights) -> "Trained":
+    def apply(self, gradient: Weights) -> "TrainState":
         """A step against the mean of every device's gradient."""
         change, moments = self.optimizer.update(devices.average(gradient), self.moments)
-        return Trained(optax.apply_updates(self.weights, change), moments, self.optimizer)
+        return TrainState(optax.apply_updates(self.weights, change), moments, self.optimizer)
 
-    def descend(self, loss: Callable[[Weights], tuple[jax.Array, Any]]) -> tuple["Trained", Any]:
+    def minimize(
+        self, loss: Callable[[Weights], tuple[jax.Array, Any]]
+    ) -> tuple["TrainState", Any]:
         """A step down the first of what `loss` returns; also gives both."""
         results, gradient = jax.value_and_grad(loss, has_aux=True)(self.weights)
         return self.apply(gradient), results

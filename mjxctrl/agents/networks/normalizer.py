@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxctrl.agents import devices
-from mjxctrl.agents.algorithms.experience import Sight
+from mjxctrl.agents.algorithms.experience import PixelObservation
 
 _LEAST_VARIANCE = 1e-4
 _LEAST_PIXEL_VARIANCE = 1e-3
@@ -40,7 +40,7 @@ class Normalizer(NamedTuple):
         return Normalizer(self.seen + added, self.mean + new * shift, variance)
 
 
-class SightNormalizer(NamedTuple):
+class PixelNormalizer(NamedTuple):
     """Gives pixels as floats, less the mean image, and all on one scale.
 
     Most of an image is often a background that never changes. Left in, it swamps what moves.
@@ -50,21 +50,27 @@ class SightNormalizer(NamedTuple):
     pixels: Normalizer  # Of one frame, from 0 to 1.
 
     @classmethod
-    def identity(cls, size: int, frame: tuple[int, ...]) -> "SightNormalizer":
+    def identity(cls, size: int, frame: tuple[int, ...]) -> "PixelNormalizer":
         return cls(Normalizer.identity(size), Normalizer.identity(math.prod(frame)))
 
-    def __call__(self, sight: Sight) -> Sight:
+    def __call__(self, observation: PixelObservation) -> PixelObservation:
         """Only divides pixels by 255 until it has seen some data."""
         seen, mean, variance = self.pixels
         gain = jnp.where(seen > 0, jax.lax.rsqrt(variance.mean() + _LEAST_PIXEL_VARIANCE), 1)
-        centred = sight.pixels.astype(float) / 255 - mean.reshape(sight.pixels.shape[-3:])
-        return Sight(self.features(sight.features), gain * centred)
+        centred = observation.pixels.astype(float) / 255 - mean.reshape(
+            observation.pixels.shape[-3:]
+        )
+        return PixelObservation(self.features(observation.features), gain * centred)
 
-    def update(self, sights: Sight) -> "SightNormalizer":
-        features = self.features.update(sights.features) if sights.features.size else self.features
-        newest = sights.pixels[..., -1, :, :, :].astype(float) / 255
-        return SightNormalizer(features, self.pixels.update(newest))
+    def update(self, observations: PixelObservation) -> "PixelNormalizer":
+        features = (
+            self.features.update(observations.features)
+            if observations.features.size
+            else self.features
+        )
+        newest = observations.pixels[..., -1, :, :, :].astype(float) / 255
+        return PixelNormalizer(features, self.pixels.update(newest))
 
 
 AnyNormalizer = Any
-"""A `SightNormalizer` in an environment with pixels, and a `Normalizer` in any other."""
+"""A `PixelNormalizer` in an environment with pixels, and a `Normalizer` in any other."""

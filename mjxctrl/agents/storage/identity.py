@@ -23,16 +23,18 @@ from mjxctrl.agents.storage import source
 from mjxctrl.agents.storage.source import is_users, unwrapped
 from mjxctrl.arguments import KeepsArguments, call_of
 from mjxctrl.composer.entity import Entity
-from mjxctrl.composer.env import Env, compiled_model, loaded_as
+from mjxctrl.composer.environment import Environment, compiled_task
 from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.composer.task import Task
+from mjxctrl.composer.wrapper import Wrapper
 from mjxctrl.composer.wrappers import unwrap
 from mjxctrl.variations import Variation
 
 Description = dict[str, JsonValue]
 """Flat, with keys such as "env.vary.body_mass.low"."""
 
-_BASES = {*Task.__mro__, *Entity.__mro__, *Variation.__mro__}  # They set no public attribute.
+# These set no public attribute that is a setting.
+_BASES = {*Task.__mro__, *Entity.__mro__, *Variation.__mro__, *Wrapper.__mro__}
 _LONGEST = 80  # A longer value is stored as a digest.
 _DEEPEST = 24
 _MODEL = {
@@ -65,7 +67,7 @@ class Identity(NamedTuple):
     rest: Description  # Empty if those three make the environment again.
 
 
-def identify(env: Env) -> Identity:
+def identify(env: Environment) -> Identity:
     inner, counts = unwrap(env)
     describer = _Describer()
     describer.add("env", inner)
@@ -84,7 +86,12 @@ class _Describer:
         if _is_plain(value):
             self.description[key] = _short(_plain(value))
             return
-        if isinstance(value, Env) and not self.task and (loaded := loaded_as(value)):
+        if (
+            isinstance(value, Environment)
+            and not self.task
+            and not isinstance(value, Wrapper)
+            and (loaded := compiled_task(value).loaded_as)
+        ):
             parts = self._loaded(*loaded)
         else:
             if not isinstance(value, Mapping | list | tuple | set | frozenset):
@@ -156,8 +163,8 @@ def _instance(value: object) -> Iterator[tuple[str, object]]:
     if isinstance(value, Entity):
         _, *attached = value.iter_entities()
         yield "entities", {x.namespace: x for x in attached if is_users(type(x))}
-    if isinstance(value, Env) and (model := compiled_model(value)):
-        yield "model", _model(model)
+    if isinstance(value, Environment) and not isinstance(value, Wrapper):
+        yield "model", _model(compiled_task(value).backend.mj_model)
 
 
 def _sampling(observable: Observable) -> dict[str, object]:

@@ -18,9 +18,9 @@ from mjxctrl.agents.algorithms.agent import Agent, Learner, Losses
 from mjxctrl.agents.algorithms.experience import Steps, at
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.networks.normalizer import AnyNormalizer
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import scored_steps
-from mjxctrl.composer.state import State
+from mjxctrl.composer.state import State, has_ended, with_ended
 from mjxctrl.timestep import Status, TimeStep
 
 FLAGS = {str(flag.name).lower(): int(flag) for flag in Status}
@@ -60,7 +60,7 @@ class Carry(NamedTuple):
 class Loop:
     """Compiles when it is made. The physics is compiled once, for training and for scoring."""
 
-    def __init__(self, env: Env, agent: Agent, seed: int):
+    def __init__(self, env: Environment, agent: Agent, seed: int):
         self._env, self._agent, self._seed = env, agent, np.uint32(seed)
         self._interface = Interface.of(env)
         self._mesh = Mesh(jax.devices(), [devices.AXIS])
@@ -225,7 +225,7 @@ def _tally(
     so_far = jnp.where(first, 0, before.return_so_far) + timestep.reward
     raised = _bits(state.status & ~jnp.where(first, 0, before.state.status))
     return Actors(
-        state.replace(_ended=state._ended | is_cut),
+        with_ended(state, has_ended(state) | is_cut),
         timestep._replace(step_type=jnp.where(is_cut, int(StepType.LAST), timestep.step_type)),
         jnp.where(first[:, None], 0, noise),
         episodes=before.episodes + last,

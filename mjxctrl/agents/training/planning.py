@@ -12,7 +12,7 @@ from mjxctrl.agents.algorithms import presets
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.storage import runs
 from mjxctrl.agents.storage.identity import identify
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.errors import UsageError, check_count
 
 _MOST_STEPS = 10**12
@@ -31,7 +31,7 @@ def stored_config(folder: Path, resume: bool) -> runs.Config | None:
 
 
 def configure(
-    env: Env,
+    env: Environment,
     stored: runs.Config | None,
     agent: str | None,
     preset: str | None,

@@ -20,7 +20,7 @@ from mjxctrl.agents.storage import checkpoints, metrics, runs
 from mjxctrl.agents.training import planning
 from mjxctrl.agents.training.display import Display
 from mjxctrl.agents.training.loop import Carry, Loop, summarize
-from mjxctrl.composer.env import Env
+from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import scored_steps
 from mjxctrl.errors import TrainingError, UsageError
 
@@ -29,7 +29,7 @@ _FEWEST_SCORINGS, _MOST_SCORINGS = 10, 100
 
 
 def train(
-    env: Env,
+    env: Environment,
     out: str | os.PathLike[str],
     *,
     agent: str | None = None,
@@ -174,7 +174,7 @@ def _all_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
 
 
-def _scoring_period(config: runs.Config, env: Env) -> int:
+def _scoring_period(config: runs.Config, env: Environment) -> int:
     """In iterations. Beyond the fewest, scorings take a quarter as many steps as training."""
     affordable = config.steps // (4 * config.build_agent().envs * scored_steps(env))
     count = min(max(affordable, _FEWEST_SCORINGS), _MOST_SCORINGS)

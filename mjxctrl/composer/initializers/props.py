@@ -3,27 +3,26 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl import rotations
-from mjxctrl.composer.entity import Entity
+from mjxctrl.composer.entity import Entity, all_joints
 from mjxctrl.composer.initializers.sampling import resample
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import Status
-from mjxctrl.variations import evaluate
+from mjxctrl.variations import Parameter, evaluate
 
 
 def place_props(
     physics: Physics,
     key: jax.Array,
     props: Sequence[Entity],
-    position: Any,
-    quaternion: Any = rotations.IDENTITY,
+    position: Parameter,
+    quaternion: Parameter = rotations.IDENTITY,
     *,
     tries: int = 100,
 ) -> Physics:
@@ -40,7 +39,9 @@ def place_props(
       tries: For each prop.
     """
 
-    def draw(i: int, pose: Any, physics: Physics, key: jax.Array) -> Physics:
+    def draw(
+        i: int, pose: tuple[jax.Array, jax.Array], physics: Physics, key: jax.Array
+    ) -> Physics:
         drawn = (
             evaluate(variation, own_key, now, index=i)
             for variation, own_key, now in zip(
@@ -50,10 +51,10 @@ def place_props(
         return props[i].set_pose(physics, *drawn)
 
     def is_clear(i: int, physics: Physics) -> jax.Array:
-        others = sorted(set(physics._geom_ids(None)).difference(*geoms[i:]))
+        others = sorted(set(physics.ids("geom")).difference(*geoms[i:]))
         return ~physics.touching(geoms[i], others)
 
-    geoms = [physics._geom_ids(prop.geoms) for prop in props]
+    geoms = [physics.ids("geom", prop.geoms) for prop in props]
     for i, prop in enumerate(props):
         physics = resample(
             physics,
@@ -79,8 +80,8 @@ def settle(
     """
     if not 0 < max_time < math.inf:
         raise UsageError(f"max_time must be a positive number of seconds; got {max_time}.")
-    model, start = physics._backend.mj_model, physics.data
-    joints = physics._backend.index.ids("njnt", [y for x in props for y in x._all_joints])
+    model, start = physics.mj_model, physics.data
+    joints = physics.ids("joint", [y for x in props for y in all_joints(x)])
     moving_dofs = np.isin(model.dof_jntid, joints)
     owners = np.searchsorted(model.jnt_qposadr, np.arange(model.nq), "right") - 1
     most_steps = math.ceil(max_time / model.opt.timestep)
@@ -100,4 +101,4 @@ def settle(
 
     begin = physics, jnp.array(not joints), jnp.int32(0)
     physics, at_rest, _ = jax.lax.while_loop(unfinished, step, begin)
-    return physics._flag(Status.NOT_SETTLED, ~at_rest)
+    return physics.flag(Status.NOT_SETTLED, ~at_rest)

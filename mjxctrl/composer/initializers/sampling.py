@@ -1,7 +1,6 @@
 """Pieces from which tasks draw their starts."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,8 @@ import numpy as np
 
 from mjxctrl import rotations
 from mjxctrl.errors import check_count
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.model.index import Elements
+from mjxctrl.physics.physics import Memory, Physics, carrying, memory_of, overrides_of, with_memory
 from mjxctrl.timestep import Status
 
 _JOINT = mujoco.mjtJoint
@@ -18,14 +18,14 @@ _JOINT = mujoco.mjtJoint
 Draw = Callable[[Physics, jax.Array], Physics]
 
 
-def random_joints(physics: Physics, key: jax.Array, joints: Any = None) -> Physics:
+def random_joints(physics: Physics, key: jax.Array, joints: Elements | None = None) -> Physics:
     """Draws limited joints within their range, and turns the unlimited ones that can turn.
 
     Unlimited slides and the positions of free bodies stay as they are. `joints` is a joint, its
     name, or a list of those; the default is all.
     """
-    model, scalar_key, quat_key = physics._backend.mj_model, *jax.random.split(key)
-    chosen = range(model.njnt) if joints is None else physics._backend.index.ids("njnt", joints)
+    model, scalar_key, quat_key = physics.mj_model, *jax.random.split(key)
+    chosen = physics.ids("joint", joints)
     limited, is_hinge = model.jnt_limited.astype(bool), model.jnt_type == int(_JOINT.mjJNT_HINGE)
     drawn = is_hinge | (limited & (model.jnt_type == int(_JOINT.mjJNT_SLIDE)))
     drawn &= np.isin(range(model.njnt), chosen)
@@ -94,18 +94,18 @@ def resample(
         return physics, accept(physics) & (physics.status == 0), tried + 1
 
     drawn = jax.eval_shape(draw, physics, key)
-    physics = physics._overriding(drawn._overrides)
-    physics = physics.replace(_memory=_with_room(physics._memory, drawn._memory))
+    physics = carrying(physics, overrides_of(drawn))
+    physics = with_memory(physics, _with_room(memory_of(physics), memory_of(drawn)))
     start = physics, jnp.array(False), jnp.int32(0)
     physics, accepted, _ = jax.lax.while_loop(unfinished, attempt, start)
     physics = physics.replace(status=physics.status | status)
-    return physics._flag(Status.SAMPLING_EXHAUSTED, ~accepted)
+    return physics.flag(Status.SAMPLING_EXHAUSTED, ~accepted)
 
 
-def lift_clear(physics: Physics, free_joint: Any) -> Physics:
+def lift_clear(physics: Physics, free_joint: Elements) -> Physics:
     """Raises a free body from z = 0 a centimetre at a time, until nothing touches."""
-    (joint,) = physics._backend.index.ids("njnt", free_joint)
-    height = int(physics._backend.mj_model.jnt_qposadr[joint]) + 2
+    (joint,) = physics.ids("joint", free_joint)
+    height = int(physics.mj_model.jnt_qposadr[joint]) + 2
 
     def lift(physics: Physics, _: jax.Array) -> Physics:
         # Upright, the quadruped's toes just graze the floor at 52 cm. dm_control's rounding finds
@@ -116,7 +116,7 @@ def lift_clear(physics: Physics, free_joint: Any) -> Physics:
     return resample(physics.named.data.qpos.at[height].set(-0.01), jax.random.key(0), lift)
 
 
-def _with_room(memory: dict[str, Any], shapes: dict[str, Any]) -> dict[str, Any]:
+def _with_room(memory: Memory, shapes: Memory) -> Memory:
     """The memory, with zeros for what only `shapes` has."""
     blank = jax.tree.map(jnp.zeros_like, shapes)
     return {owner: values | memory.get(owner, {}) for owner, values in blank.items()}

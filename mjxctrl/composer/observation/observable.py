@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import jax
+from jax.typing import ArrayLike
 
 from mjxctrl.physics.physics import Physics
 from mjxctrl.variations import Variation
@@ -27,7 +28,7 @@ class Observable:
       padding: What the buffer holds until samples arrive: zeros, or the episode's first sample.
     """
 
-    function: Callable[[Physics], Any]
+    function: Callable[[Physics], ArrayLike]
     _: dataclasses.KW_ONLY
     enabled: bool = True
     update_interval: int | Variation = 1

@@ -5,12 +5,13 @@ import functools
 from collections.abc import Callable, Collection
 
 import jax
+import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.errors import check_count, check_switches, unknown
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.fields import Fields
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, backend_of
 from mjxctrl.rendering.images import HostRenderer, Request
 from mjxctrl.rendering.raycast.caster import RayCaster
 from mjxctrl.rendering.renderer import camera_id
@@ -59,15 +60,16 @@ class Pixels:
         switches = ("features", "depth", "segmentation", "shadows", "antialias")
         check_switches(**{name: getattr(self, name) for name in switches})
 
-    @property
-    def _keys(self) -> tuple[str, ...]:
-        return "pixels", *(name for name in ("depth", "segmentation") if getattr(self, name))
 
-    def _camera(self, model: mujoco.MjModel) -> Callable[[Physics], Fields]:
-        """The function from one environment's physics to its images."""
-        request = Request(*(getattr(self, name) for name in Request._fields))
-        request = request._replace(camera=camera_id(model, self.camera))
-        return _RENDERERS[self.renderer](model, request)
+def image_keys(pixels: Pixels) -> tuple[str, ...]:
+    return "pixels", *(name for name in ("depth", "segmentation") if getattr(pixels, name))
+
+
+def make_camera(pixels: Pixels, model: mujoco.MjModel) -> Callable[[Physics], Fields]:
+    """The function from one environment's physics to its images."""
+    request = Request(*(getattr(pixels, name) for name in Request._fields))
+    request = request._replace(camera=camera_id(model, pixels.camera))
+    return _RENDERERS[pixels.renderer](model, request)
 
 
 def view(
@@ -77,9 +79,9 @@ def view(
 
     @functools.cache
     def caster(backend: Backend) -> RayCaster:
-        (number,) = backend.index.ids("ncam", camera)
+        (number,) = backend.index.ids("camera", camera)
         request = Request(number, side, side, False, False, False, False)
         with jax.ensure_compile_time_eval():
             return RayCaster(backend.mj_model, request, hidden)
 
-    return lambda physics: caster(physics._backend)(physics)["pixels"]
+    return lambda physics: jnp.asarray(caster(backend_of(physics))(physics)["pixels"])

@@ -3,17 +3,18 @@
 import copy
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.transforms.batching import choose
-from mjxctrl.variations import Variation
+from mjxctrl.variations import Variation, highest
 
 _LONGEST = 10**4  # Of intervals, buffers and delays.
 _AGGREGATORS = {
@@ -29,8 +30,8 @@ class Buffer(NamedTuple):
     values: jax.Array
     arrivals: jax.Array
     # For a random interval: the samples so far, and when the next is due.
-    taken: Any
-    due: Any
+    taken: jax.Array | None
+    due: jax.Array | None
 
 
 class Sampler:
@@ -66,7 +67,7 @@ class Sampler:
         """The buffer with a sample of this moment, if one is due."""
         noise_key, delay_key, interval_key = jax.random.split(key, 3)
         if isinstance(self._interval, Variation):
-            number, is_due = buffer.taken, tick == buffer.due
+            number, is_due = jnp.asarray(buffer.taken), tick == buffer.due
             wait = jnp.maximum(_substeps(self._interval, interval_key, number), 1)
             after = buffer._replace(taken=number + 1, due=tick + wait)
         else:
@@ -98,7 +99,7 @@ class Sampler:
     def _least_interval(self) -> int:
         return 1 if isinstance(self._interval, Variation) else self._interval
 
-    def _sample(self, physics: Physics, key: jax.Array, number: Any) -> jax.Array:
+    def _sample(self, physics: Physics, key: jax.Array, number: ArrayLike | None) -> jax.Array:
         sample, corrupt = jnp.asarray(self._settings.function(physics)), self._settings.corruptor
         if isinstance(corrupt, Variation):
             return corrupt(key, sample, index=number)
@@ -121,7 +122,7 @@ def _insert(rows: jax.Array, place: jax.Array, row: jax.Array) -> jax.Array:
     return jnp.where(index == place, row, jnp.where(index < place, jnp.roll(rows, -1, 0), rows))
 
 
-def _substeps(time: int | Variation, key: jax.Array, number: Any) -> jax.Array:
+def _substeps(time: int | Variation, key: jax.Array, number: ArrayLike | None) -> jax.Array:
     if isinstance(time, Variation):
         return jnp.round(time(key, index=number)).astype(jnp.int32)
     return jnp.int32(time)
@@ -132,8 +133,8 @@ def _longest_delay(name: str, observable: Observable) -> int:
     if not isinstance(delay, Variation):
         check_count(f"The delay of {name!r}", delay, 0, _LONGEST if bound is None else bound)
         return delay
-    if bound is None and (highest := delay._highest()) is not None:
-        bound = round(highest)
+    if bound is None and (most := highest(delay)) is not None:
+        bound = round(most)
     if bound is None:
         raise UsageError(f"The delay of {name!r} has no evident bound. Give it a max_delay.")
     check_count(f"The longest delay of {name!r}", bound, 0, _LONGEST)

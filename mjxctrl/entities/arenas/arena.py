@@ -1,13 +1,13 @@
 """What all arenas share: the solver's settings, the light, the sky and the ground's look."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import mujoco
 
 from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
 from mjxctrl.entities import parts
+from mjxctrl.entities.parts import Colour
 from mjxctrl.errors import unknown
 
 _BUILTIN, _MARK, _TEXTURE = mujoco.mjtBuiltin, mujoco.mjtMark, mujoco.mjtTexture
@@ -21,7 +21,7 @@ _GRASS = {
     "builtin": _BUILTIN.mjBUILTIN_CHECKER, "rgb1": (0.25, 0.38, 0.13), "rgb2": (0.23, 0.35, 0.12),
     "mark": _MARK.mjMARK_RANDOM, "markrgb": (0.36, 0.47, 0.2), "random": 0.3,
 }  # fmt: skip
-_LOOKS: dict[str, tuple[Any, Any]] = {
+_LOOKS: dict[str, tuple[tuple[Colour, Colour], Mapping[str, object] | None]] = {
     "plain": (_DUSK, None),
     "grid": (_DUSK, _GRID),
     "grass": (_DAY, _GRASS),

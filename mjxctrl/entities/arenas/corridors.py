@@ -1,19 +1,21 @@
 """Corridors along x. Walls and platforms are slots, which each episode places and sizes."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena
 from mjxctrl.errors import UsageError, check_count, check_positive
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import Status
-from mjxctrl.variations import evaluate, lowest
+from mjxctrl.variations import Parameter, evaluate, lowest
 
 _MARGIN = 2.0  # Before the start and after the end.
 _SIDE_HEIGHT = 4.0
@@ -56,14 +58,16 @@ class EmptyCorridor(Arena):
         for name, (pos, size, x_axis) in sides.items():
             self._add_plane(name, pos, size, xyaxes=(*x_axis, *parts.Z), group=3)
 
-    def _add_plane(self, name: str, pos: Any, size: Any, **options: Any) -> mujoco.MjsGeom:
+    def _add_plane(
+        self, name: str, pos: Sequence[float], size: Sequence[float], **options: object
+    ) -> mujoco.MjsGeom:
         pos, size = self._scale * np.array([pos, (*size, 1)])
         return self.model.worldbody.add_geom(
             name=name, type=parts.PLANE, pos=pos, size=size, **options
         )
 
     def _add_slots(
-        self, body: mujoco.MjsBody, name: str, count: int, **options: Any
+        self, body: mujoco.MjsBody, name: str, count: int, **options: object
     ) -> list[mujoco.MjsGeom]:
         pos, size = self._scale * np.array(_PARKED)
         return [
@@ -72,16 +76,21 @@ class EmptyCorridor(Arena):
         ]
 
     def _lay_out(
-        self, physics: Physics, slots: list[mujoco.MjsGeom], starts: jax.Array, pos: Any, size: Any
+        self,
+        physics: Physics,
+        slots: list[mujoco.MjsGeom],
+        starts: jax.Array,
+        pos: Sequence[ArrayLike],
+        size: Sequence[ArrayLike],
     ) -> Physics:
         """Fills the slots whose box starts inside the corridor. `starts` has one more than them."""
         is_inside = starts < self._length
-        pos, size = (
+        placed, sized = (
             self._scale * jnp.where(is_inside[:-1, None], _rows(drawn), jnp.array(parked))
             for drawn, parked in zip((pos, size), _PARKED, strict=True)
         )
-        physics = physics.bind(slots).set(pos=pos, size=size)
-        return physics._flag(Status.SAMPLING_EXHAUSTED, is_inside[-1])
+        physics = physics.bind(slots).set(pos=placed, size=sized)
+        return physics.flag(Status.SAMPLING_EXHAUSTED, is_inside[-1])
 
 
 class WallsCorridor(EmptyCorridor):
@@ -100,9 +109,9 @@ class WallsCorridor(EmptyCorridor):
         length: float = 40.0,
         width: float = 4.0,
         *,
-        spacing: Any = 2.5,
-        wall_width: Any = 2.5,
-        wall_height: Any = 2.0,
+        spacing: Parameter = 2.5,
+        wall_width: Parameter = 2.5,
+        wall_height: Parameter = 2.0,
         head_start: float = _MARGIN,
         slots: int | None = None,
         scale: float = 1.0,
@@ -139,8 +148,8 @@ class GapsCorridor(EmptyCorridor):
         length: float = 40.0,
         width: float = 4.0,
         *,
-        platform_length: Any = 1.0,
-        gap_length: Any = 2.5,
+        platform_length: Parameter = 1.0,
+        gap_length: Parameter = 2.5,
         slots: int | None = None,
         scale: float = 1.0,
         look: str = "plain",
@@ -166,11 +175,13 @@ class GapsCorridor(EmptyCorridor):
         starts = _START_PLATFORM + jnp.cumulative_sum(length + gap, include_initial=True)
         return self._lay_out(physics, self._platforms, starts, *self._platform(starts[:-1], length))
 
-    def _platform(self, start: Any, length: Any) -> tuple[Any, Any]:
+    def _platform(
+        self, start: Array | float, length: Array | float
+    ) -> tuple[tuple[Array | float, ...], tuple[Array | float, ...]]:
         return (start + length / 2, 0, -_THICKNESS), (length / 2, self._width / 2, _THICKNESS)
 
 
-def _least(**lengths: Any) -> float | None:
+def _least(**lengths: Parameter) -> float | None:
     """The least that these add up to, if that is known."""
     known = {name: least for name, x in lengths.items() if (least := lowest(x)) is not None}
     check_positive(**{f"The least {name}": least for name, least in known.items()})
@@ -193,7 +204,7 @@ def _count_slots(asked: int | None, needed: float | None, things: str) -> int:
     return asked or max(int(needed or 0), 1)
 
 
-def _draw(variations: tuple[Any, ...], key: jax.Array, count: int) -> list[jax.Array]:
+def _draw(variations: tuple[Parameter, ...], key: jax.Array, count: int) -> list[jax.Array]:
     """`count` numbers from each, in turn if it is a `Sequence`."""
 
     def one(key: jax.Array, i: jax.Array) -> jax.Array:
@@ -202,5 +213,5 @@ def _draw(variations: tuple[Any, ...], key: jax.Array, count: int) -> list[jax.A
     return list(jax.vmap(one)(jax.random.split(key, count), jnp.arange(count)).T)
 
 
-def _rows(columns: Any) -> jax.Array:
+def _rows(columns: Sequence[ArrayLike]) -> jax.Array:
     return jnp.stack(jnp.broadcast_arrays(*columns), -1)

@@ -8,8 +8,6 @@
 The size of this bend is 3. Its origin is the first cell of the wall that it goes round.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,7 +27,7 @@ def straighten(is_open: jax.Array, is_door: jax.Array) -> jax.Array:
     cells = np.moveaxis(np.indices((rows, columns), np.int32), 0, -1)[:, :, None]
     never = columns - 3  # Nor does labmaze look for larger ones.
 
-    def shorten(carry: Any) -> Any:
+    def shorten(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         is_open, last_size, next_origin = carry
         sizes = _bend_sizes(is_open & ~is_door, ~is_open)
         goes_on = (sizes == last_size) & (cells == next_origin).all(-1)
@@ -45,7 +43,7 @@ def straighten(is_open: jax.Array, is_door: jax.Array) -> jax.Array:
         moved = is_found & (along >= -1) & (along <= size) & (out >= 0) & (out <= 1)
         return jnp.where(moved, out == 0, is_open), size * is_found, origin - outwards
 
-    start = is_open, jnp.int32(-1), jnp.zeros(2, jnp.int32)
+    start: tuple[jax.Array, ...] = is_open, jnp.int32(-1), jnp.zeros(2, jnp.int32)
     return jax.lax.while_loop(lambda x: x[1] != 0, shorten, start)[0]
 
 

@@ -8,7 +8,6 @@ import collections
 import dataclasses
 import functools
 import itertools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -107,7 +106,9 @@ class Generator:
         first, last, chance = map(jnp.asarray, self._possible_rooms)
         cells = np.moveaxis(np.indices((self.rows, self.columns), np.int32), 0, -1)
 
-        def add(carry: tuple[jax.Array, ...], luck: jax.Array) -> tuple[Any, None]:
+        def add(
+            carry: tuple[jax.Array, ...], luck: jax.Array
+        ) -> tuple[tuple[jax.Array, ...], None]:
             rooms, fits, misses = carry
             total = jnp.cumsum(jnp.where(fits, chance, 0), dtype=jnp.int32)
             i = jnp.argmax(total > (luck[0] * total[-1]).astype(jnp.int32))
@@ -119,14 +120,15 @@ class Generator:
 
         empty = jnp.full(cells.shape[:2], -1, jnp.int32), jnp.ones(len(chance), bool)
         luck = jax.random.uniform(key, (self.max_rooms, 2), jnp.float32, minval=2**-24)
-        return jax.lax.scan(add, (*empty, jnp.float32(0)), luck)[0][0]
+        start: tuple[jax.Array, ...] = *empty, jnp.float32(0)
+        return jax.lax.scan(add, start, luck)[0][0]
 
     def _dig_corridors(self, key: jax.Array, rooms: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Fills the space between rooms depth first: each node's region, and the links dug."""
         here, there = np.hstack([self._links, self._links[::-1]])
         taste = (jax.random.bits(key, here.shape, jnp.uint32) >> 16).astype(jnp.int32)
 
-        def dig(carry: Any) -> Any:
+        def dig(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             region, reached, is_dug = carry  # A node is `reached` at a turn from 1 up.
             turn = reached.max() + 1
             appeal = jnp.where(region[there] < 0, (reached[here] << 16) + taste, 0)
@@ -138,7 +140,11 @@ class Generator:
             return jnp.where(is_new, own, region), jnp.where(is_new, turn, reached), is_dug
 
         region = rooms[1::2, 1::2].ravel()
-        start = region, jnp.zeros_like(region), jnp.zeros(self._links.shape[1], bool)
+        start: tuple[jax.Array, ...] = (
+            region,
+            jnp.zeros_like(region),
+            jnp.zeros(self._links.shape[1], bool),
+        )
         region, _, is_dug = jax.lax.while_loop(lambda x: x[0].min() < 0, dig, start)
         return region, is_dug
 

@@ -1,7 +1,6 @@
 """Covers a maze's walls with the boxes that dm_control would, so that contacts are the same."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ def cover(is_wall: jax.Array, slots: int) -> tuple[jax.Array, jax.Array]:
     height, width = is_wall.shape
     rows, columns = np.arange(height, dtype=np.int32), np.arange(width, dtype=np.int32)
 
-    def add_box(carry: Any) -> Any:
+    def add_box(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         count, bare, boxes = carry
         top, left = jnp.divmod(jnp.int32(jnp.argmax(bare)), width)
         runs = jnp.where(bare | (columns < left), width, columns).min(1) - left
@@ -29,6 +28,6 @@ def cover(is_wall: jax.Array, slots: int) -> tuple[jax.Array, jax.Array]:
         box = jnp.stack([top, left, heights[last], widths[last]])
         return count + 1, bare & ~inside, boxes.at[count].set(box)
 
-    start = jnp.int32(0), is_wall, jnp.zeros((slots, 4), jnp.int32)
+    start: tuple[jax.Array, ...] = jnp.int32(0), is_wall, jnp.zeros((slots, 4), jnp.int32)
     _, bare, boxes = jax.lax.while_loop(lambda x: (x[0] < slots) & x[1].any(), add_box, start)
     return boxes, ~bare.any()

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,8 @@ from mjxctrl.entities.arenas.maze_generator import Generator
 from mjxctrl.entities.arenas.maze_text import FLOOR, SPAWN, TARGET, WALL
 from mjxctrl.entities.arenas.maze_walls import cover
 from mjxctrl.errors import UsageError, check_count, check_positive
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.physics import Physics, memory_of
 from mjxctrl.timestep import Status
 
 _MOST_SLOTS = 1000
@@ -55,7 +56,7 @@ class Maze(Arena, abc.ABC):
 
     def initialize(self, physics: Physics, key: jax.Array) -> Physics:
         """Draws the episode's layout. A task that needs it calls this first, and it then stays."""
-        if self._memory_key in physics._memory:
+        if self._memory_key in memory_of(physics):
             return physics
         return self._lay_out(physics, self.draw(key))
 
@@ -77,11 +78,11 @@ class Maze(Arena, abc.ABC):
         x, y = self._to_world(*jnp.nonzero(is_marked, size=most))
         return jnp.stack([x, y, jnp.zeros_like(x)], 1), is_marked.sum()
 
-    def _to_world(self, row: Any, column: Any) -> tuple[Any, Any]:
+    def _to_world(self, row: Array, column: Array) -> tuple[Array, Array]:
         middle_row, middle_column = ((x - 1) / 2 for x in self._shape)
         return (column - middle_column) * self._cell_size, (middle_row - row) * self._cell_size
 
-    def _measure(self, xp: Any, boxes: Any) -> tuple[Any, Any, Any]:
+    def _measure(self, xp: ModuleType, boxes: Array) -> tuple[Array, Array, Array]:
         """The positions, sizes and texture repeats of `cover`'s boxes. Spares are underground."""
         top, left, rows, columns = boxes.T.astype(float)
         up = xp.full_like(top, self._wall_height / 2)
@@ -166,7 +167,7 @@ class RandomMaze(Maze):
         pos, size, repeats = self._measure(jnp, boxes)
         physics = physics.bind(self._walls).set(pos=pos, size=size)
         physics = physics.bind(self._paints).set(texrepeat=repeats)
-        return super()._lay_out(physics._flag(Status.SAMPLING_EXHAUSTED, ~is_complete), layout)
+        return super()._lay_out(physics.flag(Status.SAMPLING_EXHAUSTED, ~is_complete), layout)
 
 
 class TextMaze(Maze):

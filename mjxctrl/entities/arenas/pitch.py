@@ -1,7 +1,6 @@
 """A walled soccer pitch whose size is drawn for each episode."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,9 @@ import numpy as np
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena
 from mjxctrl.entities.arenas.pitch_look import add_look
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.views.named import Values
 
 TEAM_COLOURS = {"home": (0.15, 0.3, 0.95, 1), "away": (0.9, 0.12, 0.1, 1)}
 
@@ -35,7 +36,7 @@ _POST_RADIUS = 0.07  # Of the mean of a goal's half-sizes.
 _BOX_HEIGHT, _BOX_THICKNESS = 20, 1  # Halves, of the field box's panels.
 FIELD_BOX_BIT = 1 << 7  # Of contype and conaffinity.
 
-Shapes = dict[str, dict[str, Any]]  # By name, each with its "pos" and "size".
+Shapes = dict[str, dict[str, Values]]  # By name, each with its "pos" and "size".
 
 
 class Pitch(Arena):
@@ -97,7 +98,7 @@ class Pitch(Arena):
 
     def field(self, physics: Physics) -> jax.Array:
         """The corner of the field at +x and +y."""
-        return self._field(self.size(physics))
+        return jnp.asarray(self._field(self.size(physics)))
 
     def goals(self, physics: Physics) -> tuple[jax.Array, jax.Array]:
         """The centres of the home and the away goal, (2, 3), and their size."""
@@ -114,14 +115,14 @@ class Pitch(Arena):
         """Never, with a field box."""
         return (abs(point[:2]) >= self.field(physics)).any() & (not self.has_field_box)
 
-    def _goal(self, size: Any) -> Sequence[Any]:
+    def _goal(self, size: Array) -> Sequence[Array | float]:
         return self._goal_size or (_GOAL_DEPTH, _GOAL_WIDTH * size[1], _GOAL_DEPTH)
 
-    def _goal_centre(self, size: Any, end: int) -> Sequence[Any]:
+    def _goal_centre(self, size: Array, end: int) -> Sequence[Array | float]:
         depth, _, height = self._goal(size)
         return end * (size[0] - depth), 0, height
 
-    def _field(self, size: Any) -> Any:
+    def _field(self, size: Array) -> Array:
         return size - 2 * self._goal(size)[0]
 
     def _geom_shapes(self, size: np.ndarray) -> Shapes:
@@ -150,7 +151,9 @@ class Pitch(Arena):
     def _field_box(self, size: np.ndarray) -> Shapes:
         (x, y), (_, mouth, height) = self._field(size), self._goal(size)
         thick, top = 2 * _BOX_THICKNESS, 2 * _BOX_HEIGHT
-        spans = {  # From and to, along each axis.
+        spans: dict[
+            str, tuple[tuple[Array | float, Array | float], ...]
+        ] = {  # From and to, along each axis.
             "right": ((-x, x), (-y - thick, -y), (0, top)),
             "left": ((-x, x), (y, y + thick), (0, top)),
         }
@@ -161,7 +164,7 @@ class Pitch(Arena):
             spans[f"{team}_left"] = behind, (mouth, y), (0, top)
         return {
             f"{name}_panel": {
-                "type": parts.BOX, "pos": np.mean(span, 1), "size": np.ptp(span, axis=1) / 2,
+                "type": parts.BOX, "pos": np.array(span).mean(1), "size": np.ptp(np.array(span), axis=1) / 2,
                 "contype": FIELD_BOX_BIT, "conaffinity": FIELD_BOX_BIT, "rgba": parts.INVISIBLE,
             }
             for name, span in spans.items()

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import numpy.typing as npt
 
 from mjxctrl import mjcf
 from mjxctrl.entities import parts
@@ -57,7 +57,7 @@ class Brick(Prop):
             name="bounding_box", type=parts.BOX, size=(0.016, 0.0319, 0.012), pos=(0, 0, 0.0119),
             group=3,
         )  # fmt: skip
-        self._studs, self._holes = _corners(body, "stud", 0.0238), _corners(body, "hole", 0.0046)
+        self.studs, self._holes = _corners(body, "stud", 0.0238), _corners(body, "hole", 0.0046)
         super().__init__(model, outline)
         parts.sensor(spec, "force", "force", site=outline.name)
         if hint:
@@ -67,7 +67,7 @@ class Brick(Prop):
 
     def misfit(self, physics: Physics, below: "Brick") -> jax.Array:
         """Metres from two opposite corner holes to `below`'s studs, summed. It is 0 when joined."""
-        holes, studs = physics.bind(self._holes).xpos, physics.bind(below._studs).xpos
+        holes, studs = physics.bind(self._holes).xpos, physics.bind(below.studs).xpos
         return jnp.linalg.norm(jnp.stack([studs, studs[::-1]]) - holes, axis=-1).sum(-1).min()
 
 
@@ -81,10 +81,12 @@ def _corners(body: mujoco.MjsBody, name: str, height: float) -> list[mujoco.MjsS
 
 
 def _add_geoms(body: mujoco.MjsBody) -> None:
-    def box(name: str, pos: Any, size: Any, **options: Any) -> None:
+    def box(name: str, pos: npt.ArrayLike, size: npt.ArrayLike, **options: object) -> None:
         body.add_geom(name=name, type=parts.BOX, pos=pos, size=size, **_SHELL | options)
 
-    def upright(name: str, pos: Any, radius: float, half_height: float, **options: Any) -> None:
+    def upright(
+        name: str, pos: npt.ArrayLike, radius: float, half_height: float, **options: object
+    ) -> None:
         options = {"type": parts.CYLINDER} | options
         body.add_geom(name=name, pos=pos, size=(radius, half_height, 0), **options)
 

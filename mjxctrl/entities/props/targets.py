@@ -1,7 +1,6 @@
 """Spheres that float in place, offer no resistance, and notice a touch at any substep."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +12,8 @@ from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
 from mjxctrl.entities import parts
 from mjxctrl.errors import check_positive
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.physics import Physics, backend_of
 from mjxctrl.physics.transforms.batching import where_needed
 
 GREEN, YELLOW, SKY_BLUE = (0, 0.7, 0), (1, 1, 0.4), (0.4, 0.7, 1)
@@ -44,11 +44,11 @@ class _Spheres(Entity):
         return physics.bind(self._bodies).mocap_pos
 
     def _touched(self, physics: Physics) -> jax.Array:
-        return physics._touching_each([(x, self._touched_by) for x in self.geoms], in_gap=True)
+        return physics.touching_each([(x, self._touched_by) for x in self.geoms], in_gap=True)
 
     def _just_touched(self, physics: Physics) -> jax.Array:
         """As `_touched`, when poses are fresh. A host is asked only if a sphere is in reach."""
-        if physics._backend.is_vectorised:
+        if backend_of(physics).is_vectorised:
             return self._touched(physics)
         own, others = physics.bind(self.geoms), physics.bind(self._touched_by)
         reach = own.rbound[:, None] + others.rbound + others.margin + others.gap
@@ -63,7 +63,7 @@ class Collectibles(_Spheres):
     def __init__(self, count: int, radius: float, touched_by: Sequence[mujoco.MjsGeom]):
         super().__init__("targets", count, radius, touched_by)
 
-    def place(self, physics: Physics, positions: Any, colours: Any, is_used: Any) -> Physics:
+    def place(self, physics: Physics, positions: Array, colours: Array, is_used: Array) -> Physics:
         """Each argument has a row for each target. Those not used count as collected."""
         positions = jnp.where(is_used[:, None], positions, np.array([0, 0, UNDERGROUND]))
         physics = physics.bind(self._bodies).set(mocap_pos=positions)

@@ -1,13 +1,12 @@
 """A ball on four legs."""
 
-from typing import Any
-
 import jax
 import mujoco
 import numpy as np
 
 from mjxctrl import mjcf, rotations
 from mjxctrl.entities import parts
+from mjxctrl.entities.parts import Colour
 from mjxctrl.entities.walkers.walker import Walker
 from mjxctrl.physics.physics import Physics
 
@@ -26,7 +25,7 @@ class Ant(Walker):
       marker_rgba: The colour of its front thighs.
     """
 
-    def __init__(self, *, camera: bool = False, marker_rgba: Any = None):
+    def __init__(self, *, camera: bool = False, marker_rgba: Colour | None = None):
         feet = [f"{leg}_foot" for leg in _LEGS]
         super().__init__(mjcf.Model("ant", _build()), "torso", feet, camera=camera)
         if marker_rgba is not None:

@@ -1,7 +1,6 @@
 """A head and two arms on a ball, which rolls, steers and jumps, and cannot fall over."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import mujoco
 from jax.typing import ArrayLike
@@ -9,6 +8,7 @@ from jax.typing import ArrayLike
 from mjxctrl import mjcf
 from mjxctrl.composer.observation import pixels
 from mjxctrl.entities import parts
+from mjxctrl.entities.parts import Colour
 from mjxctrl.entities.walkers.roller import Roller
 from mjxctrl.physics.physics import Physics
 
@@ -24,7 +24,7 @@ class BoxHead(Roller):
       marker_rgba: The colour of its head, its arms and half of its ball.
     """
 
-    def __init__(self, *, camera: bool = False, marker_rgba: Any = None):
+    def __init__(self, *, camera: bool = False, marker_rgba: Colour | None = None):
         spec = _build((0.4, 0.4, 0.4, 1) if marker_rgba is None else marker_rgba)
         super().__init__(
             mjcf.Model("boxhead", spec), "head_body", ["ball"], ["head_body"], camera=camera
@@ -34,12 +34,15 @@ class BoxHead(Roller):
             self._sense(egocentric_camera=pixels.view(self.camera, _IMAGE_SIDE, ()))
 
     def stand(
-        self, physics: Physics, position: ArrayLike | Sequence[float] = (0, 0, 0), yaw: Any = 0.0
+        self,
+        physics: Physics,
+        position: ArrayLike | Sequence[float] = (0, 0, 0),
+        yaw: ArrayLike = 0.0,
     ) -> Physics:
         return super().stand(physics, position, yaw).bind(self.torso.joints).set(qvel=0)
 
 
-def _build(rgba: Any) -> mujoco.MjSpec:
+def _build(rgba: Colour) -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     parts.set_defaults(spec.default.geom, condim=4, friction=(0.5, 0.02, 0.02))
     spec.add_material(name="self", rgba=rgba)

@@ -1,28 +1,30 @@
 """The CMU humanoid, with a position servo on each of its 56 joints."""
 
-from typing import Any
+from typing import cast
 
 import mujoco
 import numpy as np
 
 from mjxctrl.entities import assets, parts
+from mjxctrl.entities.parts import Colour
 from mjxctrl.entities.walkers.animal import Animal
 from mjxctrl.errors import UsageError
 
 # Joints without their side. A tuple is for the x, y and z joints, and a number for all of them.
-_STIFFNESS_2019: dict[str, Any] = {
+_ByJoint = dict[str, float | tuple[float | None, ...]]
+_STIFFNESS_2019: _ByJoint = {
     "femur": (120, 80, 80), "tibia": 80, "foot": 50, "toes": 20, "lowerback": 150, "upperback": 80,
     "thorax": 100, "lowerneck": 20, "upperneck": 20, "head": 20, "clavicle": 20, "humerus": 60,
     "radius": 60, "wrist": 20, "hand": 20, "fingers": 20, "thumb": 20,
 }  # fmt: skip
 _STRENGTH_2019 = _STIFFNESS_2019 | {"lowerback": 120, "thorax": 80}
-_STIFFNESS_2020: dict[str, Any] = {
+_STIFFNESS_2020: _ByJoint = {
     "femur": (300, 200, 200), "tibia": 160, "foot": (120, None, 50), "toes": 20,
     "lowerback": (300, 180, 200), "upperback": (300, 80, 200), "thorax": (300, 80, 200),
     "lowerneck": 120, "upperneck": 60, "head": 40, "clavicle": 80, "humerus": 120, "radius": 90,
     "wrist": 20, "hand": 20, "fingers": 20, "thumb": 20,
 }  # fmt: skip
-_DAMPING_2020: dict[str, Any] = {
+_DAMPING_2020: _ByJoint = {
     "femur": (15, 10, 10), "tibia": 8, "foot": (6, None, 3), "toes": 1, "lowerback": (15, 20, 20),
     "upperback": (15, 8, 12), "thorax": (15, 8, 12), "lowerneck": 20, "upperneck": 10, "head": 2,
     "clavicle": 20, "humerus": 6, "radius": 5, "wrist": 1, "hand": 1, "fingers": 1, "thumb": 1,
@@ -43,7 +45,9 @@ class CMUHumanoid(Animal):
 
     _unseen_groups = (1,)
 
-    def __init__(self, version: int = 2019, *, camera: bool = False, marker_rgba: Any = None):
+    def __init__(
+        self, version: int = 2019, *, camera: bool = False, marker_rgba: Colour | None = None
+    ):
         if version not in _HIP_HEIGHT:
             raise UsageError(f"version must be 2019 or 2020; got {version!r}.")
         spec = assets.read_model(f"locomotion/walkers/assets/humanoid_CMU_V{version}.xml")
@@ -83,11 +87,11 @@ def _replace_motors(spec: mujoco.MjSpec, version: int) -> None:
             parts.set_defaults(joint, damping=_look_up(_DAMPING_2020, joint.name))
 
 
-def _look_up(table: dict[str, Any], joint: str) -> float:
+def _look_up(table: _ByJoint, joint: str) -> float:
     """For a joint such as "lfemurrx" or "headry"."""
     part, axis = joint[:-2], "xyz".index(joint[-1])
     value = table[part] if part in table else table[part[1:]]
-    return value[axis] if isinstance(value, tuple) else value
+    return cast(float, value[axis]) if isinstance(value, tuple) else value
 
 
 def _add_face(spec: mujoco.MjSpec) -> None:

@@ -1,7 +1,6 @@
 """Walkers that ride on a ball and never tip over."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import mujoco
@@ -23,7 +22,10 @@ class Roller(Walker):
             body.add_joint(name=f"root_{name}", type=parts.SLIDE, axis=axis)
 
     def stand(
-        self, physics: Physics, position: ArrayLike | Sequence[float] = (0, 0, 0), yaw: Any = 0.0
+        self,
+        physics: Physics,
+        position: ArrayLike | Sequence[float] = (0, 0, 0),
+        yaw: ArrayLike = 0.0,
     ) -> Physics:
         steer = self.model.find("joint", "steer")
         physics = physics.bind(self.joints).set(qpos=0)

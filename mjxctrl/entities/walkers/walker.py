@@ -1,7 +1,6 @@
 """`Walker`: a body that any locomotion task can use."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxctrl import mjcf, rotations
-from mjxctrl.composer.entity import Entity
+from mjxctrl.composer.entity import Entity, all_joints
 from mjxctrl.composer.observation import pixels
 from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import parts
@@ -41,7 +40,9 @@ class Walker(Entity):
       observed_joints: Those that an actuator drives, in the same order.
     """
 
-    _upright: tuple[Any, Any] | None = None  # Its pose, if that is not the model's own.
+    _upright: tuple[Sequence[float], Sequence[float]] | None = (
+        None  # Its pose, if that is not the model's own.
+    )
     _unseen_groups: Collection[int] = ()  # Of geoms, by its own camera.
 
     def __init__(
@@ -98,12 +99,15 @@ class Walker(Entity):
         arena.attach(self, name=name or "walker", freejoint=not is_free)
 
     def stand(
-        self, physics: Physics, position: ArrayLike | Sequence[float] = (0, 0, 0), yaw: Any = 0.0
+        self,
+        physics: Physics,
+        position: ArrayLike | Sequence[float] = (0, 0, 0),
+        yaw: ArrayLike = 0.0,
     ) -> Physics:
         """Stops it, upright, on the ground at `position`, turned left by `yaw` radians."""
-        physics = physics.bind(self._all_joints).set(qpos=physics.bind(self._all_joints).qpos0)
+        physics = physics.bind(all_joints(self)).set(qpos=physics.bind(all_joints(self)).qpos0)
         if self._upright:
-            physics = self.set_pose(physics, *self._upright)
+            physics = self.set_pose(physics, *map(np.array, self._upright))
         turn = rotations.from_vector(jnp.array([0, 0, yaw], float))
         physics = self.shift_pose(physics, jnp.asarray(position, float), turn)
         return self.set_velocity(physics, np.zeros(3), np.zeros(3))
@@ -150,3 +154,9 @@ class Walker(Entity):
     def _places(self, physics: Physics, bodies: list[mujoco.MjsBody]) -> jax.Array:
         offsets = physics.bind(bodies).xpos - physics.bind(self.torso).xpos
         return self.to_egocentric(physics, offsets).ravel()
+
+
+def keep_upright_pose(walker: Walker) -> None:
+    """Lets it stand as it does now, wherever its root body is later moved to in the model."""
+    body = walker.root_body
+    walker._upright = walker._upright or (body.pos.tolist(), body.quat.tolist())  # noqa: SLF001

@@ -3,27 +3,30 @@
 import abc
 import functools
 import hashlib
-from collections.abc import Hashable
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable
+from typing import ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 from mujoco import mjx
 from mujoco.batch import MODEL_FIELDS
 
-from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Between, Fields
+from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.model.index import Index
-from mjxctrl.physics.transforms.batching import choose
+from mjxctrl.physics.transforms.batching import where_needed
+
+Result = TypeVar("Result")
 
 
 class Backend(abc.ABC):
     """An engine for one compiled model.
 
     Each operation is pure, and is for one environment. It takes the integration state (with the
-    backend's private fields) and the episode's model fields, and returns the fields it computed,
+    backend's own fields) and the episode's model fields, and returns the fields it computed,
     with `status` if it has flags to raise.
 
     A backend is the static part of a `Physics` pytree. Two that would behave alike are equal, so
@@ -31,8 +34,6 @@ class Backend(abc.ABC):
     """
 
     name: ClassVar[str]
-    can_hold: ClassVar[bool] = False
-    """Whether `step`, where its input `held` is true, does an unactuated `forward` instead."""
     is_vectorised: ClassVar[bool] = True
     """Whether a few environments take about as long as some dozens."""
 
@@ -42,7 +43,7 @@ class Backend(abc.ABC):
         serialised = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)
         mujoco.mj_saveModel(mj_model, None, serialised)
         self._identity = (type(self), options, hashlib.sha256(serialised.data).digest())
-        self._mjx_models: dict[Any, mjx.Model] = {}
+        self._mjx_models: dict[np.dtype, mjx.Model] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Backend) and self._identity == other._identity
@@ -51,15 +52,18 @@ class Backend(abc.ABC):
         return hash(self._identity)
 
     @abc.abstractmethod
-    def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields: ...
+    def step(
+        self,
+        inputs: Fields,
+        overrides: Fields,
+        substeps: int,
+        mask: ArrayLike | None = None,
+        then_forward: bool = False,
+    ) -> Fields:
+        """`substeps` timesteps, and `then_forward` a whole `forward`.
 
-    def step_then_forward(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
-        """`step`, and then unless `held`, an actuated `forward`."""
-        stepped = self.step(inputs, overrides, substeps)
-        state = {name: stepped[name] for name in inputs.keys() - {"held"}}
-        fresh = self.forward(state, overrides, actuation=True)
-        fresh["status"] = fresh.get("status", 0) | stepped.setdefault("status", jnp.int32(0))
-        return choose(inputs.get("held", False), stepped, stepped | fresh)
+        Where the `mask` is false, it gives just an unactuated `forward`.
+        """
 
     @abc.abstractmethod
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields: ...
@@ -70,12 +74,12 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def count_contacts(
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
-    ) -> jax.Array:
+    ) -> Array:
         """May stop counting at `enough`."""
 
     def touching(
         self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
-    ) -> jax.Array:
+    ) -> Array:
         """Whether each pair of groups has a contact that acts; if `in_gap`, any that C lists."""
         overrides = self._without_gaps(overrides) if in_gap else overrides
         return jnp.stack([self.count_contacts(inputs, overrides, 1, x) > 0 for x in pairs])
@@ -83,11 +87,15 @@ class Backend(abc.ABC):
     def _without_gaps(self, overrides: Fields) -> Fields:
         """An episode's model fields, with margins as wide as the margins and gaps were together."""
 
-        def field(name: str) -> jax.Array:
+        def field(name: str) -> Array:
             return overrides[name] if name in overrides else self.model_constant(name)
 
         kinds = ("geom", "pair") if self.mj_model.npair else ("geom",)
         return overrides | {f"{x}_margin": field(f"{x}_margin") + field(f"{x}_gap") for x in kinds}
+
+    def parallel(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        """A function of one environment, with its batches shared among the cores if need be."""
+        return function
 
     @abc.abstractmethod
     def describe(self) -> dict[str, str]:
@@ -96,9 +104,9 @@ class Backend(abc.ABC):
     def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
         """These of the model's derived constants."""
         with jax.default_matmul_precision("highest"):
-            return constants.constants(self.mj_model, self.to_mjx_model(overrides), wanted)
+            return constants.compute(self.mj_model, self.to_mjx_model(overrides), wanted)
 
-    def private_fields(self, mj_data: mujoco.MjData) -> Fields:
+    def own_fields(self, mj_data: mujoco.MjData) -> Fields:
         """What this backend keeps beside the fields of `mj_data`."""
         return {}
 
@@ -126,16 +134,16 @@ class Backend(abc.ABC):
         return jnp.asarray(values, float if values.dtype.kind == "f" else None)
 
     @functools.cached_property
-    def reference_fields(self) -> Fields:
+    def reference_fields(self) -> HostFields:
         """Every carried field, for the model at rest in its reference pose."""
         model = conversion.without_actuation(self.mj_model)
         data = mujoco.MjData(model)
         mujoco.mj_forward(model, data)
         return conversion.read_fields(data, INPUTS + OUTPUTS)
 
-    def examples(self, names: tuple[str, ...]) -> Fields:
+    def examples(self, names: tuple[str, ...]) -> HostFields:
         """Arrays like these data or model fields."""
-        examples = self.reference_fields | {"status": np.int32(0), "ncon": np.int32(0)}
+        examples = self.reference_fields | dict.fromkeys(("status", "ncon"), np.zeros((), np.int32))
         return {x: examples[x] if x in examples else self.compiled(x) for x in names}
 
     def to_mjx_data(self, fields: Fields) -> mjx.Data:
@@ -147,3 +155,31 @@ class Backend(abc.ABC):
             with jax.ensure_compile_time_eval():
                 self._mjx_models[precision] = conversion.mjx_model(self.mj_model)
         return conversion.with_overrides(self._mjx_models[precision], overrides)
+
+
+class UnmaskedBackend(Backend):
+    """An engine whose own step takes no mask, so that `forward` is a second call."""
+
+    @abc.abstractmethod
+    def _step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields: ...
+
+    def step(
+        self,
+        inputs: Fields,
+        overrides: Fields,
+        substeps: int,
+        mask: ArrayLike | None = None,
+        then_forward: bool = False,
+    ) -> Fields:
+        def forward(fields: Fields, overrides: Fields, actuation: bool) -> Fields:
+            state = {name: fields[name] for name in inputs}
+            fresh = self.forward(state, overrides, actuation)
+            status = fresh.get("status", 0) | fields.get("status", jnp.int32(0))
+            return state | fresh | {"status": status}
+
+        stepped = {"status": jnp.int32(0)} | self._step(inputs, overrides, substeps)
+        stepped = forward(stepped, overrides, True) if then_forward else stepped
+        if mask is None:
+            return stepped
+        is_out = jnp.logical_not(mask)
+        return where_needed(is_out, lambda x: forward(*x, False), (inputs, overrides), stepped)

@@ -1,16 +1,18 @@
 """The model features that the `mjx` backend lacks. A model that has one is refused by name."""
 
+import enum
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 from mujoco import mjx
 
 from mjxctrl.errors import SingleContactWarning, UsageError
-from mjxctrl.physics.engine.collision.geometry import BOX, CAPSULE, CYLINDER, HFIELD, MESH
+from mjxctrl.physics.engine.sensors.readings import OURS, unsupported
 from mjxctrl.physics.model.pairs import Pairs
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, HFIELD, MESH
 from mjxctrl.physics.model.tree import Tree
 
 _SENSOR, _INTEGRATOR, _DISABLE = mujoco.mjtSensor, mujoco.mjtIntegrator, mujoco.mjtDisableBit
@@ -18,7 +20,7 @@ _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")  # They leave the motion a
 _ENOUGH_ITERATIONS = 20  # With 10, C's solver stops short on a dexterous hand.
 _SINGULAR = 1e10  # A dof's inertia with the others held, over that with them free.
 
-Gap = tuple[str, Any, str]
+Gap = tuple[str, ArrayLike, str]
 """A kind of element (or "option"), which of them have the feature, and the feature."""
 
 
@@ -139,7 +141,7 @@ def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     yield from _unknown_types("equality", m.eq_type, mjx.EqType, mujoco.mjtEq)
     ties_bodies = np.isin(m.eq_type, [mjx.EqType.CONNECT, mjx.EqType.WELD])
     yield "equality", ties_bodies, "a connect or weld, whose reference acceleration MJX gets wrong"
-    yield from _unknown_types("sensor", m.sensor_type, mjx.SensorType, _SENSOR)
+    yield from _unknown_types("sensor", m.sensor_type, [*mjx.SensorType, *OURS], _SENSOR)
     is_site_distance = (m.sensor_objtype == int(mujoco.mjtObj.mjOBJ_SITE)) & (
         m.sensor_intprm[:, 0] == 1
     )
@@ -161,8 +163,7 @@ def _tuned_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     yield "option", m.opt.solmix != int(mujoco.mjtSolMix.mjSOLMIX_AVERAGE), 'solmix="series"'
     yield "pair", m.pair_solreffriction, "solreffriction"
     yield "tendon", m.tendon_capnum, "capstan friction"
-    for sensor_type in ("CONTACT", "TACTILE", "FRAMELINACC", "FRAMEANGACC"):
-        yield "sensor", _is(m, sensor_type), f"the type mjSENS_{sensor_type}"
+    yield from _unknown_types("sensor", m.sensor_type, m.sensor_type[~unsupported(m)], _SENSOR)
     yield (
         "geom",
         _is(m, "RANGEFINDER").any() & (m.geom_type >= MESH),
@@ -187,6 +188,8 @@ def _is(m: mujoco.MjModel, *sensor_types: str) -> np.ndarray:
     )
 
 
-def _unknown_types(kind: str, types: np.ndarray, known: Any, names: Any) -> Iterator[Gap]:
+def _unknown_types(
+    kind: str, types: np.ndarray, known: Iterable[int], names: Callable[[int], enum.Enum]
+) -> Iterator[Gap]:
     for value in np.setdiff1d(types, list(known)):
         yield kind, types == value, f"the type {names(int(value)).name}"

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from mjxctrl.physics.fields import OUTPUTS, Between, Fields
+from mjxctrl.physics.fields import OUTPUTS, Between, HostFields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.cores import usable_cores
 from mjxctrl.timestep import Status
@@ -42,29 +42,33 @@ class Simulations:
         self._results = {name: self._batch.bind(name) for name in (*OUTPUTS, "ncon")}
 
     def step(
-        self, state: np.ndarray, fields: Fields, held: np.ndarray, substeps: int, stage: int
-    ) -> Fields:
-        """Ends with the stages up to `stage`. Those `held` get an unactuated `forward` instead."""
+        self, state: np.ndarray, fields: HostFields, mask: np.ndarray, substeps: int, stage: int
+    ) -> HostFields:
+        """Ends with the stages up to `stage`. Outside the `mask`, an unactuated `forward`."""
         self._load(state, fields)
-        self._actuate(~held)
-        self._batch.step(~held, substeps, stage)
-        if held.any():
-            self._batch.forward(held)
+        self._actuate(mask)
+        self._batch.step(mask, substeps, stage)
+        if not mask.all():
+            self._batch.forward(~mask)
         return self._read()
 
-    def forward(self, state: np.ndarray, fields: Fields, stage: int, actuation: bool) -> Fields:
+    def forward(
+        self, state: np.ndarray, fields: HostFields, stage: int, actuation: bool
+    ) -> HostFields:
         self._load(state, fields)
         self._actuate(np.full(len(state), actuation))
         self._batch.forward(stage=stage)
         return self._read()
 
-    def constants(self, state: np.ndarray, fields: Fields, wanted: tuple[str, ...]) -> Fields:
+    def constants(
+        self, state: np.ndarray, fields: HostFields, wanted: tuple[str, ...]
+    ) -> HostFields:
         """They stay in the batch's model, which is then of no use for simulating."""
         self._load(state, fields)
         self._batch.set_const()
         return {name: self._batch.expand(name) for name in wanted} | {"state": state}
 
-    def _load(self, state: np.ndarray, fields: Fields) -> None:
+    def _load(self, state: np.ndarray, fields: HostFields) -> None:
         self._batch.state[...], self._batch.warning[...] = state, 0
         for name, values in fields.items():
             if self._batch.models is None:
@@ -81,12 +85,12 @@ class Simulations:
             for model, own in zip(self._batch.models, flags, strict=True):
                 model.opt.disableflags = own
 
-    def _read(self) -> Fields:
+    def _read(self) -> HostFields:
         warned = self._batch.warning[:, :, 1] > 0
         status = sum(
             int(flag) * warned[:, list(map(int, kinds))].any(1) for flag, kinds in _FLAGS.items()
         )
-        return self._results | {"state": self._batch.state, "status": status}
+        return self._results | {"state": self._batch.state, "status": np.asarray(status)}
 
 
 class ContactFinder:
@@ -97,8 +101,8 @@ class ContactFinder:
         self._data = mujoco.MjData(self._model)
 
     def count(
-        self, state: np.ndarray, fields: Fields, pairs: tuple[Between, ...], in_gap: bool
-    ) -> Fields:
+        self, state: np.ndarray, fields: HostFields, pairs: tuple[Between, ...], in_gap: bool
+    ) -> HostFields:
         """The contact points between each pair of groups."""
         model, data, found = self._model, self._data, []
         writes = [(conversion.model_field(model, x)[: y.shape[1]], y) for x, y in fields.items()]
@@ -134,7 +138,7 @@ class Bounds:
         nodes = mj_model.body_bvhnum.sum()  # The meshes' own follow.
         self._bounds["bvh_aabb"] = np.stack([mj_model.bvh_aabb[:nodes]] * count)
 
-    def fit(self, fields: Fields) -> Fields:
+    def fit(self, fields: HostFields) -> HostFields:
         changes = [(x != fields[name]).reshape(len(x), -1) for name, x in self._sources.items()]
         for i in np.flatnonzero(np.any([x.any(1) for x in changes], 0)):
             for name in self._sources:

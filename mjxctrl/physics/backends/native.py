@@ -4,16 +4,18 @@ import functools
 import math
 import threading
 from collections.abc import Callable
-from typing import Any, Literal
+from types import ModuleType
+from typing import Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.host import TERRAIN, Bounds, ContactFinder, Simulations
-from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Between, Fields
+from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.batching import per_environment
 from mjxctrl.physics.transforms.cores import usable_cores
@@ -25,8 +27,9 @@ _POSITIONS, _VELOCITIES, _ALL = map(
 _COPIES_KEPT = 8
 _FEWEST_TERRAINS = 8  # At once. Each needs a whole copy of the model, textures and all.
 
-Operation = Callable[[np.ndarray, Fields, np.ndarray], Fields]
-"""Takes the `state`, `fields` and `held` of `host`, and returns fields and the new `state`."""
+Operation = Callable[[np.ndarray, HostFields, np.ndarray], HostFields]
+"""Takes the `state`, `fields` and `mask` of `host`, and returns fields and the new `state`."""
+Packed = TypeVar("Packed", jax.Array, np.ndarray)
 Use = Literal["simulation", "constants"]
 
 
@@ -34,7 +37,6 @@ class NativeBackend(Backend):
     """Keeps the float64 state beside JAX's, bit-cast, so that float32 rounding never feeds back."""
 
     name = "mujoco"
-    can_hold = True
     is_vectorised = False
 
     def __init__(self, mj_model: mujoco.MjModel):
@@ -44,11 +46,22 @@ class NativeBackend(Backend):
         self._finder = functools.lru_cache(_COPIES_KEPT)(functools.partial(ContactFinder, mj_model))
         self._bounds = functools.lru_cache(_COPIES_KEPT)(functools.partial(Bounds, mj_model))
 
-    def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
-        return self._step(inputs, overrides, substeps, _VELOCITIES)
+    def step(
+        self,
+        inputs: Fields,
+        overrides: Fields,
+        substeps: int,
+        mask: ArrayLike | None = None,
+        then_forward: bool = False,
+    ) -> Fields:
+        def step(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
+            simulations = self._simulations(len(state), tuple(fields))
+            return simulations.step(
+                state, fields, mask, substeps, _ALL if then_forward else _VELOCITIES
+            )
 
-    def step_then_forward(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
-        return self._step(inputs, overrides, substeps, _ALL)
+        returned = self.examples((*INPUTS, *OUTPUTS, "status"))
+        return self._call(step, inputs, overrides, returned, True if mask is None else mask)
 
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
         return self._forward(inputs, overrides, (*OUTPUTS, "status"), _ALL, actuation)
@@ -58,18 +71,18 @@ class NativeBackend(Backend):
 
     def count_contacts(
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
-    ) -> jax.Array:
+    ) -> Array:
         if between:
             return self._count_between(inputs, overrides, (between,), in_gap=False)[0]
         return self._forward(inputs, overrides, ("ncon",), _POSITIONS)["ncon"]
 
     def touching(
         self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
-    ) -> jax.Array:
+    ) -> Array:
         return self._count_between(inputs, overrides, pairs, in_gap) > 0
 
     def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
-        def refresh(state: np.ndarray, fields: Fields, held: np.ndarray) -> Fields:
+        def refresh(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
             simulations = self._simulations(len(state), tuple(fields), "constants")
             return simulations.constants(state, fields, wanted)
 
@@ -80,7 +93,7 @@ class NativeBackend(Backend):
     def describe(self) -> dict[str, str]:
         return {"all": "C MuJoCo"}
 
-    def private_fields(self, mj_data: mujoco.MjData) -> Fields:
+    def own_fields(self, mj_data: mujoco.MjData) -> Fields:
         state = np.concatenate([np.ravel(getattr(mj_data, name)) for name in INPUTS], dtype=float)
         return {"precise": state.view(np.uint32)}
 
@@ -96,13 +109,6 @@ class NativeBackend(Backend):
         """Each `use` gets its own."""
         return Simulations(self.mj_model, count, overridden)
 
-    def _step(self, inputs: Fields, overrides: Fields, substeps: int, stage: int) -> Fields:
-        def step(state: np.ndarray, fields: Fields, held: np.ndarray) -> Fields:
-            simulations = self._simulations(len(state), tuple(fields))
-            return simulations.step(state, fields, held, substeps, stage)
-
-        return self._call(step, inputs, overrides, self.examples((*INPUTS, *OUTPUTS, "status")))
-
     def _forward(
         self,
         inputs: Fields,
@@ -111,7 +117,7 @@ class NativeBackend(Backend):
         stage: int,
         actuation: bool = True,
     ) -> Fields:
-        def forward(state: np.ndarray, fields: Fields, held: np.ndarray) -> Fields:
+        def forward(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
             simulations = self._simulations(len(state), tuple(fields))
             return simulations.forward(state, fields, stage, actuation)
 
@@ -119,15 +125,20 @@ class NativeBackend(Backend):
 
     def _count_between(
         self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
-    ) -> jax.Array:
-        def count(state: np.ndarray, fields: Fields, held: np.ndarray) -> Fields:
+    ) -> Array:
+        def count(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
             return self._finder(tuple(fields)).count(state, fields, pairs, in_gap)
 
         shapes = {"ncon": np.zeros(len(pairs), np.int32)}
         return self._call(count, inputs, overrides, shapes)["ncon"]
 
     def _call(
-        self, operation: Operation, inputs: Fields, overrides: Fields, returned: Fields
+        self,
+        operation: Operation,
+        inputs: Fields,
+        overrides: Fields,
+        returned: HostFields,
+        mask: ArrayLike = True,
     ) -> Fields:
         """The results of `operation` that are in `returned`, which has an example of each."""
         # Each array costs a callback some 10 µs, so the fields cross as one, but for a terrain,
@@ -136,11 +147,13 @@ class NativeBackend(Backend):
         real = jnp.result_type(float)
         compiled = self.examples(tuple(sorted(overrides.keys() - {TERRAIN})))
         states = self.examples(INPUTS)
-        given = states | compiled | {"held": np.False_}
+        given = states | compiled | {"mask": np.array(True)}
         bounded = conversion.BOUNDED.intersection(overrides)
         words = sum(np.size(x) for x in returned.values()) * real.itemsize // 4
 
-        def on_host(packed: Any, precise: Any, terrain: Any = None) -> tuple[np.ndarray, ...]:
+        def on_host(
+            packed: Array, precise: Array, terrain: Array | None = None
+        ) -> tuple[np.ndarray, ...]:
             rounded, state = np.asarray(packed).view(real), np.asarray(precise).view(float)
             state = conversion.restore_precision(rounded[:, : state.shape[1]], state)
             values, count = _unpack(rounded, given), len(state)
@@ -152,13 +165,13 @@ class NativeBackend(Backend):
                 fields |= self._bounds(count, bounded).fit(fields) if bounded else {}
                 for group in (slice(start, start + size) for start in range(0, count, size)):
                     own = {name: x[group] for name, x in fields.items()}
-                    results = operation(state[group], own, values["held"][group] != 0)
+                    results = operation(state[group], own, values["mask"][group] != 0)
                     state[group] = results["state"]
                     results = _unpack(state[group], states) | results
                     _pack(np, [results[name] for name in returned], out=packed[group].view(real))
             return packed, state.view(np.uint32)
 
-        def on_batch(values: Fields, precise: jax.Array) -> Fields:
+        def on_batch(values: dict[str, jax.Array], precise: jax.Array) -> Fields:
             packed = _pack(jnp, [values[name] for name in given], dtype=real).view(jnp.uint32)
             terrain = [values[TERRAIN].astype(jnp.float32)] if TERRAIN in values else []
             shapes = jax.ShapeDtypeStruct((len(packed), words), jnp.uint32), precise
@@ -166,19 +179,19 @@ class NativeBackend(Backend):
             results = _unpack(packed.view(real), returned)
             for name, example in returned.items():
                 results[name] = results[name].astype(jax.dtypes.canonicalize_dtype(example.dtype))
-            return results | {"precise": precise}
+            return {**results, "precise": precise}
 
-        values = {name: inputs[name] for name in INPUTS} | {"held": inputs.get("held", False)}
+        values = {name: inputs[name] for name in INPUTS} | {"mask": mask}
         return per_environment(on_batch)(values | overrides, inputs["precise"])
 
 
-def _pack(xp: Any, arrays: list[Any], **options: Any) -> Any:
+def _pack(xp: ModuleType, arrays: list[Packed], **options: object) -> Packed:
     """Arrays of shape (count, ...) side by side as one of shape (count, total)."""
     rows = [x.reshape(len(x), math.prod(x.shape[1:])) for x in arrays]
     return xp.concatenate(rows, axis=1, **options)
 
 
-def _unpack(packed: Any, examples: Fields) -> Fields:
+def _unpack(packed: Packed, examples: HostFields) -> dict[str, Packed]:
     """The inverse of `_pack`, given one environment's example of each array."""
     fields, start = {}, 0
     for name, example in examples.items():

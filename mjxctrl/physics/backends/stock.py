@@ -2,6 +2,8 @@
 
 import copy
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +11,17 @@ import mujoco
 from mujoco import mjx
 
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.backends.base import UnmaskedBackend
 from mjxctrl.physics.backends.coverage import check_model
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Between, Fields
+from mjxctrl.physics.transforms.cores import across_cores
+
+Result = TypeVar("Result")
 
 _full_precision = functools.partial(jax.default_matmul_precision, "highest")
 
 
-class StockBackend(Backend):
+class StockBackend(UnmaskedBackend):
     name = "mjx"
 
     def __init__(self, mj_model: mujoco.MjModel):
@@ -31,7 +36,7 @@ class StockBackend(Backend):
                 f'Stock MJX cannot simulate this model: {error} Use tuned=True or backend="mujoco".'
             ) from None
 
-    def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
+    def _step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
         model, data = self._load(inputs, overrides)
         with _full_precision():
             data = jax.lax.fori_loop(0, substeps, lambda _, data: mjx.step(model, data), data)
@@ -66,6 +71,9 @@ class StockBackend(Backend):
         geoms, is_touching = self._collide(inputs, overrides)
         return jnp.stack([jnp.any(x.joins(*geoms.T) & is_touching) for x in pairs])
 
+    def parallel(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        return across_cores(function)
+
     def describe(self) -> dict[str, str]:
         return {"all": "MJX"}
 
@@ -73,7 +81,7 @@ class StockBackend(Backend):
         """The two geoms of each possible contact, and whether they touch."""
         model, data = self._load(inputs, overrides)
         with _full_precision():
-            contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact
+            contact = mjx.collision(model, mjx.kinematics(model, data))._impl.contact  # noqa: SLF001
         return contact.geom, contact.dist < contact.includemargin
 
     def _load(self, inputs: Fields, overrides: Fields) -> tuple[mjx.Model, mjx.Data]:

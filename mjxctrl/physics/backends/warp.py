@@ -7,7 +7,7 @@ gathered and stored like any other backend's.
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from mujoco.mjx import warp as mjx_warp
 from mujoco.mjx._src import math
 
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.backends.base import UnmaskedBackend
 from mjxctrl.physics.fields import FORCES, GRAVITY, INPUTS, OUTPUTS, POSES, Between, Fields
 from mjxctrl.physics.transforms.batching import per_environment
 from mjxctrl.timestep import Status
@@ -27,10 +27,10 @@ _FEWEST_SLOTS = 48
 _SCENERY = frozenset({"geom_pos", "geom_quat", "body_pos", "body_quat"})
 _SENSOR_TYPE_MASKS = ("sensor_plain_types", "sensor_maybe_plain_types", "sensor_delayed_types")
 
-Operation = Callable[[mjx.Model, mjx.Data], Any]
+Result = TypeVar("Result")
 
 
-class WarpBackend(Backend):
+class WarpBackend(UnmaskedBackend):
     name = "warp"
 
     def __init__(self, mj_model: mujoco.MjModel, contact_slots: int | None):
@@ -53,7 +53,7 @@ class WarpBackend(Backend):
         masks = {f"_impl.{x}": np.int64(getattr(model._impl, x)) for x in _SENSOR_TYPE_MASKS}
         self._model = model.tree_replace({"opt._impl.warn_overflow": 0} | masks)
 
-    def step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
+    def _step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
         m = self.mj_model
         is_force = np.repeat(m.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC), m.sensor_dim)
 
@@ -102,17 +102,19 @@ class WarpBackend(Backend):
     def describe(self) -> dict[str, str]:
         return {"all": f"MuJoCo Warp, with {self._slots} contact slots an environment"}
 
-    def _call(self, operation: Operation, inputs: Fields, overrides: Fields) -> Any:
+    def _call(
+        self, operation: Callable[[mjx.Model, mjx.Data], Result], inputs: Fields, overrides: Fields
+    ) -> Result:
         if jnp.result_type(float) != jnp.float32:
             raise UsageError('Warp computes in float32. Turn x64 off, or use backend="mjx".')
 
-        def run(data: mjx.Data, inputs: Fields, overrides: Fields) -> Any:
+        def run(data: mjx.Data, inputs: Fields, overrides: Fields) -> Result:
             model, data = self._overridden(overrides), data.replace(**inputs)
             if _SCENERY & overrides.keys():
                 data = _place_geoms(model, data)
             return operation(model, data)
 
-        def on_batch(inputs: Fields, overrides: Fields) -> Any:
+        def on_batch(inputs: Fields, overrides: Fields) -> Result:
             blank = self._blank_data(len(inputs["time"]))
             return jax.vmap(functools.partial(run, blank), axis_name="world")(inputs, overrides)
 
@@ -178,4 +180,4 @@ def _read(data: mjx.Data, names: tuple[str, ...]) -> Fields:
         jnp.where(data._impl.overflow & int(bits), jnp.int32(flag), 0)
         for flag, bits in flags.items()
     )
-    return {name: getattr(data, name) for name in names} | {"status": status}
+    return {name: getattr(data, name) for name in names} | {"status": jnp.asarray(status)}

@@ -1,6 +1,5 @@
-"""The stages of the tuned pipeline.
+"""The engine of the `mjx` backend. `pipeline.py` has the whole step, and `types.py` its records.
 
-Every array here has the environment ("lane") axis last, written L in shapes, so that each operation
-fills a CPU's vector unit or a GPU's warp. Model constants have a lane axis of length 1. A stage
-takes the model `m` and the data `d`, and stores its results on `d` under MuJoCo's field names.
+Every array here has the environment axis last, so that each operation fills the lanes of a CPU's
+vector unit or of a GPU's warp. That axis is written L in shapes, and is 1 for a model's constants.
 """

@@ -1,6 +1,7 @@
 """Advances the state by one timestep: Euler with implicit damping, implicitfast, and RK4."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,103 +10,119 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math import linalg, sparse_vectors
+from mjxctrl.physics.engine.math import quaternions
+from mjxctrl.physics.engine.math.arrays import collapse
+from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.math.sparse_vectors import Vector
+from mjxctrl.physics.engine.mjx_stages import run_mjx
+from mjxctrl.physics.engine.model import Model, may_be_nonzero
 from mjxctrl.physics.engine.smooth import forces
-from mjxctrl.physics.engine.types import Array, Data, Model, run_mjx
-from mjxctrl.physics.fields import FORCES, INPUTS, Fields
+from mjxctrl.physics.engine.types import Dynamics, Forces, State, stage
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import as_one_kernel, materialize
 
-_INTEGRATOR = mujoco.mjtIntegrator
-
-Forward = Callable[[Fields, Array], Data]
-"""The forward dynamics of an integration state. Told whether it is the step's own start."""
-
-_ADVANCED = ("time", "qpos", "qvel", "act", "qacc_warmstart")
-CARRIED = (*INPUTS, *FORCES, "sensordata", "status", "held")
+_DISABLE = mujoco.mjtDisableBit
 
 
-def advance(m: Model, state: Fields, forward: Forward, stays: Array = False) -> Fields:
-    """The `CARRIED` fields one timestep on. A lane that is `held`, or `stays`, does not move."""
-    is_rk4 = m.opt.integrator == int(_INTEGRATOR.mjINT_RK4)
-    after = (_runge_kutta if is_rk4 else _euler)(m, state, forward)
-    still = state["held"] | stays
-    return after | {name: jnp.where(still, state[name], after[name]) for name in _ADVANCED}
+class _Rates(NamedTuple):
+    qvel: Array
+    qacc: Array
+    act_dot: Array
 
 
-def _euler(m: Model, state: Fields, forward: Forward) -> Fields:
-    d = forward(state, True)
-    qvel = d.qvel + m.opt.timestep * _implicit_acceleration(m, d)
-    return d.select(CARRIED) | _finish(m, d, qvel, qvel) | {"qacc_warmstart": d.qacc}
+@stage
+def euler(m: Model, now: Dynamics) -> State:
+    """Semi-implicit, and implicit in the forces that `_implicit_mass` takes in."""
+    state, mass, qacc = now.motion.state, now.inertia.mass_matrix, now.solution.qacc
+    if implicit := _implicit_mass(m, now):
+        qacc = as_one_kernel(lambda: implicit().solve(mass.multiply(now.solution.qacc)))
+    qvel = state.qvel + m.opt.timestep * qacc
+    rates = _Rates(qvel, qacc, now.actuation.act_dot)
+    after = _advance(m, state, rates, now.actuation.actuator_length)
+    return after._replace(qvel=qvel, qacc_warmstart=now.solution.qacc)
 
 
-def _implicit_acceleration(m: Model, d: Data) -> Array:
-    if m.opt.integrator == int(_INTEGRATOR.mjINT_IMPLICITFAST):
-        extra = forces.implicit_inertia(m, d) - d.M
-    elif m.may_be_nonzero("dof_damping") and not m.disables("EULERDAMP", "DAMPER"):
-        extra = np.eye(m.nv)[..., None] * (m.opt.timestep * m.dof_damping)
-    else:
-        return d.qacc
-    return as_one_kernel(lambda: linalg.solve(d.M + extra, linalg.times(d.M, d.qacc)))
+def _implicit_mass(m: Model, now: Dynamics) -> Callable[[], Symmetric] | None:
+    """M - h ∂f/∂v, where f is joint damping, or under implicitfast every smooth force but bias."""
+    mass, timestep = now.inertia.mass_matrix, m.opt.timestep
+    if m.opt.integrator == int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST):
+        derivative = forces.velocity_derivative(m, now.motion)
+        return lambda: mass.plus(-timestep * derivative)
+    is_off = m.disables(_DISABLE.mjDSBL_EULERDAMP, _DISABLE.mjDSBL_DAMPER)
+    if may_be_nonzero(m.dof_damping) and not is_off:
+        return lambda: mass.plus_diagonal(timestep * m.dof_damping)
+    return None
 
 
-def _runge_kutta(m: Model, start: Fields, forward: Forward) -> Fields:
-    lead = jnp.array([[0], [0.5], [0.5], [1]]) * jnp.where(start["held"], 0, m.opt.timestep)
-    weight = jnp.array([1, 2, 2, 1]) / 6
+@stage
+def runge_kutta(
+    m: Model,
+    start: State,
+    mask: Array,
+    evaluate: Callable[[State, Array, Forces], tuple[Dynamics, Forces]],
+    kept: Forces,
+) -> tuple[State, Forces]:
+    """`evaluate` is told whether its state is the `start`, where lanes outside the `mask` stay."""
+    offsets = jnp.array([[0], [0.5], [0.5], [1]]) * jnp.where(mask, m.opt.timestep, 0)
+    weights = jnp.array([1, 2, 2, 1]) / 6
 
-    def stage(i: Array, carry: tuple[Fields, Fields, Fields]) -> tuple[Fields, Fields, Fields]:
-        latest, rates, mean = carry
-        travel = lead[i] * rates["qvel"]
-        trial = {
-            "qpos": displace(m, start["qpos"], travel),
-            "qvel": start["qvel"] + lead[i] * rates["qacc"],
-            "act": start["act"] + lead[i] * rates["act_dot"],
-            "time": start["time"] + lead[i],
-        }
-        d = forward(latest | trial, i == 0)
-        rates = d.select(rates) | {"qvel": _rate_of_travel(m, travel, d.qvel)}
-        return d.select(CARRIED), rates, jax.tree.map(lambda x, y: x + weight[i] * y, mean, rates)
+    def add_stage(i: Array, carry: tuple[Forces, _Rates, _Rates]) -> tuple[Forces, _Rates, _Rates]:
+        (kept, rates, mean), offset = carry, offsets[i]
+        displacement = offset * rates.qvel
+        trial = start._replace(
+            time=start.time + offset,
+            qpos=integrate_positions(m, start.qpos, displacement),
+            qvel=start.qvel + offset * rates.qacc,
+            act=start.act + offset * rates.act_dot,
+        )
+        now, kept = evaluate(trial, i == 0, kept)
+        qvel = _rate_of_displacement(m, displacement, trial.qvel)
+        rates = _Rates(qvel, now.solution.qacc, now.actuation.act_dot)
+        return kept, rates, jax.tree.map(lambda x, y: x + weights[i] * y, mean, rates)
 
-    zero = jax.tree.map(
-        jnp.zeros_like, {"qvel": start["qvel"], "qacc": start["qvel"], "act_dot": start["act"]}
-    )
-    latest, _, mean = jax.lax.fori_loop(0, 4, stage, (start, zero, zero))
-    d = Data(**start | {"act_dot": mean["act_dot"], "actuator_length": start["actuator_force"] * 0})
-    qvel = start["qvel"] + m.opt.timestep * mean["qacc"]
-    results = {"qacc": mean["qacc"], "qacc_warmstart": latest["qacc"]}
-    return latest | _finish(m, d, qvel, mean["qvel"]) | results
+    zero = jax.tree.map(jnp.zeros_like, _Rates(start.qvel, start.qvel, start.act))
+    kept, _, mean = jax.lax.fori_loop(0, 4, add_stage, (kept, zero, zero))
+    after = _advance(m, start, mean, jnp.zeros_like(kept.actuator_force))
+    qvel = start.qvel + m.opt.timestep * mean.qacc
+    return after._replace(qvel=qvel, qacc_warmstart=kept.qacc), kept._replace(qacc=mean.qacc)
 
 
-def _finish(m: Model, d: Data, qvel: Array, mean_qvel: Array) -> Fields:
-    if m.na:
-        run_mjx(m, d, mjx.euler, "act")  # For its exact filters and its clamping.
-    qpos = displace(m, d.qpos, m.opt.timestep * mean_qvel)
-    return {"time": d.time + m.opt.timestep, "qpos": qpos, "qvel": qvel, "act": d.act}
+def _advance(m: Model, state: State, rates: _Rates, actuator_length: Array) -> State:
+    """The time, the positions and the activations, one timestep on."""
+    act = state.act
+    if m.na:  # MJX's has the exact filters and the clamping.
+        given = {"qacc": rates.qacc, "act_dot": rates.act_dot, "actuator_length": actuator_length}
+        (act,) = run_mjx(m, mjx.euler, (state,), "act", **given)
+    qpos = integrate_positions(m, state.qpos, m.opt.timestep * rates.qvel)
+    return state._replace(time=state.time + m.opt.timestep, qpos=qpos, act=act)
 
 
-def displace(m: Model, qpos: Array, travel: Array) -> Array:
-    """`qpos` moved by `travel`, (nv, L); a quaternion turns in its own frame."""
+def integrate_positions(m: Model, qpos: Array, displacement: Array) -> Array:
+    """C's mj_integratePos, by a `displacement` of (nv, L). A quaternion turns in its own frame."""
     if not m.tree.has_quat.any():
-        return qpos + travel
+        return qpos + displacement
     quats, spins = m.tree.quat_indices
     plain_q, plain_v = np.delete(np.arange(m.nq), quats), np.delete(np.arange(m.nv), spins)
-    angle = vec.norm(travel[spins])
-    turn = sparse_vectors.quat_about(Vector.split(materialize(vec.unit(travel[spins]))), angle)
-    turned = sparse_vectors.quat_product(sparse_vectors.unit_quat(Vector.split(qpos[quats])), turn)
-    turned = turned.stack(*angle.shape)
-    moved = jnp.concatenate([qpos[plain_q] + travel[plain_v], jax.lax.collapse(turned, 0, 2)])
-    return moved[np.argsort(np.append(plain_q, quats))]
+    axis, angle = materialize(vec.unit(displacement[spins])), vec.norm(displacement[spins])
+    rotation = quaternions.from_axis_angle(Vector.split(axis), angle)
+    rotated = quaternions.multiply(quaternions.normalize(Vector.split(qpos[quats])), rotation)
+    parts = (
+        qpos[plain_q] + displacement[plain_v],
+        collapse(rotated.stack(*angle.shape)),
+    )
+    return jnp.concatenate(parts)[np.argsort(np.append(plain_q, quats))]
 
 
-def _rate_of_travel(m: Model, travel: Array, qvel: Array) -> Array:
-    """How fast `travel` grows at `qvel`. Munthe-Kaas's term keeps rotations fourth order."""
+def _rate_of_displacement(m: Model, displacement: Array, qvel: Array) -> Array:
+    """How fast it grows at `qvel`. Munthe-Kaas's term keeps rotations fourth order."""
     if not m.tree.has_quat.any():
         return qvel
     spins = m.tree.quat_indices[1]
-    turned, spin = travel[spins], qvel[spins]
-    angle = vec.norm(turned)
+    rotation, angular = displacement[spins], qvel[spins]
+    angle = vec.norm(rotation)
     safe = jnp.maximum(angle, 0.1)
     series = 1 / 12 + angle**2 / 720 + angle**4 / 30240
     factor = jnp.where(angle < 0.1, series, (1 - safe / 2 / jnp.tan(safe / 2)) / safe**2)
-    swing = vec.cross(turned, spin)
-    return qvel.at[spins].set(spin + swing / 2 + vec.scale(vec.cross(turned, swing), factor))
+    bracket = vec.cross(rotation, angular)
+    rate = angular + bracket / 2 + vec.scale(vec.cross(rotation, bracket), factor)
+    return jnp.asarray(qvel).at[spins].set(rate)

@@ -1,148 +1,194 @@
-"""The model and data as the stages see them, and array helpers that suit the lane layout."""
+"""What the stages take and give. A field that MuJoCo has too keeps its name, shape and meaning."""
 
 import functools
-import operator
-from collections.abc import Callable, Iterable
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
-from mujoco import mjx
 
-from mjxctrl.physics.fields import GRAVITY, Fields
-from mjxctrl.physics.model import conversion
-from mjxctrl.physics.model.tree import Tree
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.sparse_vectors import Matrix, Vector
+from mjxctrl.physics.engine.math.spatial import SpatialInertia
+from mjxctrl.physics.fields import Array
 
-Array = Any
-"""A JAX array, or a NumPy one where the value is known while tracing."""
-
-_MJX_FIELDS = frozenset(f.name for f in (*mjx.Data.fields(), *mjx.DataJAX.fields()))
+Arguments = ParamSpec("Arguments")
+Record = TypeVar("Record")
 
 
-class Data(SimpleNamespace):
-    """The fields computed so far."""
+def stage(function: Callable[Arguments, Record]) -> Callable[Arguments, Record]:
+    """Marks a stage of the pipeline, whose operations then bear its name in a profile."""
 
-    def select(self, names: Iterable[str]) -> Fields:
-        return {name: getattr(self, name) for name in names}
+    @functools.wraps(function)
+    def named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Record:
+        with jax.named_scope(function.__name__):
+            return function(*args, **kwargs)
+
+    return named
 
 
-class Model:
-    """`MjModel`'s fields. Real arrays gain a lane axis, and are traced only if overridden."""
+class State(NamedTuple):
+    """MuJoCo's integration state."""
 
-    def __init__(self, compiled: mujoco.MjModel, stock: mjx.Model, overrides: Fields):
-        self.compiled, self.stock, self.overrides = compiled, stock, overrides
-        self.tree = Tree(compiled)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in self.overrides:
-            return self.overrides[name]
-        value = getattr(self.compiled, name)
-        is_real_array = isinstance(value, np.ndarray) and value.dtype.kind == "f"
-        return value[..., None].astype(float) if is_real_array else value
+    time: Array
+    qpos: Array
+    qvel: Array
+    act: Array
+    history: Array
+    qacc_warmstart: Array
+    ctrl: Array
+    qfrc_applied: Array
+    xfrc_applied: Array
+    eq_active: Array
+    mocap_pos: Array
+    mocap_quat: Array
+    userdata: Array
+    plugin_state: Array
+    plastic: Array
 
     @property
-    def gravity(self) -> Array:
-        """(3, L)."""
-        return self.overrides.get(GRAVITY, self.opt.gravity[:, None].astype(float))
-
-    def disables(self, *features: str) -> bool:
-        """Whether any of these flags, such as "CONTACT", is switched off."""
-        bits = sum(int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{name}")) for name in features)
-        return bool(self.opt.disableflags & bits)
-
-    def may_be_nonzero(self, name: str) -> bool:
-        return name in self.overrides or bool(getattr(self.compiled, name).any())
+    def lanes(self) -> int:
+        return len(self.time)
 
 
-def run_mjx(
-    m: Model, d: Data, stage: Callable[[mjx.Model, mjx.Data], mjx.Data], *results: str
-) -> None:
-    """Runs a stage of MJX's own, and stores these of its results on `d`."""
+class SparsePoses(NamedTuple):
+    """The poses that the dynamics read, with the zeros that the model fixes still known."""
 
-    def run(fields: Fields, overrides: Fields) -> Fields:
-        model = conversion.with_overrides(m.stock, overrides)
-        data = stage(model, conversion.sparse_mjx_data(fields))
-        return {name: getattr(data if name in vars(data) else data._impl, name) for name in results}
-
-    fields = {name: values for name, values in vars(d).items() if name in _MJX_FIELDS}
-    vars(d).update(jax.vmap(run, in_axes=-1, out_axes=-1)(fields, m.overrides))
+    xmat: Matrix
+    xipos: Vector
+    xanchor: Vector
+    xaxis: Vector
+    subtree_com: Vector
 
 
-def total(x: Array, axis: int = 0) -> Array:
-    """`x.sum(axis)`. XLA's own reductions are ten times slower on a CPU, and do not fuse."""
-    return functools.reduce(operator.add, _slices(x, axis))
+class GeomPoses(NamedTuple):
+    """All that collisions depend on."""
+
+    geom_xpos: Array
+    geom_xmat: Array
+
+    @property
+    def lanes(self) -> int:
+        return self.geom_xpos.shape[-1]
 
 
-def contract(a: Array, b: Array, axis: int = 0) -> Array:
-    """`(a * b).sum(axis)`, without ever storing the products."""
-    products = map(operator.mul, _slices(a, axis), _slices(b, axis))
-    return functools.reduce(operator.add, products)
+class Poses(NamedTuple):
+    xpos: Array
+    xquat: Array
+    xmat: Array
+    xipos: Array
+    ximat: Array
+    xanchor: Array
+    xaxis: Array
+    geom_xpos: Array
+    geom_xmat: Array
+    site_xpos: Array
+    site_xmat: Array
+    subtree_com: Array
+    sparse: SparsePoses
+
+    @property
+    def geoms(self) -> GeomPoses:
+        return GeomPoses(self.geom_xpos, self.geom_xmat)
 
 
-def any_of(x: Array, axis: int = 0) -> Array:
-    return functools.reduce(operator.or_, _slices(x, axis))
+class Velocities(NamedTuple):
+    cdof: Array
+    cvel: Array
+    motion_subspace: Vector  # `cdof`: each dof's spatial velocity at unit speed.
+    after_dof: Vector  # The spatial velocity that a dof and its ancestors give.
+    of_body: Vector  # `cvel`.
 
 
-def least(keys: Array, *values: Array) -> list[Array]:
-    """The first least of `keys` along the first axis, and each of `values` there."""
-    best = [x[0] for x in (keys, *values)]
-    for i in range(1, len(keys)):
-        wins = keys[i] < best[0]
-        best = [
-            _where_leading(wins, x[i], old) for x, old in zip((keys, *values), best, strict=True)
-        ]
-    return best
+class Tendons(NamedTuple):
+    ten_length: Array
+    ten_J: Array
+    ten_velocity: Array
 
 
-def _where_leading(condition: Array, a: Array, b: Array) -> Array:
-    """`where`, with one condition for all the components of a vector or matrix."""
-    extra = max(np.ndim(a) - condition.ndim, 0)
-    return jnp.where(jnp.expand_dims(condition, range(-1 - extra, -1)), a, b)
+class Motion(NamedTuple):
+    """A state, and all that follows from its positions and velocities."""
+
+    state: State
+    poses: Poses
+    velocities: Velocities
+    tendons: Tendons
 
 
-def _slices(x: Array, axis: int) -> list[Array]:
-    x = jnp.asarray(x)
-    return [jax.lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]
+class Inertia(NamedTuple):
+    of_body: SpatialInertia  # `cinert`.
+    mass_matrix: Symmetric
 
 
-def combine(weights: np.ndarray, rows: Array) -> Array:
-    """Fixed linear combinations of `rows`, such as sums over subtrees: (a, b) and (b, ...)."""
-    return jnp.tensordot(weights.astype(float), rows, 1)
+class Bias(NamedTuple):
+    qfrc_bias: Array  # Less the users' forces on bodies.
+    cdof_dot: Array
+    subspace_rate: Vector  # `cdof_dot`.
 
 
-def pick(table: Array, index: Array) -> Array:
-    """Each lane's own rows of a table: (n, ..., L) at (k, L) gives (k, ..., L).
-
-    Where all rows are one known constant, nothing is looked up and k and L are 1.
-    """
-    if isinstance(index, np.ndarray):
-        return table[index[:, 0]]
-    if isinstance(table, np.ndarray) and (table == table[:1]).all():
-        return table[:1]
-    index = index.reshape(len(index), *(1,) * (table.ndim - 2), index.shape[-1])
-    return jnp.take_along_axis(jnp.asarray(table), index, 0, mode="clip")
+class Passive(NamedTuple):
+    qfrc_passive: Array
+    qfrc_gravcomp: Array
 
 
-def numpy_for(*arrays: Array) -> Any:
-    """NumPy if all of these are known while tracing, so that they stay so; else `jax.numpy`."""
-    return jnp if any(isinstance(x, jax.Array) for x in arrays) else np
+class Actuation(NamedTuple):
+    actuator_length: Array
+    actuator_force: Array
+    qfrc_actuator: Array
+    act_dot: Array
 
 
-def stack(arrays: Iterable[Array], axis: int = 0) -> Array:
-    """Stacks, broadcasting constants to the lanes."""
-    arrays = list(arrays)
-    xp = numpy_for(*arrays)
-    return xp.stack(xp.broadcast_arrays(*arrays), axis)
+class Contacts(NamedTuple):
+    """K slots, filled from the front."""
+
+    found: Array  # (L,). More than K means that some were dropped.
+    pair: Array  # (K, L): an index into `Pairs`.
+    dist: Array  # (K, L)
+    pos: Array  # (K, 3, L)
+    frame: Array  # (K, 3, 3, L): the normal and two tangents, as rows.
+
+    @property
+    def used(self) -> Array:
+        """The most slots that any lane fills."""
+        return jnp.minimum(self.found.max(), len(self.dist))
+
+    @property
+    def filled(self) -> Array:
+        return np.arange(len(self.dist))[:, None] < self.found
+
+    @property
+    def overflows(self) -> Array:
+        return self.found > len(self.dist)
 
 
-def concatenate(arrays: Iterable[Array], axis: int = 0) -> Array:
-    """Concatenates, broadcasting along the other axes."""
-    arrays = list(arrays)
-    xp, axis = numpy_for(*arrays), axis % arrays[0].ndim
-    shape = np.broadcast_shapes(*(x.shape[:axis] + x.shape[axis + 1 :] for x in arrays))
-    return xp.concatenate(
-        [xp.broadcast_to(x, (*shape[:axis], x.shape[axis], *shape[axis:])) for x in arrays], axis
-    )
+class ContactForces(NamedTuple):
+    force: Array  # (K, dims, L), in each contact's frame. It acts on the second body.
+    first_body: Array  # (K, L), or (1, 1) if it is always the same.
+    second_body: Array
+
+
+class Solution(NamedTuple):
+    qacc: Array
+    contacts: ContactForces | None
+
+
+class Dynamics(NamedTuple):
+    """The results of the forward dynamics."""
+
+    motion: Motion
+    inertia: Inertia
+    bias: Bias
+    actuation: Actuation
+    contacts: Contacts | None  # None if no two geoms can touch.
+    solution: Solution
+
+
+class Forces(NamedTuple):
+    """What outlasts a substep, beside the state."""
+
+    qacc: Array
+    actuator_force: Array
+    qfrc_actuator: Array
+    sensordata: Array
+    overflowed: Array  # (L,): whether contacts were dropped, in any substep.

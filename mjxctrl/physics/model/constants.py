@@ -53,13 +53,15 @@ def stale(model: mujoco.MjModel, written: Collection[str]) -> tuple[str, ...]:
     return tuple(name for names in due for name in names if getattr(model, name).size)
 
 
-def constants(compiled: mujoco.MjModel, model: mjx.Model, wanted: tuple[str, ...]) -> Fields:
+def compute(compiled: mujoco.MjModel, model: mjx.Model, wanted: tuple[str, ...]) -> Fields:
     """These constants of `model`, which is `compiled` with other real numbers."""
     if model.impl != mjx.Impl.JAX or {"eq_data", "geom_fluid"} & set(wanted):
         raise UsageError('This model\'s constants can be refreshed only on backend="mujoco".')
     model = model.tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
     data = _reference_pose(compiled, model)
-    mass, tendons, drives = data._impl.M, data._impl.ten_J, data._impl.actuator_moment
+    mass, tendons, drives = (
+        conversion.data_field(data, x) for x in ("M", "ten_J", "actuator_moment")
+    )
     inverse = jnp.linalg.inv(mass)
     found = {
         "dof_M0": jnp.diag(mass),

@@ -4,12 +4,13 @@ import copy
 import operator
 from collections.abc import Collection, Iterable
 
+import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.physics.fields import GRAVITY, Fields
+from mjxctrl.physics.fields import GRAVITY, Fields, HostFields
 
 BOUNDED = frozenset(
     {"geom_pos", "geom_quat", "geom_size", "geom_margin", "geom_gap", "body_ipos", "body_iquat"}
@@ -22,7 +23,7 @@ _MJX_MODEL_FIELDS = frozenset(field.name for field in mjx.Model.fields())
 _MJX_DATA_FIELDS = frozenset(field.name for field in mjx.Data.fields())
 
 
-def read_fields(data: mujoco.MjData, names: Iterable[str]) -> Fields:
+def read_fields(data: mujoco.MjData, names: Iterable[str]) -> HostFields:
     """Copies of these fields, in MJX's shapes and types."""
     return {name: as_matrices(name, np.array(getattr(data, name))) for name in names}
 
@@ -40,6 +41,11 @@ def array_fields(struct: mujoco.MjModel | mujoco.MjData) -> frozenset[str]:
 def model_field(model: mujoco.MjModel, name: str) -> np.ndarray:
     """Also takes `GRAVITY`."""
     return operator.attrgetter(name)(model)
+
+
+def data_field(data: mjx.Data, name: str) -> jax.Array:
+    """Whether MJX has it among the public fields or among those of its implementation."""
+    return getattr(data if name in _MJX_DATA_FIELDS else data._impl, name)  # noqa: SLF001
 
 
 def restore_precision(rounded: np.ndarray, precise: np.ndarray) -> np.ndarray:

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from types import EllipsisType
+from typing import TypeAlias, cast
 
+import jax
 import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError, unknown
 from mjxctrl.mjcf import naming
+from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.fields import GRAVITY
 
 _OBJ = mujoco.mjtObj
+
+Key: TypeAlias = jax.typing.ArrayLike | str | slice | EllipsisType | Sequence["Key"] | None
+"""What NumPy takes as an index, with names in place of any numbers."""
+NumpyKey: TypeAlias = int | slice | EllipsisType | np.ndarray | None
+Elements: TypeAlias = Element | str | int | Sequence[Element | str | int] | np.ndarray
 
 # The size that counts each kind of element: its name in messages, and MuJoCo's object type.
 _KINDS = {
@@ -36,6 +44,8 @@ _KINDS = {
     "nnumeric": ("numeric", _OBJ.mjOBJ_NUMERIC),
     "nkey": ("keyframe", _OBJ.mjOBJ_KEY),
 }
+
+_SIZES = {kind: size for size, (kind, _) in _KINDS.items()}
 
 # Axes on which an element owns a run of rows: the kind of owner, and where each run starts.
 _RUNS = {
@@ -64,21 +74,21 @@ class Axis:
     def __init__(self, kind: str, labels: Mapping[str, int | slice]):
         self.kind, self.labels = kind, labels
 
-    def resolve(self, key: Any) -> Any:
+    def resolve(self, key: Key) -> NumpyKey:
         """A name, or any nesting of names, as an index; any other key as it is."""
         if isinstance(key, str):
             if key not in self.labels:
                 raise unknown(self.kind, str(key), self.labels)
             return self.labels[key]
         if not isinstance(key, list | tuple | np.ndarray):
-            return key
+            return cast(NumpyKey, key)
         keys = np.asarray(key)
         if keys.dtype.kind != "U":
             return keys if keys.size else keys.astype(int)
-        found = [self.resolve(name) for name in keys.flat]
+        found = [cast(int | slice, self.resolve(name)) for name in keys.flat]
         if any(isinstance(rows, slice) for rows in found):
             return np.r_[tuple(found)]
-        return np.reshape(found, keys.shape)
+        return np.array(found).reshape(keys.shape)
 
     def names(self, length: int) -> list[str]:
         """The label of each position, empty where there is none."""
@@ -105,7 +115,7 @@ class Selection:
         """This kind's fields, by their names and by those less a prefix such as "geom_"."""
         return _attributes(self.size)
 
-    def rows(self, field: str) -> Any:
+    def rows(self, field: str) -> NumpyKey:
         axis = self.index.rows(field)
         for name in np.atleast_1d(self.names).tolist():
             if name not in axis.labels:
@@ -114,20 +124,24 @@ class Selection:
 
 
 class Index:
-    """The names in one compiled model."""
+    """The names in one compiled model.
 
-    def __init__(self, model: mujoco.MjModel):
-        self._model = model
+    Attributes:
+      layout: Where the parts are that it was composed of. Whoever compiled it sets this.
+    """
+
+    def __init__(self, model: mujoco.MjModel, layout: naming.Layout | None = None):
+        self._model, self.layout = model, layout
         self._rows: dict[str, Axis] = {}
 
-    def resolve(self, field: str, key: Any) -> tuple[Any, ...]:
+    def resolve(self, field: str, key: Key) -> tuple[NumpyKey, ...]:
         """`key` with its names and labels replaced by indices into `field`."""
         row, *columns = key if isinstance(key, tuple) and key else (key,)
         if row is Ellipsis:
             return (row, *map(self.columns(field).resolve, columns))
         return (self.rows(field).resolve(row), *map(self.columns(field).resolve, columns))
 
-    def select(self, elements: Any) -> Selection:
+    def select(self, elements: Element | Sequence[Element]) -> Selection:
         """From one element of a spec, or a list of them."""
         is_list = isinstance(elements, list | tuple)
         located = [self._locate(x) for x in (elements if is_list else [elements])]
@@ -138,27 +152,31 @@ class Index:
         names = [name for _, name in located]
         return Selection(self, sizes[0] if sizes else None, names if is_list else names[0])
 
-    def ids(self, size: str, elements: Any) -> tuple[int, ...]:
-        """From a name, an element or an id of this kind, such as "ngeom", or a list of them."""
+    def ids(self, kind: str, elements: Elements | None) -> tuple[int, ...]:
+        """From a name, an element or an id of a kind such as "geom", or a list of them, or all."""
+        if (size := _SIZES.get(kind)) is None:
+            raise unknown("kind of element", kind, _SIZES)
+        if elements is None:
+            return tuple(range(getattr(self._model, size)))
         axis, found = self._axis(size), []
         for x in elements if isinstance(elements, list | tuple | np.ndarray) else [elements]:
             if isinstance(x, int | np.integer):
-                check_index(axis.kind, (getattr(self._model, size),), (x,))
+                check_index(axis.kind, (getattr(self._model, size),), (int(x),))
                 found.append(int(x) % getattr(self._model, size))
                 continue
             own_size, name = (size, x) if isinstance(x, str) else self._locate(x)
             if own_size != size:
                 raise UsageError(f"Expected a {axis.kind}; got the {_KINDS[own_size][0]} {name!r}.")
-            found.append(axis.resolve(name))
+            found.append(cast(int, axis.resolve(name)))
         return tuple(found)
 
-    def _locate(self, element: Any) -> tuple[str, str]:
+    def _locate(self, element: Element) -> tuple[str, str]:
         if not naming.is_element(element):
             raise UsageError(
                 f"Expected an element of a model, such as model.find('geom', 'foot'); got "
                 f"{element!r}."
             )
-        object_type, name = naming.locate(element, self._model)
+        object_type, name = naming.locate(element, self._model, self.layout)
         for size, (_, known_type) in _KINDS.items():
             if known_type == object_type:
                 return size, name
@@ -167,7 +185,7 @@ class Index:
     def rows(self, field: str) -> Axis:
         if field == GRAVITY:
             return Axis("axis", {"x": 0, "y": 1, "z": 2})
-        return self._axis(_extents().get(field, ("",))[0])
+        return self._axis(str(_extents().get(field, ("",))[0]))
 
     def _axis(self, size: str) -> Axis:
         if size not in self._rows:
@@ -214,7 +232,7 @@ class Index:
         return Axis(kind, dict(reversed(labels.items())))
 
 
-def check_index(field: str, shape: tuple[int, ...], index: tuple[Any, ...]) -> None:
+def check_index(field: str, shape: tuple[int, ...], index: tuple[NumpyKey, ...]) -> None:
     """Raises if `index` does not fit; JAX itself would clamp it without a word."""
     try:
         np.broadcast_to(False, shape)[index]
@@ -224,7 +242,7 @@ def check_index(field: str, shape: tuple[int, ...], index: tuple[Any, ...]) -> N
 
 @functools.cache
 def _attributes(size: str | None) -> dict[str, str]:
-    owners = {field: _RUNS.get(extent[0], extent)[0] for field, extent in _extents().items()}
+    owners = {field: _RUNS.get(str(extent[0]), extent)[0] for field, extent in _extents().items()}
     fields = [field for field in owners if owners[field] in ([size] if size else _KINDS)]
     split = (field.partition("_") for field in reversed(fields))  # A joint's before its dofs'.
     short = {rest: f"{prefix}_{rest}" for prefix, _, rest in split if prefix in _PREFIXES}
@@ -247,7 +265,7 @@ def _columns(field: str) -> Axis:
 
 
 @functools.cache
-def _extents() -> dict[str, tuple[Any, ...]]:
+def _extents() -> dict[str, tuple[str | int, ...]]:
     """The symbolic shape of every array field, such as ("nbody", 3), from MuJoCo's own tables."""
     from mujoco.introspect.structs import STRUCTS  # Takes 0.2 s, so not on import.
 

@@ -1,15 +1,16 @@
-"""The pairs of geoms that may touch, and the contact parameters of each."""
+"""The pairs of geoms that may touch."""
 
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.collision.geometry import HFIELD, PLANE
-from mjxctrl.physics.engine.types import Array, Model, numpy_for
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import HFIELD, PLANE
 
 Rule = Callable[[Array, Array], Array]
 
@@ -24,13 +25,6 @@ class Pairs:
     second: np.ndarray
     explicit: np.ndarray  # The id of the model's own <pair>, or -1.
     condim: np.ndarray
-
-
-class Parameters(NamedTuple):
-    margin: Array  # (pairs, L)
-    friction: Array  # (pairs, 5, L)
-    solref: Array  # (pairs, 2, L)
-    solimp: Array  # (pairs, 5, L)
 
 
 def find_pairs(model: mujoco.MjModel) -> Pairs:
@@ -53,37 +47,10 @@ def find_pairs(model: mujoco.MjModel) -> Pairs:
     order = np.lexsort((*geoms, explicit < 0, model.geom_bodyid[high], model.geom_bodyid[low]))
     first, second, explicit = first[order], second[order], explicit[order]
 
-    condim = _by_priority(model, first, second, model.geom_condim, np.maximum)
+    condim = np.array(by_priority(model, first, second, model.geom_condim, np.maximum))
     condim[explicit >= 0] = model.pair_dim[explicit[explicit >= 0]]
     # JAX remembers how it converted an array, and int64 would convert by the precision then in use.
     return Pairs(*(x.astype(np.int32) for x in (first, second, explicit, condim)))
-
-
-def parameters(m: Model, pairs: Pairs) -> Parameters:
-    def mix(values: Array, rule: Rule) -> Array:
-        return _by_priority(m.compiled, pairs.first, pairs.second, values, rule)
-
-    xp = numpy_for(m.geom_friction)
-    friction_rule = {
-        int(mujoco.mjtFricMix.mjFRICMIX_MAX): xp.maximum,
-        int(mujoco.mjtFricMix.mjFRICMIX_MIN): xp.minimum,
-        int(mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC): lambda a, b: xp.sqrt(a * b),
-    }[m.opt.fricmix]
-    mixed = Parameters(
-        m.geom_margin[pairs.first] + m.geom_margin[pairs.second],
-        mix(m.geom_friction, friction_rule)[:, [0, 0, 1, 2, 2]],
-        mix(m.geom_solref, _mix_solref),
-        mix(m.geom_solimp, lambda a, b: (a + b) / 2),
-    )
-    if not m.npair:
-        return mixed
-    declared = m.pair_margin, m.pair_friction, m.pair_solref, m.pair_solimp
-    return Parameters(
-        *(
-            _where(pairs.explicit >= 0, own[pairs.explicit], other)
-            for own, other in zip(declared, mixed, strict=True)
-        )
-    )
 
 
 def _passes_filters(model: mujoco.MjModel) -> np.ndarray:
@@ -113,19 +80,15 @@ def _visits(model: mujoco.MjModel) -> np.ndarray:
     return visits
 
 
-def _by_priority(
+def by_priority(
     model: mujoco.MjModel, first: np.ndarray, second: np.ndarray, values: Array, rule: Rule
 ) -> Array:
     """The value of the geom with the higher priority, or where they are level, `rule` of both."""
     lead = model.geom_priority[first] - model.geom_priority[second]
     leader = values[np.where(lead > 0, first, second)]
-    return _where(lead != 0, leader, rule(values[first], values[second]))
+    return where_by_pair(lead != 0, leader, rule(values[first], values[second]))
 
 
-def _mix_solref(a: Array, b: Array) -> Array:
-    xp = numpy_for(a, b)
-    return xp.where((a[:, :1] > 0) & (b[:, :1] > 0), (a + b) / 2, xp.minimum(a, b))
-
-
-def _where(by_pair: np.ndarray, a: Array, b: Array) -> Array:
-    return numpy_for(a, b).where(by_pair.reshape(-1, *(1,) * (a.ndim - 1)), a, b)
+def where_by_pair(by_pair: np.ndarray, a: Array, b: Array) -> Array:
+    xp = jnp if isinstance(a, jax.Array) or isinstance(b, jax.Array) else np
+    return xp.where(by_pair.reshape(-1, *(1,) * (a.ndim - 1)), a, b)

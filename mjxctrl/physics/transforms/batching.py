@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.transforms.lowering import deferred, on_cpu
+from mjxctrl.physics.transforms.lowering import deferred
+from mjxctrl.physics.transforms.platforms import on_cpu
 
 TILE = 128
 """Environments a CPU works on at once: few enough to stay in cache and to end loops early.
@@ -21,21 +23,22 @@ _SMALLEST_PADDED = 8
 _ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
 _SMALLEST_GROUP, _GROUPS = 4, 16  # Each group costs a few host callbacks.
 
+Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 
-def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
+def per_environment(batch_function: Callable[..., Result]) -> Callable[..., Result]:
     """Turns a function of arrays with a leading environment axis into one of arrays without it.
 
     Under `jax.vmap`, however nested, `batch_function` is called once, on all environments.
     """
 
     @jax.custom_batching.custom_vmap
-    def batched(*args: Any) -> Any:
+    def batched(*args: object) -> Result:
         return batch_function(*args)
 
     @batched.def_vmap
-    def merge_axes(outer: int, is_mapped: list[Any], *args: Any) -> tuple[Any, Any]:
+    def merge_axes(outer: int, is_mapped: list[object], *args: object) -> tuple[object, object]:
         if not outer:
             raise UsageError("The batch is empty. Give jax.vmap at least one key or state.")
 
@@ -47,14 +50,16 @@ def per_environment(batch_function: Callable[..., Any]) -> Callable[..., Any]:
         results = jax.tree.map(lambda x: x.reshape(outer, len(x) // outer, *x.shape[1:]), results)
         return results, jax.tree.map(lambda _: True, results)
 
-    def single(*args: Any) -> Any:
+    def single(*args: object) -> Result:
         results = batched(*jax.tree.map(lambda x: jnp.asarray(x)[None], args))
         return jax.tree.map(lambda x: x[0], results)
 
     return single
 
 
-def in_lanes(lane_function: Callable[..., Any], example: Any, is_large: bool) -> Callable[..., Any]:
+def in_lanes(
+    lane_function: Callable[..., Result], example: object, is_large: bool
+) -> Callable[..., Result]:
     """As `per_environment`, for a function of arrays whose environment axis is last.
 
     `example` has the shapes and the kinds of number of one environment's results. A model that
@@ -62,11 +67,11 @@ def in_lanes(lane_function: Callable[..., Any], example: Any, is_large: bool) ->
     """
 
     @functools.partial(jax.jit, static_argnums=0)  # Traces a tile once, whatever the batch size.
-    def on_tile(is_cpu: bool, args: Any) -> Any:
+    def on_tile(is_cpu: bool, args: object) -> Result:
         results = lane_function(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), args))
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
 
-    def in_tiles(*args: Any) -> Any:
+    def in_tiles(*args: object) -> Result:
         count = len(jax.tree.leaves(args)[0])
         if count < _SMALLEST_PADDED or not on_cpu():
             return on_tile(on_cpu(), args)
@@ -76,7 +81,7 @@ def in_lanes(lane_function: Callable[..., Any], example: Any, is_large: bool) ->
         results = jax.lax.map(functools.partial(on_tile, True), args)
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], results)
 
-    def on_batch(*args: Any) -> Any:
+    def on_batch(*args: object) -> Result:
         count = len(jax.tree.leaves(args)[0])
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((count, *x.shape), jnp.result_type(x)), example
@@ -86,7 +91,7 @@ def in_lanes(lane_function: Callable[..., Any], example: Any, is_large: bool) ->
     return per_environment(on_batch)
 
 
-def padded(batch: Any, multiple: int) -> Any:
+def padded(batch: Result, multiple: int) -> Result:
     """The batch with its last environment repeated, up to a multiple of this many."""
 
     def pad(x: jax.Array) -> jax.Array:
@@ -95,15 +100,15 @@ def padded(batch: Any, multiple: int) -> Any:
     return jax.tree.map(pad, batch)
 
 
-def choose(condition: jax.Array, a: Result, b: Result) -> Result:
+def choose(condition: ArrayLike, a: Result, b: Result) -> Result:
     """`a if condition else b`, leaf by leaf. A leaf that the two share costs nothing."""
     return jax.tree.map(lambda x, y: x if x is y else jnp.where(condition, x, y), a, b)
 
 
 def where_needed(
-    needed: jax.Array,
-    compute: Callable[[Any], Result],
-    argument: Any,
+    needed: ArrayLike,
+    compute: Callable[[Argument], Result],
+    argument: Argument,
     otherwise: Result,
     is_vectorised: bool = True,
 ) -> Result:
@@ -114,7 +119,7 @@ def where_needed(
     `is_vectorised`, an empty place in a group costs as much as a full one, so groups are small.
     """
 
-    def on_batch(needed: jax.Array, argument: Any, otherwise: Result) -> Result:
+    def on_batch(needed: jax.Array, argument: Argument, otherwise: Result) -> Result:
         count = len(needed)
         if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
             return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)

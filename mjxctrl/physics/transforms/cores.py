@@ -4,14 +4,16 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 from jax.sharding import Mesh, PartitionSpec
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms.batching import SMALLEST_TILE, padded, per_environment
-from mjxctrl.physics.transforms.lowering import on_cpu
+from mjxctrl.physics.transforms.platforms import on_cpu
+
+Result = TypeVar("Result")
 
 _is_sharing = False
 
@@ -43,11 +45,11 @@ def sharing(count: int) -> int:
     return jax.local_device_count() if _is_sharing and on_cpu() and count > SMALLEST_TILE else 1
 
 
-def across_cores(function: Callable[..., Any]) -> Callable[..., Any]:
+def across_cores(function: Callable[..., Result]) -> Callable[..., Result]:
     """A function of one environment, whose batches under vmap are shared if that was asked for."""
     on_core = jax.vmap(function)
 
-    def on_batch(*args: Any) -> Any:
+    def on_batch(*args: object) -> Result:
         count, devices = len(jax.tree.leaves(args)[0]), jax.local_devices()
         is_shared_already = jax.sharding.get_abstract_mesh().axis_names
         if sharing(count) == 1 or is_shared_already:
@@ -57,7 +59,7 @@ def across_cores(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.map(lambda x: x[:count], shared(*padded(args, len(devices))))
 
     @functools.wraps(function)
-    def on_one(*args: Any) -> Any:
+    def on_one(*args: object) -> Result:
         return (per_environment(on_batch) if sharing(sys.maxsize) > 1 else function)(*args)
 
     return on_one

@@ -4,60 +4,46 @@
 all. Tracing the physics for those would take longer than tracing it for the batch.
 """
 
-import contextlib
-import contextvars
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
-_lowering_for: contextvars.ContextVar[str] = contextvars.ContextVar("platform")
-_forced: contextvars.ContextVar[str] = contextvars.ContextVar("forced platform")
+from mjxctrl.physics.transforms.platforms import lowering_for
+
+Result = TypeVar("Result")
+_Flat = Callable[..., list[jax.Array]]
 
 
-def on_cpu() -> bool:
-    """Whether the program being built is for a CPU. Every branch by platform asks this."""
-    return (_forced.get(None) or _lowering_for.get(None) or jax.default_backend()) == "cpu"
-
-
-@contextlib.contextmanager
-def as_on_accelerator() -> Iterator[None]:
-    """What is first traced inside takes an accelerator's branches, so that a CPU can test them."""
-    before = _forced.set("accelerator")
-    try:
-        yield
-    finally:
-        _forced.reset(before)
-
-
-def deferred(function: Callable[..., Any], shapes: Any, *args: Any) -> Any:
+def deferred(function: Callable[..., Result], shapes: object, *args: object) -> Result:
     """`function(*args)`, whose results have these `shapes`. It must close over no tracer."""
     leaves, given = jax.tree.flatten(args)
-    shapes, returned = jax.tree.flatten(shapes)
-    is_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    flat_shapes, returned = jax.tree.flatten(shapes)
+    is_x64 = jax.config.values["jax_enable_x64"]
 
     def on_leaves(*leaves: jax.Array) -> list[jax.Array]:
         with jax.enable_x64(is_x64):
             return jax.tree.leaves(function(*jax.tree.unflatten(given, leaves)))
 
-    results = _call.bind(*leaves, function=on_leaves, shapes=tuple(shapes))
+    results = _call.bind(*leaves, function=on_leaves, shapes=tuple(flat_shapes))
     return jax.tree.unflatten(returned, results)
 
 
-def _lower(platform: str, context: Any, *args: Any, function: Any, shapes: Any) -> Any:
-    before = _lowering_for.set(platform)
-    try:
+def _lower(
+    platform: str, context: mlir.LoweringRuleContext, *args: object, function: _Flat, shapes: object
+) -> object:
+    with lowering_for(platform):
         # A new function each time, or JAX would reuse its trace for another platform.
         return mlir.lower_fun(lambda *args: function(*args))(context, *args)
-    finally:
-        _lowering_for.reset(before)
 
 
-def _differentiate(primals: Any, tangents: Any, function: Any, shapes: Any) -> Any:
-    return jax.jvp(function, primals, type(primals)(map(ad.instantiate_zeros, tangents)))
+def _differentiate(
+    primals: Sequence[jax.Array], tangents: Sequence[jax.Array], function: _Flat, shapes: object
+) -> tuple[object, ...]:
+    return jax.jvp(function, tuple(primals), tuple(map(ad.instantiate_zeros, tangents)))
 
 
 _call = Primitive("deferred")
@@ -67,5 +53,5 @@ _call.def_abstract_eval(
     lambda *args, function, shapes: [jax.core.ShapedArray(x.shape, x.dtype) for x in shapes]
 )
 ad.primitive_jvps[_call] = _differentiate
-mlir.register_lowering(_call, functools.partial(_lower, "cpu"), "cpu")
-mlir.register_lowering(_call, functools.partial(_lower, "accelerator"))
+mlir.register_lowering(_call, functools.partial(_lower, "cpu"), "cpu")  # type: ignore[arg-type]
+mlir.register_lowering(_call, functools.partial(_lower, "accelerator"))  # type: ignore[arg-type]

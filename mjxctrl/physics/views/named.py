@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, TypeAlias, TypeVar
 
 import jax
 import numpy as np
+import numpy.typing as npt
 from jax.typing import ArrayLike
 
-from mjxctrl.physics.model.index import Index, check_index
+from mjxctrl.physics.model.index import Index, Key, NumpyKey, check_index
 
 Owner = TypeVar("Owner")
+Values: TypeAlias = ArrayLike | Sequence["Values"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,10 +27,10 @@ class Field(Generic[Owner]):
     index: Index
     write: Callable[[jax.Array], Owner]
 
-    def __getitem__(self, key: Any) -> jax.Array:
-        return self.values[self._locate(key)]
+    def __getitem__(self, key: Key) -> jax.Array:
+        return self.values[self.locate(key)]
 
-    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+    def __setitem__(self, key: Key, value: ArrayLike) -> None:
         raise TypeError(
             f"This Physics is immutable. Write `physics = physics.named.<data or model>."
             f"{self.name}.at[{key!r}].set(value)`."
@@ -42,10 +44,10 @@ class Field(Generic[Owner]):
     def __len__(self) -> int:
         return len(self.values)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[jax.Array]:
         return iter(self.values)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype, copy=copy)
 
     def __repr__(self) -> str:
@@ -53,7 +55,7 @@ class Field(Generic[Owner]):
             return f"{self.name}: {self.values!r}"
         return self.index.table(self.name, np.asarray(self.values))
 
-    def _locate(self, key: Any) -> tuple[Any, ...]:
+    def locate(self, key: Key) -> tuple[NumpyKey, ...]:
         index = self.index.resolve(self.name, key)
         if not any(isinstance(part, jax.core.Tracer) for part in index):
             check_index(self.name, self.values.shape[self.batch_ndim :], index)
@@ -64,23 +66,24 @@ class Field(Generic[Owner]):
 class _At(Generic[Owner]):
     field: Field[Owner]
 
-    def __getitem__(self, key: Any) -> _Update[Owner]:
-        return _Update(self.field.values.at[self.field._locate(key)], self.field.write)
+    def __getitem__(self, key: Key) -> _Update[Owner]:
+        return _Update(self.field.values, self.field.locate(key), self.field.write)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Update(Generic[Owner]):
-    part: Any
+    values: jax.Array
+    index: tuple[NumpyKey, ...]
     write: Callable[[jax.Array], Owner]
 
-    def set(self, value: Any) -> Owner:
-        return self.write(self.part.set(jax.numpy.asarray(value)))
+    def set(self, value: Values) -> Owner:
+        return self.write(self.values.at[self.index].set(jax.numpy.asarray(value)))
 
-    def add(self, value: Any) -> Owner:
-        return self.write(self.part.add(jax.numpy.asarray(value)))
+    def add(self, value: Values) -> Owner:
+        return self.write(self.values.at[self.index].add(jax.numpy.asarray(value)))
 
-    def multiply(self, value: Any) -> Owner:
-        return self.write(self.part.multiply(jax.numpy.asarray(value)))
+    def multiply(self, value: Values) -> Owner:
+        return self.write(self.values.at[self.index].multiply(jax.numpy.asarray(value)))
 
 
 View = TypeVar("View")

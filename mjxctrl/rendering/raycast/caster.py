@@ -9,15 +9,14 @@ import mujoco
 import numpy as np
 
 from mjxctrl.physics.fields import Fields
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, overrides_of
 from mjxctrl.physics.transforms.batching import per_environment
-from mjxctrl.physics.transforms.lowering import deferred, on_cpu
+from mjxctrl.physics.transforms.lowering import deferred
+from mjxctrl.physics.transforms.tuning import tuning
 from mjxctrl.rendering.images import Request
 from mjxctrl.rendering.raycast import snapshot, viewpoints
-from mjxctrl.rendering.raycast.rasterizer import Painter
+from mjxctrl.rendering.raycast.rasterizer import Rasterizer
 from mjxctrl.rendering.raycast.shapes import Shapes
-
-_RAYS_AT_ONCE = 2**22  # On an accelerator. A CPU draws one image at a time.
 
 
 class RayCaster:
@@ -30,7 +29,7 @@ class RayCaster:
 
     def __call__(self, physics: Physics) -> Fields:
         fields = {name: getattr(physics.data, name) for name in snapshot.POSES}
-        fields |= {x: y for x, y in physics._overrides.items() if x.startswith(snapshot.VISUAL)}
+        fields |= {x: y for x, y in overrides_of(physics).items() if x.startswith(snapshot.VISUAL)}
         return per_environment(self._on_batch)(jax.tree.map(jnp.float32, fields))
 
     def _on_batch(self, fields: Fields) -> Fields:
@@ -38,24 +37,24 @@ class RayCaster:
 
     def _draw_batch(self, fields: Fields) -> Fields:
         rays = self._request.height * self._request.width * (4 if self._request.antialias else 1)
-        at_once = None if on_cpu() else max(_RAYS_AT_ONCE // rays, 1)
+        at_once = tuning().rays // rays or None
         with jax.enable_x64(False), jax.default_matmul_precision("highest"):
             return jax.lax.map(self._draw, fields, batch_size=at_once)
 
     def _draw(self, fields: Fields) -> Fields:
-        ask, m = self._request, snapshot.Moment(self._model, fields)
-        painter = functools.partial(Painter, self._shapes, m, ask)
-        canvas = painter(rays=1).paint(not ask.antialias, ask.segmentation, ask.shadows)
+        ask, m = self._request, snapshot.Snapshot(self._model, fields)
+        rasterizer = functools.partial(Rasterizer, self._shapes, m, ask)
+        frame = rasterizer(rays=1).render(not ask.antialias, ask.segmentation, ask.shadows)
         if ask.antialias:
-            fine = painter(rays=2).paint(True, False, ask.shadows).colour
+            fine = jnp.asarray(rasterizer(rays=2).render(True, False, ask.shadows).colour)
             samples = (_channels(fine[i::2, j::2]) for i in (0, 1) for j in (0, 1))
             pixels = sum(samples, jnp.uint32(2)) // 4
         else:
-            pixels = _channels(canvas.colour)
-        images = {"pixels": pixels.astype(jnp.uint8), "depth": canvas.depth}
+            pixels = _channels(jnp.asarray(frame.colour))
+        images = {"pixels": pixels.astype(jnp.uint8), "depth": frame.depth}
         if ask.segmentation:
             objects = np.vstack([self._shapes.objects, np.array([-1, -1], np.int32)])
-            images["segmentation"] = jnp.asarray(objects)[canvas.shape]
+            images["segmentation"] = jnp.asarray(objects)[frame.shape]
         return {name: images[name] for name in ask.shapes()}
 
 

@@ -8,37 +8,37 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.engine.math.sparse_vectors import Vector, dot
-from mjxctrl.physics.engine.types import Array
-from mjxctrl.physics.transforms.fusion import as_one_kernel, join, materialize, put_rows, take_rows
-from mjxctrl.physics.transforms.lowering import on_cpu
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import as_one_kernel, join, materialize
+from mjxctrl.physics.transforms.loops import if_any, put_rows, take_rows
+from mjxctrl.physics.transforms.tuning import tuning
 from mjxctrl.rendering.images import Request
 from mjxctrl.rendering.raycast import shading, textures, viewpoints
 from mjxctrl.rendering.raycast.shapes import Shape, Shapes
-from mjxctrl.rendering.raycast.snapshot import Moment
+from mjxctrl.rendering.raycast.snapshot import Snapshot
 from mjxctrl.rendering.raycast.surfaces import Hit
 
-TILE = 12
-"""Pixels a side on a CPU: enough to vectorise, and few enough to skip most. Elsewhere, all."""
 
-
-class Canvas(NamedTuple):
+class Framebuffer(NamedTuple):
     """Each is (tiles, pixels), or None if it is not wanted."""
 
-    colour: Array  # Packed.
-    depth: Array  # Of what is opaque, along the camera's axis.
-    shape: Array  # The nearest, even if it is translucent; -1 for none.
-    shape_depth: Array
+    colour: jax.Array | None  # Packed.
+    depth: jax.Array  # Of what is opaque, along the camera's axis.
+    shape: jax.Array | None  # The nearest, even if it is translucent; -1 for none.
+    shape_depth: jax.Array | None
 
 
-class Painter:
-    """Its canvas has `rays` by `rays` pixels for each of the image's."""
+class Rasterizer:
+    """Its frame has `rays` by `rays` pixels for each of the image's."""
 
-    def __init__(self, shapes: Shapes, m: Moment, request: Request, rays: int):
+    def __init__(self, shapes: Shapes, m: Snapshot, request: Request, rays: int):
         height, width = rays * request.height, rays * request.width
         self._shapes, self._surfaces, self._size = shapes, shapes.surfaces(m), (height, width)
-        self._tile = (TILE, TILE) if on_cpu() else self._size
+        self._tile = min(tuning().image_tile, height), min(tuning().image_tile, width)
         self._grid = -(-height // self._tile[0]), -(-width // self._tile[1])
-        self._near, self._far = (x * m.stat.extent for x in (m.vis.map.znear, m.vis.map.zfar))
+        self._near, self._far = (
+            x * m.compiled.stat.extent for x in (m.compiled.vis.map.znear, m.compiled.vis.map.zfar)
+        )
         self._eye = viewpoints.camera(m, request.camera)
         self._pixel = 2 * self._eye.slope / height  # Its width at a depth of 1.
         self._blur = rays * self._pixel  # Textures are filtered for the image, as in OpenGL.
@@ -46,45 +46,47 @@ class Painter:
         self._alpha = shapes.colours(m)[:, 3]
         self._covered = self._tiles_covered()
 
-    def paint(self, colour: bool, segments: bool, shadows: bool) -> Canvas:
-        """The canvas, as images."""
+    def render(self, colour: bool, segments: bool, shadows: bool) -> Framebuffer:
+        """The frame, as images."""
 
-        def paint() -> Canvas:
+        def render() -> Framebuffer:
             size = np.prod(self._grid), np.prod(self._tile)
             far = jnp.full(size, self._far, jnp.float32)
             shape = (jnp.full(size, -1, jnp.int32), far) if segments else (None, None)
-            canvas = Canvas(jnp.zeros(size, jnp.uint32) if colour else None, far, *shape)
-            canvas = self._draw_all(canvas, self._alpha >= 1, shadows, is_opaque=True)
+            frame = Framebuffer(jnp.zeros(size, jnp.uint32) if colour else None, far, *shape)
+            frame = self._draw_all(frame, self._alpha >= 1, shadows, is_opaque=True)
             if colour and self._shapes.sky is not None:
-                canvas = jax.lax.fori_loop(0, size[0], self._draw_sky, canvas)
+                frame = jax.lax.fori_loop(0, size[0], self._draw_sky, frame)
             is_translucent = (self._alpha > 0) & (self._alpha < 1)
-            return self._draw_all(canvas, is_translucent, shadows, is_opaque=False)
+            return self._draw_all(frame, is_translucent, shadows, is_opaque=False)
 
         def untile(tiles: Array) -> Array:
             rows = tiles.reshape(*self._grid, *self._tile).swapaxes(1, 2)
             height, width = self._size
             return rows.reshape(np.multiply(self._grid, self._tile))[:height, :width]
 
-        return jax.tree.map(untile, as_one_kernel(paint))
+        return jax.tree.map(untile, as_one_kernel(render))
 
-    def _draw_all(self, canvas: Canvas, chosen: Array, shadows: bool, is_opaque: bool) -> Canvas:
+    def _draw_all(
+        self, frame: Framebuffer, chosen: Array, shadows: bool, is_opaque: bool
+    ) -> Framebuffer:
         candidates = np.arange(len(chosen))[chosen if isinstance(chosen, np.ndarray) else ...]
 
-        def draw(i: Array, canvas: Canvas) -> Canvas:
+        def draw(i: Array, frame: Framebuffer) -> Framebuffer:
             index = jnp.int32(candidates)[i]
             shape, is_chosen = self._shape(index), jnp.asarray(chosen)[index]
             on_tile = functools.partial(self._draw, shape, is_chosen, shadows, is_opaque)
-            if not on_cpu():
-                return on_tile(0, canvas)
+            if self._grid == (1, 1):
+                return on_tile(jnp.int32(0), frame)
             top, left, rows, columns = self._covered[index]
 
-            def on_covered(n: Array, canvas: Canvas) -> Canvas:
+            def on_covered(n: Array, frame: Framebuffer) -> Framebuffer:
                 row, column = top + jax.lax.div(n, columns), left + jax.lax.rem(n, columns)
-                return on_tile(row * self._grid[1] + column, canvas)
+                return on_tile(row * self._grid[1] + column, frame)
 
-            return jax.lax.fori_loop(jnp.int32(0), rows * columns * is_chosen, on_covered, canvas)
+            return jax.lax.fori_loop(jnp.int32(0), rows * columns * is_chosen, on_covered, frame)
 
-        return jax.lax.fori_loop(0, len(candidates), draw, canvas) if candidates.size else canvas
+        return jax.lax.fori_loop(0, len(candidates), draw, frame) if candidates.size else frame
 
     def _draw(
         self,
@@ -93,9 +95,9 @@ class Painter:
         shadows: bool,
         is_opaque: bool,
         tile: Array,
-        canvas: Canvas,
-    ) -> Canvas:
-        old, ray = jax.tree.map(lambda x: take_rows(x, tile)[0], canvas), self._rays(tile)
+        frame: Framebuffer,
+    ) -> Framebuffer:
+        old, ray = jax.tree.map(lambda x: take_rows(x, tile)[0], frame), self._rays(tile)
         direction = materialize(_turned(shape.turn, ray))
         depth, *normal = self._meet(shape, shape.eye[:, None], direction)
         is_seen = materialize(is_chosen & (depth > self._near) & (depth < old.depth))
@@ -103,7 +105,7 @@ class Painter:
         if old.shape is not None:
             is_first = is_seen & (depth < old.shape_depth)
             new = new._replace(
-                shape=jnp.where(is_first, shape.index, old.shape),
+                shape=jnp.where(is_first, shape.number, old.shape),
                 shape_depth=jnp.where(is_first, depth, old.shape_depth),
             )
 
@@ -122,22 +124,25 @@ class Painter:
             return jnp.where(is_seen, textures.pack(rgb), old.colour)
 
         if old.colour is not None:
-            new = new._replace(colour=_if_any(is_seen, shaded, old.colour))
-        return jax.tree.map(lambda x, row: put_rows(x, tile, row[None]), canvas, materialize(new))
+            new = new._replace(colour=if_any(is_seen, shaded, old.colour))
+        return jax.tree.map(lambda x, row: put_rows(x, tile, row[None]), frame, new)
 
-    def _draw_sky(self, tile: Array, canvas: Canvas) -> Canvas:
-        old = take_rows(canvas.colour, tile)[0]
-        is_open = take_rows(canvas.depth, tile)[0] >= self._far
+    def _draw_sky(self, tile: Array, frame: Framebuffer) -> Framebuffer:
+        assert frame.colour is not None
+        old = take_rows(frame.colour, tile)[0]
+        is_open = take_rows(frame.depth, tile)[0] >= self._far
 
-        def shaded() -> Array:
+        def shaded() -> jax.Array:
             direction = _turned(self._eye.mat, self._rays(tile))
             sky = shading.sky(self._shapes.atlas, self._shapes.sky or 0, direction, self._blur)
             return jnp.where(is_open, sky, old)
 
-        colour = _if_any(is_open, shaded, old)
-        return canvas._replace(colour=put_rows(canvas.colour, tile, colour[None]))
+        colour = if_any(is_open, shaded, old)
+        return frame._replace(colour=put_rows(frame.colour, tile, colour[None]))
 
-    def _is_blocked(self, own: Shape, point: Vector, direction: Vector, distance: Array) -> Array:
+    def _is_blocked(
+        self, own: Shape, point: Vector, direction: Vector, distance: Array | float
+    ) -> Array:
         casters, nothing = self._shapes.casters, jnp.zeros_like(point.components[0])
 
         def test(i: Array, is_blocked: Array) -> Array:
@@ -145,10 +150,12 @@ class Painter:
             start = join([*(Vector(shape.eye) + _turned(shape.turn, point))])
             heading = Vector(x + nothing for x in _turned(shape.turn, direction))
             travel, *_ = self._meet(shape, start, heading)
-            casts = (shape.index != own.index) & (shape.rgba[3] > 0)
+            casts = (shape.number != own.number) & (shape.rgba[3] > 0)
             return is_blocked | (casts & (travel > 0) & (travel < distance))
 
-        return jax.lax.fori_loop(0, len(casters), test, nothing > 0) if casters.size else False
+        return (
+            jax.lax.fori_loop(0, len(casters), test, nothing > 0) if casters.size else nothing > 0
+        )
 
     def _shape(self, index: Array) -> Shape:
         return materialize(jax.tree.map(lambda x: take_rows(x, index)[0], self._table))
@@ -171,7 +178,9 @@ class Painter:
         corners, grid = self._shapes.corners(self._table, self._far), np.array(self._grid)
         depth = -corners[..., 2:]
         pixels = corners[..., 1::-1] * np.array([-1, 1], np.float32) / (depth * self._pixel)
-        tiles = jnp.floor((pixels + np.array(self._size, np.float32) / 2) / TILE)
+        tiles = jnp.floor(
+            (pixels + np.array(self._size, np.float32) / 2) / np.array(self._tile, np.float32)
+        )
         is_ahead = depth > self._near  # A box that reaches behind the camera can be anywhere.
         first = jnp.where(is_ahead.all(1), jnp.clip(tiles.min(1), 0, grid), 0)
         end = jnp.where(is_ahead.all(1), jnp.clip(tiles.max(1) + 1, 0, grid), grid)
@@ -180,7 +189,3 @@ class Painter:
 
 def _turned(matrix: Array, v: Vector) -> Vector:
     return Vector(dot(row, v) for row in matrix)
-
-
-def _if_any(flags: Array, compute: Array, otherwise: Array) -> Array:
-    return jax.lax.cond(flags.any(), compute, lambda: otherwise) if on_cpu() else compute()

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from mjxctrl.physics.engine.math.sparse_vectors import Vector, dot
-from mjxctrl.physics.engine.types import Array
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.rendering.raycast import texture_mapping, textures
 from mjxctrl.rendering.raycast.shapes import Shape, Shapes
 from mjxctrl.rendering.raycast.viewpoints import Light
 
-Blocked = Callable[[Vector, Vector, Array], Array]
+Blocked = Callable[[Vector, Vector, Array | float], Array]
 """Whether something lies within a distance of some points, along some directions."""
 
 _WHITE = 0xFFFFFF
@@ -78,9 +78,9 @@ def times(a: Vector, b: Vector) -> Vector:
     return Vector(x * y for x, y in zip(a, b, strict=True))
 
 
-def _reach(light: Light, point: Vector) -> tuple[Vector, Array, Array]:
+def _reach(light: Light, point: Vector) -> tuple[Vector, Array | float, Array | float]:
     """The direction and the distance to the light, and the share of it that arrives."""
-    if light.pos is None:
+    if light.pos is None or light.attenuation is None:
         return Vector(-light.direction), jnp.inf, 1.0
     gap = Vector(light.pos) - point
     distance = materialize(jnp.sqrt(dot(gap, gap)))

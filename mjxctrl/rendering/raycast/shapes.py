@@ -2,17 +2,19 @@
 
 import itertools
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import numpy.typing as npt
 
-from mjxctrl.physics.engine.collision.geometry import CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
-from mjxctrl.physics.engine.types import numpy_for
+from mjxctrl.physics.engine.math.arrays import numpy_for
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
 from mjxctrl.rendering.raycast import surfaces
-from mjxctrl.rendering.raycast.snapshot import Moment
+from mjxctrl.rendering.raycast.snapshot import Snapshot
 from mjxctrl.rendering.raycast.textures import Atlas
 from mjxctrl.rendering.raycast.viewpoints import Camera
 
@@ -26,20 +28,20 @@ _PLAIN, _CUBE, _FIRST_FLAT = range(3)
 class Shape(NamedTuple):
     """One shape, or with a first axis all of them."""
 
-    index: Any
-    surface: Any  # Among `Shapes.surfaces`.
-    mesh: Any
-    size: Any
-    half: Any  # Of the box around it.
-    eye: Any  # The camera's position in the shape's frame.
-    turn: Any  # From the camera's axes to the shape's.
-    rgba: Any
-    emission: Any
-    specular: Any
-    shininess: Any
-    mapping: Any  # No texture, a cube, or a flat one on each of `Shapes.wrapped`.
-    page: Any
-    texture_scale: Any
+    number: jax.Array
+    surface: jax.Array  # Among `Shapes.surfaces`.
+    mesh: jax.Array
+    size: jax.Array
+    half: jax.Array  # Of the box around it.
+    eye: jax.Array  # The camera's position in the shape's frame.
+    turn: jax.Array  # From the camera's axes to the shape's.
+    rgba: jax.Array
+    emission: jax.Array
+    specular: jax.Array
+    shininess: jax.Array
+    mapping: jax.Array  # No texture, a cube, or a flat one on each of `Shapes.wrapped`.
+    page: jax.Array
+    texture_scale: jax.Array
 
 
 class Shapes:
@@ -83,17 +85,19 @@ class Shapes:
         meshes = np.unique(self._mesh[self.kind == MESH])
         self._hulls = surfaces.hulls(model, meshes) if meshes.size else None
 
-    def surfaces(self, m: Moment) -> list[Any]:
-        solids = [self._hulls if x == MESH else surfaces.primitive(x) for x in self._kinds]
+    def surfaces(self, m: Snapshot) -> list[surfaces.Surface]:
+        solids = [
+            self._hulls if self._hulls and x == MESH else surfaces.primitive(x) for x in self._kinds
+        ]
         return solids + [surfaces.heightfield(m, geom) for geom in self._terrains]
 
-    def colours(self, m: Moment) -> Any:
+    def colours(self, m: Snapshot) -> Array:
         """In NumPy, unless the episode has written one."""
         own, of_material = self._shown(m, "rgba"), self._of_material(m, "rgba", _UNCOLOURED)
         xp = numpy_for(own, of_material)
         return xp.where((own == _UNCOLOURED).all(1, keepdims=True), of_material, own)
 
-    def seen_from(self, m: Moment, eye: Camera) -> Shape:
+    def seen_from(self, m: Snapshot, eye: Camera) -> Shape:
         pos, mat, size = (self._shown(m, name) for name in ("xpos", "xmat", "size"))
         surface = np.searchsorted(self._kinds, self.kind)
         surface[self.kind == HFIELD] = len(self._kinds) + np.arange(len(self._terrains))
@@ -124,10 +128,10 @@ class Shapes:
         half = jnp.where(is_endless, 2 * far + jnp.abs(shapes.eye), half)
         return (half[:, None] * _CORNERS - shapes.eye[:, None]) @ shapes.turn
 
-    def _half_extents(self, size: Any) -> jax.Array:
+    def _half_extents(self, size: Array) -> jax.Array:
         model, fixed = self._model, np.zeros((len(self.kind), 3), np.float32)
         for i in np.flatnonzero(self.kind == MESH):
-            fixed[i] = np.abs(surfaces.mesh_vertices(model, self._mesh[i])).max(0)
+            fixed[i] = np.abs(surfaces.mesh_vertices(model, int(self._mesh[i]))).max(0)
         for i in np.flatnonzero(self.kind == HFIELD):
             x, y, *heights = model.hfield_size[self._mesh[i]]
             fixed[i] = x, y, max(heights)
@@ -142,14 +146,14 @@ class Shapes:
         }
         return jnp.select([self.kind[:, None] == x for x in by_kind], list(by_kind.values()), size)
 
-    def _shown(self, m: Moment, field: str) -> Any:
+    def _shown(self, m: Snapshot, field: str) -> Array:
         return self._own(m, field)[self._rows]
 
-    def _own(self, m: Any, field: str) -> Any:
+    def _own(self, m: Snapshot | mujoco.MjModel, field: str) -> Array:
         both = getattr(m, f"geom_{field}"), getattr(m, f"site_{field}")
         return numpy_for(*both).concatenate(both)
 
-    def _of_material(self, m: Moment, field: str, default: Any) -> Any:
+    def _of_material(self, m: Snapshot, field: str, default: npt.ArrayLike) -> Array:
         values = getattr(m, f"mat_{field}")
         return numpy_for(values).concatenate([values, np.array([default], np.float32)])[
             self._material

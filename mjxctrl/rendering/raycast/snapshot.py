@@ -1,6 +1,6 @@
 """What one image is made from."""
 
-from typing import Any
+from typing import cast
 
 import mujoco
 import numpy as np
@@ -12,15 +12,15 @@ VISUAL = ("geom_size", "geom_rgba", "site_size", "site_rgba", "mat_", "cam_", "l
 """How the names start of the model fields that an episode can change the image through."""
 
 
-class Moment:
+class Snapshot:
     """One environment's poses and model fields. Those that it has not written stay in NumPy."""
 
     def __init__(self, compiled: mujoco.MjModel, fields: Fields):
         self.compiled, self.fields = compiled, fields
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> np.ndarray:
         if name in self.fields:
-            return self.fields[name]
+            return cast(np.ndarray, self.fields[name])
         value = getattr(self.compiled, name)
         is_real_array = isinstance(value, np.ndarray) and value.dtype.kind == "f"
         return value.astype(np.float32) if is_real_array else value

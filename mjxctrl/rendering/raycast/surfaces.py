@@ -10,16 +10,16 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from mjxctrl.physics.engine.collision import rays
-from mjxctrl.physics.engine.collision.geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
 from mjxctrl.physics.engine.collision.hulls import mesh_vertices
 from mjxctrl.physics.engine.collision.terrain import Terrain
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math.sparse_vectors import Vector
-from mjxctrl.physics.engine.types import Array, Data, Model
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
 from mjxctrl.physics.transforms.fusion import materialize
-from mjxctrl.rendering.raycast.snapshot import Moment
+from mjxctrl.rendering.raycast.snapshot import Snapshot
 
-Hit = tuple[Array, Array, Array, Array]
+Hit = tuple[Array, ...]
 """The travel, in lengths of the direction, and a normal of any length. A miss is outside (0, ∞)."""
 
 Surface = Callable[[Array, Array, Array, Array], Hit]
@@ -88,10 +88,8 @@ def hulls(model: mujoco.MjModel, meshes: np.ndarray) -> Surface:
     return meet
 
 
-def heightfield(m: Moment, geom: int) -> Surface:
-    heights = {"hfield_data": jnp.asarray(m.hfield_data)[:, None]}
-    unplaced = Data(geom_xpos={geom: None}, geom_xmat={geom: None})
-    terrain = Terrain(Model(m.compiled, None, heights), unplaced, geom)
+def heightfield(m: Snapshot, geom: int) -> Surface:
+    terrain = Terrain(m.compiled, jnp.asarray(m.hfield_data)[:, None], geom)
 
     def meet(size: Array, mesh: Array, start: Array, direction: Array) -> Hit:
         length = vec.norm(direction)

@@ -3,11 +3,12 @@
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.engine.collision.geometry import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE
-from mjxctrl.physics.engine.types import Array
+from mjxctrl.physics.engine.math.sparse_vectors import Vector
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE
 
 
-def coordinates(kind: int, half: Array, density: Array, point: Array) -> tuple[Array, Array]:
+def coordinates(kind: int, half: Array, density: Array, point: Vector) -> tuple[Array, Array]:
     """(u, v) at a point of the surface, with a whole texture to each unit.
 
     Args:

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 from PIL import Image
 
 from mjxctrl.physics.engine.math.sparse_vectors import Vector
-from mjxctrl.physics.engine.types import Array
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 _FLAT = int(mujoco.mjtTexture.mjTEXTURE_2D)
@@ -68,7 +69,7 @@ def on_cube(direction: Vector) -> tuple[Array, Array, Array, Array]:
     is_x = (jnp.abs(x) >= jnp.abs(y)) & (jnp.abs(x) >= jnp.abs(z))
     is_y = ~is_x & (jnp.abs(y) >= jnp.abs(z))
 
-    def by_axis(for_x: Array, for_y: Array, for_z: Array) -> Array:
+    def by_axis(for_x: ArrayLike, for_y: ArrayLike, for_z: ArrayLike) -> Array:
         return jnp.where(is_x, for_x, jnp.where(is_y, for_y, for_z))
 
     major = by_axis(x, y, z)

@@ -1,6 +1,6 @@
 """Where the camera and the lights are: C's mj_camlight, and the free camera's default view."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,8 @@ import numpy as np
 
 from mjxctrl import rotations
 from mjxctrl.errors import UsageError
-from mjxctrl.rendering.raycast.snapshot import Moment
+from mjxctrl.physics.fields import Array
+from mjxctrl.rendering.raycast.snapshot import Snapshot
 
 _MODE, _TYPE = mujoco.mjtCamLight, mujoco.mjtLightType
 _TRACKING = int(_MODE.mjCAMLIGHT_TRACK), int(_MODE.mjCAMLIGHT_TRACKCOM)
@@ -27,14 +28,16 @@ class Camera(NamedTuple):
 class Light(NamedTuple):
     """In the camera's frame."""
 
-    pos: Any  # None if it is infinitely far.
-    direction: Any
-    ambient: Any
-    diffuse: Any
-    specular: Any
+    pos: Array | None  # None if it is infinitely far.
+    direction: Array
+    ambient: Array
+    diffuse: Array
+    specular: Array
     casts_shadow: bool = False
-    attenuation: Any = None
-    cone: Any = None  # A spotlight's: the cosine of its cutoff, and its exponent.
+    attenuation: Array | None = None
+    cone: tuple[Array, Array] | None = (
+        None  # A spotlight's: the cosine of its cutoff, and its exponent.
+    )
 
 
 def check_camera(model: mujoco.MjModel, index: int) -> None:
@@ -51,7 +54,7 @@ def check_camera(model: mujoco.MjModel, index: int) -> None:
         )
 
 
-def camera(m: Moment, index: int) -> Camera:
+def camera(m: Snapshot, index: int) -> Camera:
     if index < 0:
         return _free_camera(m.compiled)
     pos, target = _place(m, "cam", index)
@@ -64,8 +67,8 @@ def camera(m: Moment, index: int) -> Camera:
     return Camera(pos, mat, jnp.tan(jnp.radians(m.cam_fovy[index]) / 2))
 
 
-def lights(m: Moment, eye: Camera) -> list[Light]:
-    head, found = m.vis.headlight, []
+def lights(m: Snapshot, eye: Camera) -> list[Light]:
+    head, found = m.compiled.vis.headlight, []
     if head.active:
         ahead = np.array([(0, 0, -1), head.ambient, head.diffuse, head.specular], np.float32)
         found.append(Light(None, *ahead))
@@ -91,7 +94,7 @@ def lights(m: Moment, eye: Camera) -> list[Light]:
     return found[:_MOST_LIGHTS] or [Light(None, dark, dark + 0.3, dark, dark)]
 
 
-def _place(m: Moment, kind: str, index: int) -> tuple[jax.Array, jax.Array | None]:
+def _place(m: Snapshot, kind: str, index: int) -> tuple[jax.Array, jax.Array | None]:
     """A camera's or a light's position, and the point that it aims at, if it does."""
     mode, body, target, pos, pos0, poscom0 = (
         getattr(m, f"{kind}_{name}")[index]

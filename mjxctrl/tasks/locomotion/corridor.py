@@ -1,7 +1,6 @@
 """Run along a corridor."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from mjxctrl.errors import check_positive
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.locomotion.base import Locomotion
-from mjxctrl.variations import evaluate
+from mjxctrl.variations import Parameter, evaluate
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,8 +25,8 @@ class RunThroughCorridor(Locomotion):
     """
 
     target_speed: float = 3.0
-    start_position: Any = (0, 0, 0)
-    start_yaw: Any = 0.0
+    start_position: Parameter = (0, 0, 0)
+    start_yaw: Parameter = 0.0
     ends_on_fall: bool = True
     lowest_height: float = -0.5
 

@@ -6,6 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 
+from mjxctrl.composer.entity import free_joint
 from mjxctrl.composer.initializers.sampling import lift_clear, random_direction
 from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities.arenas.bowl import Bowl
@@ -39,7 +40,7 @@ class Escape(Locomotion):
 
     def initialize(self, physics: Physics, key: jax.Array) -> Physics:
         # As in dm_control, this clears the floor, and the terrain is drawn afterwards.
-        if not (root := self.walker._free_joint):
+        if not (root := free_joint(self.walker.root_body)):
             return self.walker.stand(physics)
         physics = self.walker.set_pose(physics, jnp.zeros(3), random_direction(key, 4))
         return lift_clear(physics, root)

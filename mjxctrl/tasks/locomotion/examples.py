@@ -1,5 +1,7 @@
 """The registered locomotion tasks: dm_control's nine examples, and three for the Ant."""
 
+import functools
+
 from mjxctrl.composer.task import Task
 from mjxctrl.entities.arenas.bowl import Bowl
 from mjxctrl.entities.arenas.corridors import EmptyCorridor, GapsCorridor, WallsCorridor
@@ -8,7 +10,7 @@ from mjxctrl.entities.arenas.mazes import RandomMaze, TextMaze
 from mjxctrl.entities.walkers.ant import Ant
 from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
 from mjxctrl.entities.walkers.rodent import Rodent
-from mjxctrl.tasks.domain import Entry
+from mjxctrl.tasks.domain import Domain, Entry
 from mjxctrl.tasks.locomotion.corridor import RunThroughCorridor
 from mjxctrl.tasks.locomotion.escape import Escape
 from mjxctrl.tasks.locomotion.forage import Forage
@@ -122,18 +124,25 @@ def ant_maze_forage(camera: bool = False) -> Task:
     return Forage(Ant(camera=camera), arena, rewards=[50], colours=[_BLUE], target_radius=0.4)
 
 
-# Seconds an episode, seconds a step, and contact slots.
-ENTRIES = {
-    "cmu_humanoid_run_walls": Entry(cmu_humanoid_run_walls, 30, 0.03, 32),
-    "cmu_humanoid_run_gaps": Entry(cmu_humanoid_run_gaps, 30, 0.03, 32),
-    "cmu_humanoid_go_to_target": Entry(cmu_humanoid_go_to_target, 30, 0.03, 32),
-    "cmu_humanoid_maze_forage": Entry(cmu_humanoid_maze_forage, 30, 0.03, 32),
-    "cmu_humanoid_heterogeneous_forage": Entry(cmu_humanoid_heterogeneous_forage, 25, 0.03, 32),
-    "rodent_escape_bowl": Entry(rodent_escape_bowl, 20, 0.02, 128),
-    "rodent_run_gaps": Entry(rodent_run_gaps, 30, 0.02, 80),
-    "rodent_maze_forage": Entry(rodent_maze_forage, 30, 0.02, 80),
-    "rodent_two_touch": Entry(rodent_two_touch, 30, 0.02, 80),
-    "ant_run_corridor": Entry(ant_run_corridor, 30, 0.025, 16),
-    "ant_go_to_target": Entry(ant_go_to_target, 30, 0.025, 16),
-    "ant_maze_forage": Entry(ant_maze_forage, 30, 0.025, 16),
-}
+_CMU, _RODENT, _ANT = (
+    functools.partial(Entry, control_timestep=timestep, contact_slots=slots)
+    for timestep, slots in ((0.03, 32), (0.02, 80), (0.025, 16))
+)
+DOMAIN = Domain(
+    {
+        "cmu_humanoid_run_walls": _CMU(cmu_humanoid_run_walls),
+        "cmu_humanoid_run_gaps": _CMU(cmu_humanoid_run_gaps),
+        "cmu_humanoid_go_to_target": _CMU(cmu_humanoid_go_to_target),
+        "cmu_humanoid_maze_forage": _CMU(cmu_humanoid_maze_forage),
+        "cmu_humanoid_heterogeneous_forage": _CMU(cmu_humanoid_heterogeneous_forage, time_limit=25),
+        "rodent_escape_bowl": _RODENT(rodent_escape_bowl, time_limit=20, contact_slots=128),
+        "rodent_run_gaps": _RODENT(rodent_run_gaps),
+        "rodent_maze_forage": _RODENT(rodent_maze_forage),
+        "rodent_two_touch": _RODENT(rodent_two_touch),
+        "ant_run_corridor": _ANT(ant_run_corridor),
+        "ant_go_to_target": _ANT(ant_go_to_target),
+        "ant_maze_forage": _ANT(ant_maze_forage),
+    },
+    time_limit=30,
+    tags=("locomotion",),
+)

@@ -1,7 +1,7 @@
 """Go to a point on the floor, and stay there."""
 
 import dataclasses
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.errors import UsageError, check_count, check_positive
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.locomotion.base import Locomotion
-from mjxctrl.variations import Uniform, evaluate
+from mjxctrl.variations import Parameter, Uniform, evaluate
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,9 +30,9 @@ class GoToTarget(Locomotion):
     """
 
     radius: float = 1.0
-    target_position: Any = None
-    start_position: Any = None
-    start_yaw: Any = 0.0
+    target_position: Parameter | None = None
+    start_position: Parameter | None = None
+    start_yaw: Parameter = 0.0
     moves_after: int | None = None
 
     def __post_init__(self) -> None:
@@ -85,7 +85,7 @@ class GoToTarget(Locomotion):
     def _is_near(self, physics: Physics) -> jax.Array:
         return jnp.linalg.norm(self._to_target(physics)[:2]) < self.radius
 
-    def _draw(self, position: Any, key: jax.Array) -> jax.Array:
+    def _draw(self, position: Parameter | None, key: jax.Array) -> jax.Array:
         if position is None and isinstance(self.arena, Floor):
             position = Uniform(-np.array(self.arena.size) / 2, np.array(self.arena.size) / 2)
-        return jnp.append(evaluate(position, key).astype(float), 0)
+        return jnp.append(evaluate(cast(Parameter, position), key).astype(float), 0)

@@ -13,7 +13,7 @@ import numpy as np
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.entities.props.targets import TwoTouchTarget
 from mjxctrl.errors import UsageError, check_positive
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, backend_of
 from mjxctrl.physics.transforms.batching import choose, where_needed
 from mjxctrl.tasks.locomotion.base import Locomotion
 
@@ -80,7 +80,7 @@ class TwoTouch(Locomotion):
     def after_step(self, physics: Physics, key: jax.Array) -> Physics:
         # In dm_control, a step ends with a forward if the target has moved or changed colour.
         has_changed = self._target.touches(physics) != self.recall(physics, "touches")
-        is_vectorised = physics._backend.is_vectorised
+        is_vectorised = backend_of(physics).is_vectorised
         physics = where_needed(has_changed, Physics.forward, physics, physics, is_vectorised)
         return self._change_phase(physics)
 
@@ -129,7 +129,9 @@ class TwoTouch(Locomotion):
 
     @property
     def _hands(self) -> list[mujoco.MjsBody]:
-        return self.walker.end_effectors if self.hands is None else self.walker._bodies(self.hands)
+        if self.hands is None:
+            return self.walker.end_effectors
+        return [self.walker.model.find("body", name) for name in self.hands]
 
     @property
     def _hand_geoms(self) -> list[mujoco.MjsGeom]:

@@ -94,8 +94,8 @@ class Manipulation(Task):
             return ~physics.touching(self.arm.geoms, obstacles)
 
         # Without the hand's own geoms, since the fingers may touch each other.
-        exempt = physics._geom_ids([x for part in (self.hand, *ignoring) for x in part.geoms])
-        obstacles = sorted(set(physics._geom_ids(None)).difference(exempt))
+        exempt = physics.ids("geom", [x for part in (self.hand, *ignoring) for x in part.geoms])
+        obstacles = sorted(set(physics.ids("geom")).difference(exempt))
         grasp_key, key = jax.random.split(key)
         physics = self.hand.set_grasp(physics, jax.random.uniform(grasp_key))
         return resample(physics, key, draw, is_clear, _TRIES)

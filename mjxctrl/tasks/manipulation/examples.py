@@ -7,13 +7,11 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities.props.brick import Brick
 from mjxctrl.entities.props.pedestal import Cradle
 from mjxctrl.entities.props.prop import Box
-from mjxctrl.tasks.domain import Entry
+from mjxctrl.tasks.domain import Domain, Entry
 from mjxctrl.tasks.manipulation.lift import Lift
 from mjxctrl.tasks.manipulation.place import Place
 from mjxctrl.tasks.manipulation.reach import ReachBrick, ReachSite
 from mjxctrl.tasks.manipulation.stacking import Reassemble, Stack
-
-_SECONDS_AN_EPISODE, _SECONDS_A_STEP = 10, 0.04
 
 # Each with its contact slots.
 _KINDS: dict[str, tuple[Callable[..., Task], int]] = {
@@ -39,8 +37,9 @@ def _entry(kind: str, sense: str) -> Entry:
     def make(camera: bool = sense == "vision") -> Task:
         return task(features=sense == "features", camera=camera)
 
-    return Entry(make, _SECONDS_AN_EPISODE, _SECONDS_A_STEP, slots, tags=(sense,))
+    return Entry(make, contact_slots=slots, tags=(sense,))
 
 
-ENTRIES = {f"{kind}_{x}": _entry(kind, x) for kind in _KINDS for x in ("features", "vision")}
-del ENTRIES["stack_3_bricks_random_order_vision"]  # dm_control has none.
+_TASKS = {f"{kind}_{x}": _entry(kind, x) for kind in _KINDS for x in ("features", "vision")}
+del _TASKS["stack_3_bricks_random_order_vision"]  # dm_control has none.
+DOMAIN = Domain(_TASKS, time_limit=10, control_timestep=0.04, tags=("manipulation",))

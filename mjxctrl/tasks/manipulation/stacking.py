@@ -100,7 +100,7 @@ class _Stacking(Manipulation):
             for number, brick in enumerate(self.bricks):
                 brick.observables[name].function = of_brick(number, readers)
 
-    def _from_mujoco(self, physics: Physics, model: mujoco.MjModel) -> Physics:
+    def remember_model(self, physics: Physics, model: mujoco.MjModel) -> Physics:
         """Reads the goal from the hints. In dm_control's models, any brick may be the fixed one."""
         if not self._shuffled:
             return physics

@@ -1,20 +1,20 @@
 """The registered soccer tasks."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.pitch import TEAM_COLOURS, Pitch
+from mjxctrl.entities.parts import Colour
 from mjxctrl.entities.props.ball import SoccerBall
 from mjxctrl.entities.walkers.ant import Ant
 from mjxctrl.entities.walkers.boxhead import BoxHead
 from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
 from mjxctrl.entities.walkers.walker import Walker
 from mjxctrl.errors import check_count, check_switches
-from mjxctrl.tasks.domain import Entry
+from mjxctrl.tasks.domain import Domain, Entry
 from mjxctrl.tasks.soccer.match import Soccer
 
 _LARGEST_TEAM = 11
@@ -24,17 +24,17 @@ _AREAS, _SMALL_GOAL = (100, 350), (0.61, 1.83, 0.61)
 _KIT = "root_geom lowerback upperback thorax lclavicle rclavicle lfemur rfemur lhumerus rhumerus"
 
 
-def _boxhead(colour: Any) -> Walker:
+def _boxhead(colour: Colour) -> Walker:
     return BoxHead(marker_rgba=colour)
 
 
-def _ant(colour: Any) -> Walker:
+def _ant(colour: Colour) -> Walker:
     ant = Ant(marker_rgba=(1, 1, 1, 1))
     ant.model.find("material", "self").rgba = colour
     return ant
 
 
-def _humanoid(colour: Any) -> Walker:
+def _humanoid(colour: Colour) -> Walker:
     humanoid = CMUHumanoid(version=2019)
     model = humanoid.model
     for name in _KIT.split():
@@ -48,7 +48,7 @@ def _humanoid(colour: Any) -> Walker:
 
 
 def _match(
-    make_walker: Callable[[Any], Walker],
+    make_walker: Callable[[Colour], Walker],
     /,
     *,
     team_size: int = 2,
@@ -65,7 +65,7 @@ def _match(
         "possession_stats": possession_stats,
     }
     check_switches(**rules, enable_field_box=enable_field_box, keep_aspect_ratio=keep_aspect_ratio)
-    sizes: Any
+    sizes: tuple[Sequence[float], ...]
     if make_walker is _humanoid:
         sizes = *np.sqrt(np.outer(_AREAS, [4 / 3, 3 / 4]) * 2 * team_size) / 2, _SMALL_GOAL
         ball = SoccerBall(radius=0.117, mass=0.45, friction=(0.7, 0.05, 0.04), damping_ratio=0.4)
@@ -76,17 +76,14 @@ def _match(
     return Soccer(walkers, pitch, ball, **rules)
 
 
-def _entry(make_walker: Callable[[Any], Walker], slots_a_player: int) -> Entry:
-    return Entry(
-        functools.partial(_match, make_walker),
-        time_limit=45.0,
-        control_timestep=0.025,
-        contact_slots=lambda task: 8 + slots_a_player * task.num_players,
-    )
+def _entry(make_walker: Callable[[Colour], Walker], slots_a_player: int) -> Entry:
+    make = functools.partial(_match, make_walker)
+    return Entry(make, contact_slots=lambda task: 8 + slots_a_player * (task.num_players or 0))
 
 
-ENTRIES = {
-    "boxhead": _entry(_boxhead, 2),
-    "ant": _entry(_ant, 8),
-    "humanoid": _entry(_humanoid, 24),
-}
+DOMAIN = Domain(
+    {"boxhead": _entry(_boxhead, 2), "ant": _entry(_ant, 8), "humanoid": _entry(_humanoid, 24)},
+    time_limit=45.0,
+    control_timestep=0.025,
+    tags=("soccer",),
+)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +10,13 @@ import numpy as np
 from dm_env import specs
 
 from mjxctrl import rotations
+from mjxctrl.composer.entity import all_joints
 from mjxctrl.composer.initializers.sampling import resample
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.pitch import FIELD_BOX_BIT, TEAM_COLOURS, Pitch
 from mjxctrl.entities.props.ball import SoccerBall
-from mjxctrl.entities.walkers.walker import Walker
+from mjxctrl.entities.walkers.walker import Walker, keep_upright_pose
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.transforms.batching import choose, where_needed
 from mjxctrl.tasks.soccer.possession import Possession
@@ -148,11 +148,11 @@ class Soccer(Task):
     def _kick_off(self, physics: Physics, key: jax.Array) -> Physics:
         """Scatters all until no two players touch. Limbs keep their speed, as in dm_control."""
         reach, first = _START_AREA * self.pitch.size(physics), self.walkers[0]
-        joints = [joint for walker in self.walkers for joint in walker._all_joints]
+        joints = [joint for walker in self.walkers for joint in all_joints(walker)]
 
         def draw(physics: Physics, key: jax.Array) -> Physics:
             def posture(spot: jax.Array, yaw: jax.Array) -> jax.Array:
-                return first.stand(physics, jnp.append(spot, 0), yaw).bind(first._all_joints).qpos
+                return first.stand(physics, jnp.append(spot, 0), yaw).bind(all_joints(first)).qpos
 
             spot_key, yaw_key = jax.random.split(key)
             spots = jax.random.uniform(spot_key, (1 + self.num_players, 2), float, -reach, reach)
@@ -161,9 +161,9 @@ class Soccer(Task):
             return self.ball.set_pose(physics, jnp.append(spots[0], _DROP_HEIGHT))
 
         def are_apart(physics: Physics) -> jax.Array:
-            return ~physics._touching_each(_across([x.geoms for x in self.walkers])).any()
+            return ~physics.touching_each(_across([x.geoms for x in self.walkers])).any()
 
-        keeps = first.stand(physics.bind(joints).set(qvel=1)).bind(first._all_joints).qvel
+        keeps = first.stand(physics.bind(joints).set(qvel=1)).bind(all_joints(first)).qvel
         speeds = physics.bind(joints).qvel * jnp.tile(keeps, self.num_players)
         physics = physics.bind(joints).set(qvel=speeds)
         physics = self.ball.set_velocity(physics, np.zeros(3), np.zeros(3))
@@ -182,7 +182,9 @@ class Soccer(Task):
         physics = self.ball.set_velocity(physics, gained[:3], gained[3:])
         return self.remember(physics, is_throwing=False)
 
-    def _for_dm_env(self, player: int, observation: Mapping[str, Any]) -> Mapping[str, Any]:
+    def dm_env_observation(
+        self, player: int, observation: Mapping[str, np.ndarray]
+    ) -> Mapping[str, np.ndarray]:
         """dm_control lists the home team before the away team, and keeps a buffer's axis."""
         others = [key for key in observation if re.match(r"(teammate|opponent)_\d", key)]
         last = "teammate" if self._team[player] else "opponent"
@@ -193,7 +195,7 @@ class Soccer(Task):
 def _set_aside(walker: Walker, offset: np.ndarray) -> None:
     """Moves it in the reference pose alone: a heap there would fill MuJoCo's room for contacts."""
     body = walker.root_body
-    walker._upright = walker._upright or (body.pos.tolist(), body.quat.tolist())
+    keep_upright_pose(walker)
     if not (body.geoms or body.explicitinertial):  # MuJoCo would take its `pos` for its `ipos`.
         body.explicitinertial, body.ipos = True, body.pos
     body.pos += offset
@@ -202,10 +204,12 @@ def _set_aside(walker: Walker, offset: np.ndarray) -> None:
             joint.ref += offset @ joint.axis
 
 
-def _across(groups: list[list[mujoco.MjsGeom]]) -> list[tuple[list[Any], list[Any]]]:
+def _across(
+    groups: list[list[mujoco.MjsGeom]],
+) -> list[tuple[list[mujoco.MjsGeom], list[mujoco.MjsGeom]]]:
     """Ways to split the groups in two, by each bit of their number, that part every pair."""
 
-    def side(bit: int, value: int) -> list[Any]:
+    def side(bit: int, value: int) -> list[mujoco.MjsGeom]:
         return [x for i, group in enumerate(groups) if i >> bit & 1 == value for x in group]
 
     return [(side(bit, 0), side(bit, 1)) for bit in range((len(groups) - 1).bit_length())]

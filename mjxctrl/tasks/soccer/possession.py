@@ -42,7 +42,7 @@ class Possession(Hooks):
         )
 
     def after_substep(self, physics: Physics, key: jax.Array) -> Physics:
-        touches, toucher = physics._touching_each(self._pairs), self.recall(physics, "toucher")
+        touches, toucher = physics.touching_each(self._pairs), self.recall(physics, "toucher")
         is_first = (toucher == _NOBODY) & touches.any()
         return self.remember(physics, toucher=jnp.where(is_first, touches.argmax(), toucher))
 

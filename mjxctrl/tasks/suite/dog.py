@@ -10,7 +10,7 @@ import mujoco
 from mjxctrl.composer.initializers.sampling import random_heading, uniform
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import assets
-from mjxctrl.physics.physics import Physics
+from mjxctrl.physics.physics import Physics, at_rest, backend_of
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
@@ -61,8 +61,8 @@ class Stand(Task):
         }
 
     def _factors(self, physics: Physics) -> jax.Array:
-        data, at_rest = physics.named.data, Physics._at_rest(physics._backend).named.data
-        stand_height = _STAND_FRACTION * at_rest.xpos[_WEIGHT_BEARERS, "z"]
+        data, standing = physics.named.data, at_rest(backend_of(physics)).named.data
+        stand_height = _STAND_FRACTION * standing.xpos[_WEIGHT_BEARERS, "z"]
         tall = tolerance(
             data.xpos[_WEIGHT_BEARERS, "z"], (stand_height, math.inf), margin=stand_height
         )

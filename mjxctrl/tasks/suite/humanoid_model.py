@@ -1,9 +1,9 @@
 """The humanoid's body. Limbs are written for the left side; `y` is -1 on the right."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import mujoco
+import numpy.typing as npt
 
 from mjxctrl.entities import parts
 
@@ -161,6 +161,6 @@ def _load_cell(body: mujoco.MjsBody, name: str, pos: Sequence[float] = (0, 0, 0)
     parts.marker(body, name, (0.01, 0.01, 0.02), type=parts.BOX, pos=pos, rgba=(1, 0, 0, 1))
 
 
-def _skin(body: mujoco.MjsBody, name: str, size: Any, **options: Any) -> None:
+def _skin(body: mujoco.MjsBody, name: str, size: npt.ArrayLike, **options: object) -> None:
     """The zone of a touch sensor."""
     parts.marker(body, name, size, **{"type": parts.CAPSULE, "rgba": (0, 0, 1, 0.3)} | options)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -121,7 +120,7 @@ def _add_peg_props(spec: mujoco.MjSpec, with_slot: bool) -> None:
     parts.ball(target, "target_pommel", 0.009, pos=hilt, material="target", **parts.GHOST)
 
 
-def _shape_peg(body: mujoco.MjsBody, prefix: str, **look: Any) -> None:
+def _shape_peg(body: mujoco.MjsBody, prefix: str, **look: object) -> None:
     parts.rod(body, f"{prefix}blade", 0.005, (0, 0, -0.113), (0, 0, -0.013), **look)
     parts.rod(body, f"{prefix}guard", 0.005, (0.017, 0, -0.043), (-0.017, 0, -0.043), **look)
     for suffix, z in _PEG_SITES.items():

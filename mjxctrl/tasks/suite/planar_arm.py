@@ -1,7 +1,5 @@
 """The arm, hand and arena that the manipulator and the stacker share."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -24,7 +22,7 @@ _JOINTS = [
 ]
 _PADS = [f"{part}_touch" for part in ("palm", "finger", "thumb", "fingertip", "thumbtip")]
 _HINGE = {"axis": (0, -1, 0)}
-_FLESH: dict[str, Any] = {"density": 500}
+_FLESH = {"density": 500}
 
 # Body, joint, motor, length, radius, damping, range in degrees (0 for none), gear.
 _LINKS = (

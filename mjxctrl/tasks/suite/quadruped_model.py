@@ -1,7 +1,5 @@
 """The quadruped's body, and the ground, walls and ball of its tasks."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
@@ -10,7 +8,7 @@ from mjxctrl.entities import parts
 TERRAIN_RADIUS, TERRAIN_POINTS = 30, 201
 
 _LEGS = {"front_left": (1, 1), "front_right": (1, -1), "back_right": (-1, -1), "back_left": (-1, 1)}
-_BODY: dict[str, Any] = {"condim": 1, "density": 500}
+_BODY = {"condim": 1, "density": 500}
 _JOINT = {"damping": 30, "armature": 0.01, "solimp_limit": (0, 0.99, 0.01, 0.5, 2)}
 
 # For each row of rangefinders: the height at which it leaves the face, and (x, z) of its root.

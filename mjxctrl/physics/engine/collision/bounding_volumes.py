@@ -6,26 +6,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.engine.collision.colliders import capsules
-from mjxctrl.physics.engine.collision.geometry import (
-    BOX,
-    CAPSULE,
-    CYLINDER,
-    ELLIPSOID,
-    MESH,
-    PLANE,
-    SPHERE,
-)
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, Data, Model, contract, numpy_for
+from mjxctrl.physics.engine.math.arrays import contract, numpy_for
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.types import GeomPoses
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, PLANE, SPHERE
 from mjxctrl.physics.transforms.fusion import materialize
 
 _SLACK = 1e-4  # Metres. Covers the rounding of the bound.
 
 
-def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> Array:
+def capsule_distance(m: Model, poses: GeomPoses, first: np.ndarray, second: np.ndarray) -> Array:
     """The distance between capsules that enclose the geoms. The first may be planes instead."""
-    axis, half, radius = _enclosing_capsules(m, d)
-    a, b, gap = materialize((axis[first], axis[second], d.geom_xpos[second] - d.geom_xpos[first]))
+    axis, half, radius = _enclosing_capsules(m, poses)
+    a, b, gap = materialize(
+        (axis[first], axis[second], poses.geom_xpos[second] - poses.geom_xpos[first])
+    )
     if m.geom_type[first[0]] == PLANE:
         return vec.dot(gap, a) - jnp.abs(vec.dot(b, a)) * half[second] - radius[second] - _SLACK
     guess = materialize(capsules.nearest_on_line(a, b, gap))
@@ -38,12 +35,12 @@ def least_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> 
     return jnp.sqrt(sum(x * x for x in between)) - radius[first] - radius[second] - _SLACK
 
 
-def box_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> Array:
+def box_distance(m: Model, poses: GeomPoses, first: np.ndarray, second: np.ndarray) -> Array:
     """The widest gap along a face's normal between boxes round the geoms, or a plane and a box."""
     geoms, places = np.unique([first, second], return_inverse=True)
     offset, half = _enclosing_boxes(m, geoms)
-    mat = materialize(d.geom_xmat[geoms])
-    centre = materialize(d.geom_xpos[geoms] + vec.apply(mat, offset))
+    mat = materialize(poses.geom_xmat[geoms])
+    centre = materialize(poses.geom_xpos[geoms] + vec.apply(mat, offset))
     i, j = places.reshape(2, -1)
     a, b, gap = materialize((mat[i], mat[j], centre[j] - centre[i]))
     if m.geom_type[first[0]] == PLANE:
@@ -55,7 +52,7 @@ def box_distance(m: Model, d: Data, first: np.ndarray, second: np.ndarray) -> Ar
     return functools.reduce(jnp.maximum, vec.parts(materialize(jnp.maximum(of_a, of_b)))) - _SLACK
 
 
-def half_extents(m: Model, d: Data, geoms: np.ndarray) -> Array:
+def half_extents(m: Model, poses: GeomPoses, geoms: np.ndarray) -> Array:
     """(geoms, 3, L): how far each geom, with its margin, reaches along the world's axes."""
     kind, xp = m.geom_type[geoms, None, None], numpy_for(m.geom_size)
     size, is_rod = m.geom_size[geoms], (kind == CAPSULE) | (kind == CYLINDER)
@@ -64,7 +61,7 @@ def half_extents(m: Model, d: Data, geoms: np.ndarray) -> Array:
     box = size * (kind == BOX) + size[:, 1:2] * is_rod * vec.Z + hull * (kind == MESH)
     rounded = (is_rod | (kind == SPHERE)) * (1 - (kind == CYLINDER) * vec.Z)
     ellipsoid = xp.where(kind == ELLIPSOID, size, size[:, :1] * rounded)
-    mat, margin = materialize(d.geom_xmat[geoms]), m.geom_margin[geoms, None]
+    mat, margin = materialize(poses.geom_xmat[geoms]), m.geom_margin[geoms, None]
     beyond = numpy_for(margin).maximum(margin, 0) + _SLACK
     return vec.apply(jnp.abs(mat), box) + vec.norm(mat * ellipsoid[:, None]) + beyond
 
@@ -75,11 +72,11 @@ def _enclosing_boxes(m: Model, geoms: np.ndarray) -> tuple[Array, Array]:
     is_round = np.isin(kind, [SPHERE, CAPSULE, CYLINDER])
     radius = size[:, :1] * (1 - (kind == CYLINDER) * vec.Z)
     rod = radius + size[:, 1:2] * (kind != SPHERE) * vec.Z
-    offset, hull = vec.halves(m.compiled.geom_aabb[geoms, :, None] * (kind == MESH))
+    offset, hull = np.split(m.compiled.geom_aabb[geoms, :, None] * (kind == MESH), 2, 1)
     return offset, hull + rod * is_round + size * np.isin(kind, [ELLIPSOID, BOX])
 
 
-def _enclosing_capsules(m: Model, d: Data) -> tuple[Array, Array, Array]:
+def _enclosing_capsules(m: Model, poses: GeomPoses) -> tuple[Array, Array, Array]:
     """The axis, half length and radius for each geom."""
     kind, geoms, xp = m.geom_type[:, None], np.arange(m.ngeom), numpy_for(m.geom_size)
     is_rod, is_solid = (kind == CAPSULE) | (kind == CYLINDER), (kind == ELLIPSOID) | (kind == BOX)
@@ -88,7 +85,7 @@ def _enclosing_capsules(m: Model, d: Data) -> tuple[Array, Array, Array]:
     girth = xp.where(kind == BOX, xp.hypot(width, depth), xp.maximum(width, depth))
     half = xp.where(kind == BOX, length, xp.maximum(length - girth, 0))
     return (
-        d.geom_xmat[geoms, :, longest],
+        poses.geom_xmat[geoms, :, longest],
         xp.where(is_rod, m.geom_size[:, 1], half * is_solid),
         xp.where(is_rod, m.geom_size[:, 0], xp.where(is_solid, girth, m.geom_rbound)),
     )

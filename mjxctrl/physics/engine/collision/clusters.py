@@ -7,16 +7,18 @@ boxes round their geoms compared. All these boxes lie along the world's axes.
 import dataclasses
 import functools
 
-import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
 from mjxctrl.physics.engine.collision import bounding_volumes
-from mjxctrl.physics.engine.collision.candidates import Shortlist
+from mjxctrl.physics.engine.collision.candidates import NearSet
 from mjxctrl.physics.engine.math import bitsets
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, Data, Model, pick
+from mjxctrl.physics.engine.math.arrays import collapse, pick
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.types import GeomPoses
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 # With fewer of both, testing each pair costs less than the loop over the blocks.
@@ -31,8 +33,8 @@ class Blocks:
     clusters: tuple[np.ndarray, np.ndarray]  # Each side's (blocks, 1).
     pairs: np.ndarray  # (blocks, n of the first side * n of the second), or -1 for no pair.
 
-    def near(self, m: Model, d: Data) -> "NearBlocks":
-        return NearBlocks(self, [_boxes(m, d, geoms) for geoms in self.geoms])
+    def near(self, m: Model, poses: GeomPoses) -> "NearBlocks":
+        return NearBlocks(self, [_boxes(m, poses, geoms) for geoms in self.geoms])
 
 
 class NearBlocks:
@@ -44,7 +46,7 @@ class NearBlocks:
         self._near = bitsets.to_words(_overlap(*map(pick, whole, blocks.clusters)))
         self.count = materialize(bitsets.count(self._near))
 
-    def shortlist(self, rank: Array) -> Shortlist:
+    def near_pairs(self, rank: Array | int) -> NearSet:
         """The near pairs of each lane's near block of this rank."""
         blocks = self._blocks
         block = bitsets.nth_set(self._near, jnp.broadcast_to(rank, (1, *self.count.shape)))
@@ -54,10 +56,10 @@ class NearBlocks:
                 for boxes, clusters in zip(self._boxes, blocks.clusters, strict=True)
             ]
         )
-        near = bitsets.to_words(jax.lax.collapse(_overlap(a[:, None], b), 0, 2))
+        near = bitsets.to_words(collapse(_overlap(a[:, None], b)))
         exists = pick(bitsets.known_words(blocks.pairs >= 0)[..., None], block)[0]
         start = block * blocks.pairs.shape[1]
-        return Shortlist(
+        return NearSet(
             materialize(jnp.where(rank < self.count, near & exists, 0)),
             lambda index: pick(np.maximum(blocks.pairs, 0).reshape(-1, 1), start + index),
         )
@@ -105,14 +107,14 @@ def _side(cluster: np.ndarray, geoms: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.array([np.resize(row, width) for row in rows]), row_of[geoms], column_of[geoms]
 
 
-def _boxes(m: Model, d: Data, geoms: np.ndarray) -> Array:
+def _boxes(m: Model, poses: GeomPoses, geoms: np.ndarray) -> Array:
     """(clusters, n, 6, L): how far each geom reaches along each axis, and against it."""
     ids = geoms.ravel()
-    centre, half = materialize((d.geom_xpos[ids], bounding_volumes.half_extents(m, d, ids)))
+    centre, half = materialize((poses.geom_xpos[ids], bounding_volumes.half_extents(m, poses, ids)))
     boxes = materialize(jnp.concatenate(materialize([half + centre, half - centre]), 1))
     return boxes.reshape(*geoms.shape, *boxes.shape[1:])
 
 
 def _overlap(a: Array, b: Array) -> Array:
-    a, b = vec.parts(a), vec.parts(b)
-    return functools.reduce(jnp.minimum, (a[i] + b[i - 3] for i in range(6))) > 0
+    x, y = vec.parts(a), vec.parts(b)
+    return functools.reduce(jnp.minimum, (x[i] + y[i - 3] for i in range(6))) > 0

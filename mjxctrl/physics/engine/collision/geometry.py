@@ -4,17 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import mujoco
 
 from mjxctrl.physics.engine.collision.hulls import Hulls
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, concatenate
+from mjxctrl.physics.engine.math.arrays import concatenate
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
-
-PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = (
-    int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}"))
-    for name in ("PLANE", "HFIELD", "SPHERE", "CAPSULE", "ELLIPSOID", "CYLINDER", "BOX", "MESH")
-)
 
 
 class Geom(NamedTuple):
@@ -39,7 +34,7 @@ class Point(NamedTuple):
     normal: Array  # From the first geom to the second.
     tangent: Array = 0 * vec.X  # Orients the friction pyramid; zero leaves it to the default.
 
-    def only_if(self, exists: Array) -> "Point":
+    def only_if(self, exists: Array | bool) -> "Point":
         return self._replace(dist=jnp.where(exists, self.dist, jnp.inf))
 
     def unless(self, condition: Array, other: "Point") -> "Point":

@@ -9,11 +9,13 @@ import mujoco
 import numpy as np
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, least, pick
-from mjxctrl.physics.transforms.fusion import materialize, take_rows
-from mjxctrl.physics.transforms.lowering import on_cpu
+from mjxctrl.physics.engine.math.arrays import least, pick
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import take_rows
+from mjxctrl.physics.transforms.tuning import tuning
 
-_VERTICES_A_PASS = 16
+_PADDING = 16  # Vertices. It is a multiple of how many a CPU compares at once.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,10 +28,10 @@ class Hulls:
         """The place in `_vertices` of the vertex that lies furthest in this direction."""
         padded = self._vertices.shape[1]
         vertices = materialize(pick(self._vertices, self.which))
-        if not on_cpu():
+        if tuning().hull_vertices > _PADDING:
             reach = vec.dot(vertices, direction[..., None, :, :])
             return self.which * padded + jnp.argmax(reach, axis=-2)
-        width, direction = min(padded, _VERTICES_A_PASS), materialize(direction)
+        width, direction = min(padded, tuning().hull_vertices), materialize(direction)
 
         def compare(i: Array, best: list[Array]) -> list[Array]:
             some = materialize(take_rows(vertices, i * width, width, axis=1))
@@ -78,7 +80,7 @@ class Hulls:
     def _vertices(self) -> np.ndarray:
         """(meshes, V, 3, 1), padded with repeats."""
         most = max(map(len, self._corners))
-        most += -most % min(most, _VERTICES_A_PASS)
+        most += -most % min(most, _PADDING)
         hulls = (
             mesh_vertices(self.model, x)[ids]
             for x, ids in zip(self.meshes, self._corners, strict=True)

@@ -1,12 +1,13 @@
 """Rays against primitive shapes, in the shape's own frame."""
 
 import functools
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array
+from mjxctrl.physics.fields import Array
 
 _GEOM = mujoco.mjtGeom
 
@@ -26,7 +27,7 @@ def span(kind: int, size: Array, start: Array, direction: Array) -> Span:
     return _SPANS[kind](size, start, direction)
 
 
-def to_triangle(corners: Array, direction: Array) -> Array:
+def to_triangle(corners: Sequence[Array], direction: Array) -> Array:
     """For a ray from the origin. The triangle is a hair larger, so no ray slips between two."""
     shares = vec.barycentric(corners, direction)
     travel = sum(share * vec.dot(x, direction) for share, x in zip(shares, corners, strict=True))
@@ -42,7 +43,7 @@ def _to_plane(size: Array, start: Array, direction: Array) -> Array:
     return jnp.where(hits, travel, jnp.inf)
 
 
-def _ball(radius: Array, start: Array, direction: Array) -> Span:
+def _ball(radius: Array | float, start: Array, direction: Array) -> Span:
     """In any number of dimensions."""
     speed = jnp.maximum(vec.dot(direction, direction), vec.TINY**2)
     middle = -vec.dot(start, direction) / speed

@@ -7,23 +7,24 @@ import numpy as np
 
 from mjxctrl.physics.engine.collision import rays
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, Data, Model, any_of, pick
+from mjxctrl.physics.engine.math.arrays import any_of, pick
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import BOX
 from mjxctrl.physics.transforms.fusion import materialize
-
-_BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
 
 
 class Terrain:
     """Grid coordinates are integer (column, row) vectors, (..., 2, L)."""
 
-    def __init__(self, m: Model, d: Data, geom: int):
-        field = m.geom_dataid[geom]
-        self.pos, self.mat = d.geom_xpos[geom], d.geom_xmat[geom]
-        self.cells = np.array([[m.hfield_ncol[field] - 1], [m.hfield_nrow[field] - 1]], np.int32)
-        size = m.compiled.hfield_size[field, :, None].astype(float)
+    def __init__(self, model: mujoco.MjModel, hfield_data: Array, geom: int):
+        field = model.geom_dataid[geom]
+        self.cells = (
+            np.array([[model.hfield_ncol[field]], [model.hfield_nrow[field]]], np.int32) - 1
+        )
+        size = model.hfield_size[field, :, None].astype(float)
         self._half, self._top, self._base = size[:2], size[2], size[3]
         self.cell = 2 * self._half / self.cells
-        self._heights, self._start = m.hfield_data, m.hfield_adr[field]
+        self._heights, self._start = hfield_data, model.hfield_adr[field]
 
     def place(self, grid: Array) -> Array:
         return grid * self.cell - self._half
@@ -51,10 +52,10 @@ class Terrain:
     def ray(self, start: Array, direction: Array, limit: Array) -> Array:
         """How far each ray goes to the terrain, or `limit` if that is nearer."""
         slab = rays.distance(
-            _BOX, np.vstack([self._half, self._base / 2]), start + vec.Z * self._base / 2, direction
+            BOX, np.vstack([self._half, self._base / 2]), start + vec.Z * self._base / 2, direction
         )
         enter, leave = rays.span(
-            _BOX, np.vstack([self._half, self._top / 2]), start - vec.Z * self._top / 2, direction
+            BOX, np.vstack([self._half, self._top / 2]), start - vec.Z * self._top / 2, direction
         )
         enter, leave, nearest = materialize(
             (jnp.maximum(enter, 0), leave, jnp.minimum(limit, slab))
@@ -64,7 +65,7 @@ class Terrain:
 
         def unfinished(walk: tuple[Array, ...]) -> Array:
             _, travelled, nearest = walk
-            return (travelled < jnp.minimum(leave, nearest)).any()
+            return jnp.any(travelled < jnp.minimum(leave, nearest))
 
         def cross_cell(walk: tuple[Array, ...]) -> tuple[Array, ...]:
             cell, travelled, nearest = walk
@@ -88,7 +89,8 @@ class Terrain:
             jnp.minimum(nearest, enter),
             nearest,
         )
-        return jax.lax.while_loop(unfinished, cross_cell, (cell, enter, nearest))[2]
+        begin: tuple[Array, ...] = cell, enter, nearest
+        return jax.lax.while_loop(unfinished, cross_cell, begin)[2]
 
     def normal(self, point: Array) -> Array:
         """Of the surface above or below a point. It has no particular length."""

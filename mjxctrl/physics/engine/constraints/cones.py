@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, numpy_for, total
+from mjxctrl.physics.engine.math.arrays import numpy_for, total
+from mjxctrl.physics.fields import Array
 
 
 def pyramidal(residual: Array, stiffness: Array, friction: Array, impratio: float) -> Array:
@@ -40,8 +41,8 @@ def elliptic(residual: Array, stiffness: Array, friction: Array, impratio: float
     separates, sticks = normal >= mu * slip, mu * normal + slip <= 0
     pressure = -stiffness * (normal - mu * slip) / (mu * (1 + mu**2))
     normal_force = jnp.where(sticks, -stiffness * residual[..., 0, :], pressure)
-    grip = jnp.where(sticks, stiffness / mu**2, pressure / slip)
-    return vec.choose(separates, 0, _join(normal_force, vec.scale(friction * sideways, -grip)))
+    gain = jnp.where(sticks, stiffness / mu**2, pressure / slip)
+    return vec.choose(separates, 0, _join(normal_force, vec.scale(friction * sideways, -gain)))
 
 
 def _join(normal: Array, sideways: Array) -> Array:

@@ -2,21 +2,28 @@
 
 import dataclasses
 
+import chex
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.collision.detection import Contacts
+from mjxctrl.physics.engine.collision.parameters import contact_parameters
 from mjxctrl.physics.engine.constraints import cones
-from mjxctrl.physics.engine.constraints.rows import respond, soften
+from mjxctrl.physics.engine.constraints.impedance import softness
+from mjxctrl.physics.engine.constraints.rows import Group, linearize
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math import linalg, sparse_vectors
-from mjxctrl.physics.engine.math.sparse_vectors import Vector
-from mjxctrl.physics.engine.smooth import dynamics
-from mjxctrl.physics.engine.types import Array, Data, Model, concatenate, contract, numpy_for, pick
-from mjxctrl.physics.model.pairs import Pairs, parameters
-from mjxctrl.physics.transforms.fusion import map_rows, materialize
+from mjxctrl.physics.engine.math.arrays import collapse, concatenate, contract, numpy_for, pick
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.sparse_vectors import Vector, cross, dot
+from mjxctrl.physics.engine.math.spatial import halves, linear_at
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.smooth.dynamics import origins
+from mjxctrl.physics.engine.types import Contacts, Motion
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.pairs import Pairs
+from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import map_rows
 
 
 @jax.tree_util.register_dataclass
@@ -31,94 +38,81 @@ class ContactRows:
     is_elliptic: bool = dataclasses.field(metadata={"static": True})
     impratio: float = dataclasses.field(metadata={"static": True})
 
-    def project(self, x: Array) -> Array:
+    def multiply(self, x: Array) -> Array:
         return contract(self.jacobian, x, -2)
+
+    def multiply_transpose(self, force: Array) -> Array:
+        return contract(collapse(self.jacobian), collapse(materialize(force)))
 
     def force(self, residual: Array) -> Array:
         cone = cones.elliptic if self.is_elliptic else cones.pyramidal
         return cone(residual, self.stiffness, self.friction, self.impratio)
+
+    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+        axes = jnp.eye(residual.shape[1])[:, None, :, None]
+        slopes = materialize(-linearize(self, *jnp.broadcast_arrays(residual, axes))[1])
+        by_axis = jnp.swapaxes(self.jacobian, 0, 1)
+        weighted = materialize(contract(slopes[:, :, :, None], by_axis[:, :, None]))
+        return hessian.plus_outer(collapse(self.jacobian), collapse(weighted))
 
     def pyramid_bounds(self, residual: Array) -> Array:
         """The most friction on each axis that would leave the normal force as it is."""
         plus, minus = cones.pyramid_edges(residual, self.stiffness, self.friction, self.impratio)
         return self.friction * (plus + minus)
 
-    def add_to_newton_system(
-        self, residual: Array, force: Array, hessian: Array
-    ) -> tuple[Array, Array]:
-        dims = residual.shape[1]
-        along_each_axis = jnp.broadcast_arrays(residual, jnp.eye(dims)[:, None, :, None])
-        own, slopes = materialize((self.force(residual), respond(self, *along_each_axis)[1]))
-        jacobian = materialize(self.jacobian)  # Else the Hessian's update is not vectorised.
-        by_axis = jnp.swapaxes(jacobian, 0, 1)
-        weighted = materialize(contract(slopes[:, :, :, None], by_axis[:, :, None]))
-        rows, weighted, own = (jax.lax.collapse(x, 0, 2) for x in (jacobian, weighted, own))
-        return force + contract(rows, own), hessian - linalg.outer_sum(rows, weighted)
 
-
-def contact_rows(m: Model, d: Data, pairs: Pairs, contacts: Contacts) -> ContactRows:
+def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> Group[ContactRows]:
     dims = max(3, pairs.condim.max())
-    margin, friction, solref, solimp = parameters(m, pairs)
+    margin, friction, solref, solimp = contact_parameters(m, pairs)
     friction = numpy_for(friction).maximum(friction, mujoco.mjMINMU)[:, [0, *range(dims - 1)]]
-    friction = (
-        friction * ((np.arange(dims) > 0) & (np.arange(dims) < pairs.condim[:, None]))[..., None]
-    )
+    has_axis = (np.arange(dims) > 0) & (np.arange(dims) < pairs.condim[:, None])
+    friction = friction * has_axis[..., None]
     is_uniform = isinstance(friction, np.ndarray) and (friction == friction[0]).all()
 
-    centre = d.frames.subtree_com[:1]
-    turn, shift = dynamics.halves(d.dof_motion)
-    offset = centre - dynamics.origins(m, d, m.dof_bodyid)
-    shift = materialize(shift + sparse_vectors.cross(turn, offset))
+    # A contact may join two trees, so every dof's motion is taken about one point.
+    centre, subspace = motion.poses.sparse.subtree_com[:1], motion.velocities.motion_subspace
+    offset = centre - origins(m, motion.poses, m.dof_bodyid)
+    angular, linear = halves(subspace)[0], materialize(linear_at(offset, subspace))
 
     def build(
         pair: Array, dist: Array, pos: Array, frame: Array, filled: Array
-    ) -> tuple[Array, ...]:
+    ) -> tuple[Array, Array, Array, Array | None]:
         # Each row is the power of a unit force along a contact axis against each dof's motion.
         axes = Vector.split(frame)
-        moments = materialize(sparse_vectors.cross((Vector.split(pos) - centre)[:, None], axes))
-        power = sparse_vectors.dot(moments[:, :, None], turn) + sparse_vectors.dot(
-            axes[:, :, None], shift
-        )
+        moments = materialize(cross((Vector.split(pos) - centre)[:, None], axes))
+        power = dot(moments[:, :, None], angular) + dot(axes[:, :, None], linear)
         if dims > 3:
-            twist = sparse_vectors.dot(axes[:, : dims - 3, None], turn) + jnp.zeros(
-                (1, dims - 3, 1, 1)
-            )
-            power = concatenate(materialize([power, twist]), 1)
-        bodies = materialize(touching_bodies(m, pairs, pair))
-        jacobian = materialize(_sides(m, bodies)[:, None] * power)
+            of_torques = dot(axes[:, : dims - 3, None], angular) + jnp.zeros((1, dims - 3, 1, 1))
+            power = concatenate(materialize([power, of_torques]), 1)
+        bodies = materialize(contact_bodies(m, pairs, pair))
+        jacobian = materialize(_signs(m, bodies)[:, None] * power)
 
         def own(table: Array) -> Array:
             return materialize(pick(table, pair))
 
-        softness = ([own(x) for x in vec.parts(y)] for y in (solref, solimp))
-        damping, spring, hardness = soften(m, dist - own(margin), *softness)
-        velocity = contract(jacobian, d.qvel, -2)
-        aref = -vec.scale(velocity, materialize(damping)) - vec.scale(
-            np.eye(dims, 1), materialize(spring)
-        )
+        own_solref, own_solimp = ([own(x) for x in vec.parts(y)] for y in (solref, solimp))
+        damping, spring, hardness = softness(m, dist - own(margin), own_solref, own_solimp)
+        damping, spring = materialize((damping, spring))
+        velocity = contract(jacobian, motion.state.qvel, -2)
+        aref = -vec.scale(velocity, damping) - vec.scale(np.eye(dims, 1), spring)
         invweight = materialize(sum(pick(m.body_invweight0[:, 0], body) for body in bodies))
         stiffness = jnp.where(filled, hardness / jnp.maximum(invweight, vec.TINY), 0)
         return jacobian, aref, stiffness, None if is_uniform else own(friction)
 
-    jacobian, aref, stiffness, by_slot = map_rows(
-        build,
-        contacts.used,
-        contacts.pair,
-        contacts.dist,
-        contacts.pos,
-        contacts.frame,
-        contacts.filled,
-    )
+    slots = contacts.pair, contacts.dist, contacts.pos, contacts.frame, contacts.filled
+    jacobian, aref, stiffness, by_slot = map_rows(build, contacts.used, *slots)
+    chex.assert_shape(jacobian, (len(contacts.dist), dims, m.nv, motion.state.lanes))
     is_elliptic = m.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC)
-    friction = friction[:1] if is_uniform else by_slot
-    return ContactRows(jacobian, aref, stiffness, friction, is_elliptic, m.opt.impratio)
+    friction = friction[:1] if by_slot is None else by_slot
+    rows = ContactRows(jacobian, aref, stiffness, friction, is_elliptic, m.opt.impratio)
+    return Group(rows, contacts.used)
 
 
-def touching_bodies(m: Model, pairs: Pairs, pair: Array) -> list[Array]:
+def contact_bodies(m: Model, pairs: Pairs, pair: Array) -> list[Array]:
     return [pick(m.geom_bodyid[geoms, None], pair) for geoms in (pairs.first, pairs.second)]
 
 
-def _sides(m: Model, bodies: list[Array]) -> Array:
+def _signs(m: Model, bodies: list[Array]) -> Array:
     """(K, nv, L): 1 for a dof that moves a contact's second body alone, and -1 for its first."""
     # Bodies are numbered depth first, so those that a dof moves are a range.
     start = m.dof_bodyid[:, None]

@@ -1,64 +1,77 @@
 """Equalities, friction loss, and the limits of tendons and ball joints: few rows, built by MJX."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.physics.engine.constraints.rows import respond
-from mjxctrl.physics.engine.math import linalg
-from mjxctrl.physics.engine.types import Array, Data, Model, contract, run_mjx
+from mjxctrl.physics.engine.constraints.rows import Group, slope
+from mjxctrl.physics.engine.math.arrays import contract
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.mjx_stages import run_mjx
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.types import Motion, stage
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
+_DISABLE = mujoco.mjtDisableBit
 
-class GeneralRows:
+
+class GeneralRows(NamedTuple):
     """Rows whose force is linear in the residual, between two bounds."""
 
-    def __init__(self, m: Model, d: Data):
-        def assemble(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-            no_contacts = mjx.Contact(**dict.fromkeys(f.name for f in mjx.Contact.fields()))
-            data = data.tree_replace({"_impl.contact": no_contacts.replace(dim=np.zeros(0, int))})
-            return mjx.make_constraint(model.replace(jnt_limited=_limited_balls(m)), data)
+    jacobian: Array  # (rows, nv, L)
+    stiffness: Array
+    aref: Array
+    low: Array
+    high: Array
 
-        rows = Data(**vars(d))
-        run_mjx(m, rows, assemble, "efc_J", "efc_D", "efc_aref", "efc_frictionloss")
-        self.jacobian, self.stiffness, self.aref, self.loss = materialize(
-            (rows.efc_J, rows.efc_D, rows.efc_aref, rows.efc_frictionloss)
-        )
-        kind = np.repeat(["equality", "friction", "limit"], counts(m))[:, None]
-        self.is_friction = kind[:, 0] == "friction"
-        self._low = jnp.where(kind == "equality", -jnp.inf, -self.loss)
-        self._high = jnp.where(kind == "friction", self.loss, jnp.inf)
-
-    def project(self, x: Array) -> Array:
+    def multiply(self, x: Array) -> Array:
         return contract(self.jacobian, x, -2)
+
+    def multiply_transpose(self, force: Array) -> Array:
+        return contract(self.jacobian, force)
 
     def force(self, residual: Array) -> Array:
         force = -self.stiffness * residual
         return jnp.where(
-            force <= self._low, self._low, jnp.where(force >= self._high, self._high, force)
+            force <= self.low, self.low, jnp.where(force >= self.high, self.high, force)
         )
 
-    def add_to_newton_system(
-        self, residual: Array, force: Array, hessian: Array
-    ) -> tuple[Array, Array]:
-        own, slope = respond(self, residual, jnp.ones_like(residual))
-        weighted = materialize(self.jacobian * slope[:, None])
-        return (
-            force + contract(self.jacobian, own),
-            hessian - linalg.outer_sum(self.jacobian, weighted),
-        )
+    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+        weighted = materialize(self.jacobian * -slope(self, residual)[:, None])
+        return hessian.plus_outer(self.jacobian, weighted)
 
 
-def counts(m: Model) -> tuple[int, int, int]:
-    """The numbers of equality, friction and limit rows."""
+@stage
+def general_rows(m: Model, motion: Motion) -> Group[GeneralRows] | None:
+    def assemble(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        no_contacts = mjx.Contact(**dict.fromkeys(f.name for f in mjx.Contact.fields()))
+        data = data.tree_replace({"_impl.contact": no_contacts.replace(dim=np.zeros(0, int))})
+        return mjx.make_constraint(model.replace(jnt_limited=_limited_balls(m)), data)
+
+    if not len(kind := row_kinds(m)[:, None]):
+        return None
+    jacobian, stiffness, aref, loss = materialize(
+        run_mjx(m, assemble, (motion,), "efc_J", "efc_D", "efc_aref", "efc_frictionloss")
+    )
+    low = jnp.where(kind == "equality", -jnp.inf, -loss)
+    high = jnp.where(kind == "friction", loss, jnp.inf)
+    return Group(GeneralRows(jacobian, stiffness, aref, low, high))
+
+
+def row_kinds(m: Model) -> np.ndarray:
+    """For each row: "equality", "friction" or "limit"."""
+    friction = np.append(m.compiled.dof_frictionloss, m.compiled.tendon_frictionloss)
     rows = {
-        "EQUALITY": m.neq,
-        "FRICTIONLOSS": np.count_nonzero(m.compiled.dof_frictionloss)
-        + np.count_nonzero(m.compiled.tendon_frictionloss),
-        "LIMIT": _limited_balls(m).sum() + m.tendon_limited.sum(),
+        _DISABLE.mjDSBL_EQUALITY: m.neq,
+        _DISABLE.mjDSBL_FRICTIONLOSS: np.count_nonzero(friction),
+        _DISABLE.mjDSBL_LIMIT: _limited_balls(m).sum() + m.tendon_limited.sum(),
     }
-    equality, friction, limit = (0 if m.disables(x, "CONSTRAINT") else int(rows[x]) for x in rows)
-    return equality, friction, limit
+    counts = [0 if m.disables(x, _DISABLE.mjDSBL_CONSTRAINT) else int(rows[x]) for x in rows]
+    return np.repeat(["equality", "friction", "limit"], counts)
 
 
 def _limited_balls(m: Model) -> np.ndarray:

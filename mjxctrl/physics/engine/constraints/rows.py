@@ -1,18 +1,22 @@
-"""What the solver needs of a group of constraint rows, and MuJoCo's model of their softness."""
+"""What the solver needs of a group of constraint rows."""
 
-from typing import Protocol
+import dataclasses
+from typing import Generic, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, Model, numpy_for
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.loops import map_rows
 
 
 class Rows(Protocol):
-    """Rows with a Jacobian J, whose force is a function of the residual J qacc - aref."""
+    """A pytree of rows with a Jacobian J. Their force is a function of the residual J qacc - aref.
+
+    The first axis of every leaf runs over the rows, or for contacts over the slots.
+    """
 
     @property
     def aref(self) -> Array:
@@ -20,50 +24,42 @@ class Rows(Protocol):
 
     @property
     def stiffness(self) -> Array:
-        """Force a unit of residual, in magnitude: (rows, L) or (slots, L)."""
+        """MuJoCo's D, the force a unit of residual: (rows, L) or (slots, L)."""
 
-    def project(self, x: Array) -> Array:
+    def multiply(self, x: Array) -> Array:
         """J x."""
+
+    def multiply_transpose(self, force: Array) -> Array:
+        """Jᵀ f, (nv, L)."""
 
     def force(self, residual: Array) -> Array:
         """Minus the gradient of the rows' convex cost."""
 
-    def add_to_newton_system(
-        self, residual: Array, force: Array, hessian: Array
-    ) -> tuple[Array, Array]:
-        """Adds the rows' joint-space force, (nv, L), and their cost's Hessian, (nv, nv, L)."""
+    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+        """Adds that cost's Hessian in joint space, -Jᵀ (∂force/∂residual) J."""
 
 
-def respond(rows: Rows, residual: Array, change: Array) -> tuple[Array, Array]:
-    """The force at `residual`, and its rate of change along `change`."""
+Kind = TypeVar("Kind", bound=Rows, covariant=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Group(Generic[Kind]):
+    rows: Kind
+    used: Array | None = None  # If given, no lane has more rows than these in use.
+
+    @property
+    def rows_in_use(self) -> Array:
+        return np.array(len(self.rows.aref)) if self.used is None else self.used
+
+    def multiply(self, x: Array) -> Array:
+        return map_rows(lambda rows: rows.multiply(x), self.used, self.rows)
+
+
+def linearize(rows: Rows, residual: Array, change: Array) -> tuple[Array, Array]:
+    """The force at `residual`, and its derivative along `change`."""
     return jax.jvp(rows.force, (residual,), (change,))
 
 
-def soften(
-    m: Model, pos: Array, solref: list[Array], solimp: list[Array]
-) -> tuple[Array, Array, Array]:
-    """For rows violated by `pos`: aref = -damping * velocity - spring, D = hardness / invweight.
-
-    Returns:
-      damping, spring, hardness.
-    """
-    xp = numpy_for(*solref, *solimp)
-    low, high, width, middle, power = solimp
-    low, high, middle = (xp.clip(x, mujoco.mjMINIMP, mujoco.mjMAXIMP) for x in (low, high, middle))
-    power = numpy_for(power).maximum(power, 1)
-    if isinstance(power, np.ndarray) and (power == 2).all():
-        power = 2  # A product, and not a call of pow.
-    x = jnp.minimum(jnp.abs(pos) / xp.maximum(width, vec.TINY), 1)
-    rising, falling = (
-        middle * (x / middle) ** power,
-        (1 - middle) * ((1 - x) / (1 - middle)) ** power,
-    )
-    impedance = low + (high - low) * jnp.where(x < middle, rising, 1 - falling)
-    impedance = jnp.where(width <= vec.TINY, (low + high) / 2, impedance)
-
-    first, second = solref  # Time constant and damping ratio, or both gains negated.
-    period = first if m.disables("REFSAFE") else xp.maximum(first, 2 * m.opt.timestep)
-    standard = 1 / xp.maximum((high * period * second) ** 2, vec.TINY)
-    stiffness = xp.where(first > 0, standard, -first / high**2)
-    damping = xp.where(second > 0, 2 / xp.maximum(high * period, vec.TINY), -second / high)
-    return damping, stiffness * impedance * pos, impedance / (1 - impedance)
+def slope(rows: Rows, residual: Array) -> Array:
+    """∂force/∂residual, for rows that do not affect one another."""
+    return linearize(rows, residual, jnp.ones_like(residual))[1]

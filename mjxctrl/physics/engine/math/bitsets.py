@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.engine.types import Array, total
+from mjxctrl.physics.engine.math.arrays import total
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 BITS = 32

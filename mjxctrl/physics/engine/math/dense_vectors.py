@@ -1,14 +1,16 @@
-"""Vectors (..., 3, L), matrices (..., 3, 3, L) and scalars (..., L).
+"""Geometry in space, for collisions and rays, where no component is known in advance.
 
-A spatial vector (..., 6, L) has its rotational part first, as in MuJoCo.
+Vectors are arrays (..., 3, L), matrices (..., 3, 3, L), and scalars (..., L).
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from mjxctrl.physics.engine.types import Array, concatenate, stack
+from mjxctrl.physics.engine.math.arrays import stack
+from mjxctrl.physics.fields import Array
 
 TINY = 1e-15
 # In float32 because JAX remembers how it converted a float64 array, even after x64 is switched.
@@ -19,7 +21,7 @@ def parts(v: Array) -> list[Array]:
     return [v[..., i, :] for i in range(v.shape[-2])]
 
 
-def vector(components: Iterable[Array]) -> Array:
+def vector(components: Iterable[ArrayLike]) -> Array:
     return stack(components, -2)
 
 
@@ -27,7 +29,7 @@ def scale(v: Array, s: Array) -> Array:
     return v * s[..., None, :]
 
 
-def choose(condition: Array, a: Array, b: Array) -> Array:
+def choose(condition: Array, a: ArrayLike, b: ArrayLike) -> Array:
     """Vector `a` where the scalar `condition` holds, else `b`."""
     return jnp.where(condition[..., None, :], a, b)
 
@@ -46,13 +48,13 @@ def norm(v: Array) -> Array:
     return jnp.sqrt(dot(v, v))
 
 
-def unit(v: Array, fallback: Array = None) -> Array:
+def unit(v: Array, fallback: ArrayLike | None = None) -> Array:
     """The direction of `v`. Where it has none, `fallback`, by default the first axis."""
     length, fallback = norm(v), np.eye(v.shape[-2], 1) if fallback is None else fallback
     return choose(length < TINY, fallback, scale(v, 1 / jnp.maximum(length, TINY)))
 
 
-def barycentric(corners: Array, along: Array) -> list[Array]:
+def barycentric(corners: Array | Sequence[Array], along: Array) -> list[Array]:
     """The shares of three corners in the point where the line along `along` meets their plane."""
     a, b, c = corners
     shares = [dot(along, cross(q, r - q)) for q, r in ((b, c), (c, a), (a, b))]
@@ -73,22 +75,3 @@ def unapply(matrix: Array, v: Array) -> Array:
     """Into the frame whose axes are the matrix's columns."""
     x, y, z = (scale(matrix[..., i, :, :], part) for i, part in enumerate(parts(v)))
     return x + y + z
-
-
-def spatial(angular: Array, linear: Array) -> Array:
-    return concatenate([angular, linear], -2)
-
-
-def halves(v: Array) -> tuple[Array, Array]:
-    return v[..., :3, :], v[..., 3:, :]
-
-
-def wrench_at(offset: Array, force: Array, torque: Array) -> Array:
-    """The spatial force of a `force` and `torque` applied at `offset` from the origin."""
-    return spatial(torque + cross(offset, force), force)
-
-
-def linear_at(offset: Array, motion: Array) -> Array:
-    """The linear part of a spatial motion, at `offset` from its origin."""
-    angular, linear = halves(motion)
-    return linear + cross(angular, offset)

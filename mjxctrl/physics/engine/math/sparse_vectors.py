@@ -1,4 +1,4 @@
-"""Vectors held as separate components, so that what the model fixes is folded while tracing.
+"""Vectors along the kinematic tree, held as components so that the model's zeros are folded away.
 
 A component has one row for each body, joint or dof. It is a traced (n, L) array, a NumPy (n, 1) one
 if it is known, or `ZERO`. NumPy folds arithmetic on the known, and `ZERO` drops whole terms: in a
@@ -10,15 +10,15 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.engine.math.dense_vectors import TINY
-from mjxctrl.physics.engine.types import Array, numpy_for
-from mjxctrl.physics.transforms.fusion import join, materialize
+from mjxctrl.physics.engine.math.arrays import numpy_for
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import join
 
 _ROUNDING = 1e-15  # The compiler's sines of right angles and the like.
 
@@ -26,7 +26,7 @@ _ROUNDING = 1e-15  # The compiler's sines of right angles and the like.
 class _Zero:
     __array_ufunc__ = None  # Makes NumPy leave the arithmetic to this class.
 
-    def _itself(self, *_: Any) -> _Zero:
+    def _itself(self, *_: object) -> _Zero:
         return self
 
     def _other(self, other: Array) -> Array:
@@ -39,19 +39,20 @@ class _Zero:
         return -other
 
 
-ZERO: Any = _Zero()
+ZERO = cast(Array, _Zero())
 
 
-def fold(x: Array) -> Array:
-    return ZERO if isinstance(x, np.ndarray) and (np.abs(x, dtype=float) < _ROUNDING).all() else x
+def _fold(x: Array | float) -> Array:
+    is_zero = isinstance(x, np.ndarray) and (np.abs(x, dtype=float) < _ROUNDING).all()
+    return ZERO if is_zero else cast(Array, x)
 
 
 @jax.tree_util.register_pytree_node_class
 class Vector:
     """Any number of components. Indexing selects rows, and `*` scales by one number a row."""
 
-    def __init__(self, components: Iterable[Array]):
-        self.components = tuple(map(fold, components))
+    def __init__(self, components: Iterable[Array | float]):
+        self.components = tuple(map(_fold, components))
 
     @classmethod
     def split(cls, stacked: Array) -> Vector:
@@ -66,7 +67,9 @@ class Vector:
     def __iter__(self) -> Iterator[Array]:
         return iter(self.components)
 
-    def __getitem__(self, rows: Any) -> Vector:
+    def __getitem__(
+        self, rows: np.ndarray | jax.Array | slice | tuple[slice | None, ...]
+    ) -> Vector:
         return Vector(x[rows] for x in self)
 
     def __add__(self, other: Vector) -> Vector:
@@ -75,8 +78,8 @@ class Vector:
     def __sub__(self, other: Vector) -> Vector:
         return self._zip(operator.sub, other)
 
-    def __mul__(self, factor: Array) -> Vector:
-        return Vector(x * fold(factor) for x in self)
+    def __mul__(self, factor: Array | float) -> Vector:
+        return Vector(x * _fold(factor) for x in self)
 
     def _zip(self, operation: Callable[[Array, Array], Array], other: Vector) -> Vector:
         return Vector(operation(x, y) for x, y in zip(self, other, strict=True))
@@ -112,41 +115,3 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 def apply(matrix: Matrix, v: Vector) -> Vector:
     return Vector(dot(row, v) for row in matrix)
-
-
-def unit_quat(quat: Vector) -> Vector:
-    """A quaternion of no length is no rotation."""
-    length = jnp.sqrt(dot(quat, quat))
-    w, *axis = quat * materialize(jnp.where(length < TINY, 0, 1 / length))
-    return Vector([jnp.where(length < TINY, 1, w), *axis])
-
-
-def quat_about(axis: Vector, angle: Array) -> Vector:
-    cosine, sine = materialize((jnp.cos(angle / 2), jnp.sin(angle / 2)))
-    return Vector([cosine, *axis * sine])
-
-
-def quat_product(p: Vector, q: Vector) -> Vector:
-    (a, u), (b, v) = _scalar_and_axis(p), _scalar_and_axis(q)
-    return Vector([a * b - dot(u, v), *v * a + u * b + cross(u, v)])
-
-
-def rotate(quat: Vector, v: Vector) -> Vector:
-    w, axis = _scalar_and_axis(quat)
-    swing = cross(axis, v) * 2
-    return v + swing * w + cross(axis, swing)
-
-
-def quat_to_matrix(quat: Vector) -> Matrix:
-    w, x, y, z = quat
-    one = np.ones((max(len(c) for c in quat if c is not ZERO), 1))
-    return (
-        Vector([one - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)]),
-        Vector([2 * (x * y + w * z), one - 2 * (x * x + z * z), 2 * (y * z - w * x)]),
-        Vector([2 * (x * z - w * y), 2 * (y * z + w * x), one - 2 * (x * x + y * y)]),
-    )
-
-
-def _scalar_and_axis(quat: Vector) -> tuple[Array, Vector]:
-    w, *axis = quat
-    return w, Vector(axis)

@@ -1,151 +1,107 @@
-"""Sensors. Those that need the contacts or a pass over the tree are ours, and the rest MJX's."""
+"""Fills `sensordata`. Sensors of contacts or of sums along the tree are ours, the rest MJX's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
+import chex
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxctrl.physics.engine.collision import rays
-from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math import tree_sums
-from mjxctrl.physics.engine.math.sparse_vectors import Vector, cross
-from mjxctrl.physics.engine.sensors import rangefinders
-from mjxctrl.physics.engine.smooth import dynamics, forces
-from mjxctrl.physics.engine.smooth.kinematics import subtree_mean
-from mjxctrl.physics.engine.types import Array, Data, Model, run_mjx, total
-from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.engine.mjx_stages import run_mjx
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.sensors import acceleration, rangefinders, velocity
+from mjxctrl.physics.engine.smooth.forces import transmit
+from mjxctrl.physics.engine.types import Dynamics, Motion, stage
+from mjxctrl.physics.fields import Array
 
 _SENSOR, _STAGE, _OBJ = mujoco.mjtSensor, mujoco.mjtStage, mujoco.mjtObj
 
+_OF_MOTION = rangefinders.SENSORS | velocity.SENSORS
+OURS = frozenset(_OF_MOTION | acceleration.SENSORS)
 
-def sense_state(m: Model, d: Data) -> None:
+# MJX's other sensors of the acceleration stage read results that only its own solver leaves.
+_BY_MJX_AFTER_SOLVER = (
+    _SENSOR.mjSENS_ACTUATORFRC,
+    _SENSOR.mjSENS_JOINTACTFRC,
+    _SENSOR.mjSENS_TENDONACTFRC,
+)
+
+MjxStage = Callable[[mjx.Model, mjx.Data], mjx.Data]
+Source = TypeVar("Source")
+
+
+def unsupported(model: mujoco.MjModel) -> np.ndarray:
+    """Which of its sensors nothing here computes."""
+    after_solver = model.sensor_needstage == int(_STAGE.mjSTAGE_ACC)
+    by_mjx = np.isin(model.sensor_type, list(mjx.SensorType))
+    by_mjx &= ~after_solver | np.isin(model.sensor_type, list(map(int, _BY_MJX_AFTER_SOLVER)))
+    return ~(by_mjx | np.isin(model.sensor_type, list(OURS)))
+
+
+@stage
+def sense_motion(m: Model, motion: Motion, sensordata: Array) -> Array:
     """The sensors of positions and velocities."""
     watched = np.append(m.sensor_objtype, m.sensor_reftype)
-    if int(_OBJ.mjOBJ_CAMERA) in watched:
-        run_mjx(m, d, mjx.camlight, "cam_xpos", "cam_xmat")
-    if int(_OBJ.mjOBJ_ACTUATOR) in watched:
-        forces.transmission(m, d)
-    _sense(m, d, _STAGE.mjSTAGE_POS, mjx.sensor_pos)
-    _sense(m, d, _STAGE.mjSTAGE_VEL, mjx.sensor_vel)
+
+    def sense(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        data = mjx.camlight(model, data) if int(_OBJ.mjOBJ_CAMERA) in watched else data
+        data = transmit(model, data) if int(_OBJ.mjOBJ_ACTUATOR) in watched else data
+        return mjx.sensor_vel(model, mjx.sensor_pos(model, data))
+
+    due = _due(m, _STAGE.mjSTAGE_POS, _STAGE.mjSTAGE_VEL)
+    sensordata = _by_mjx(m, due, sense, (motion,), sensordata)
+    return _by_us(m, due, _OF_MOTION, lambda: motion, sensordata)
 
 
-def sense_forces(m: Model, d: Data) -> None:
-    """The sensors of accelerations and forces."""
-    _sense(m, d, _STAGE.mjSTAGE_ACC, mjx.sensor_acc)
+@stage
+def sense_forces(m: Model, now: Dynamics, sensordata: Array, when: Array | bool) -> Array:
+    """The sensors of accelerations and forces, `when` that holds."""
+
+    def sense() -> Array:
+        by_mjx = _by_mjx(m, due, mjx.sensor_acc, (now.motion, now.actuation), sensordata)
+        return _by_us(m, due, acceleration.SENSORS, lambda: acceleration.accelerate(m, now), by_mjx)
+
+    if not (due := _due(m, _STAGE.mjSTAGE_ACC)).any():
+        return sensordata
+    return sense() if when is True else jax.lax.cond(when, sense, lambda: sensordata)
 
 
-def _sense(m: Model, d: Data, stage: int, stock: Callable[[mjx.Model, mjx.Data], mjx.Data]) -> None:
-    if m.disables("SENSOR"):
-        return
-    due, ours = m.sensor_needstage == int(stage), np.isin(m.sensor_type, list(OURS))
-    if (due & ~ours).any():
-        needstage = np.where(ours, int(_STAGE.mjSTAGE_NONE), m.sensor_needstage)
-        run_mjx(
-            m, d, lambda x, data: stock(x.replace(sensor_needstage=needstage), data), "sensordata"
-        )
-    for kind in np.unique(m.sensor_type[due & ours]).tolist():
+def _due(m: Model, *stages: mujoco.mjtStage) -> np.ndarray:
+    is_on = not m.disables(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+    return np.isin(m.sensor_needstage, list(map(int, stages))) & is_on
+
+
+def _by_mjx(
+    m: Model, due: np.ndarray, sense: MjxStage, inputs: tuple[object, ...], sensordata: Array
+) -> Array:
+    if not (due := due & ~np.isin(m.sensor_type, list(OURS))).any():
+        return sensordata
+    needstage = np.where(due, m.sensor_needstage, int(_STAGE.mjSTAGE_NONE))
+
+    def sense_those(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        return sense(model.replace(sensor_needstage=needstage), data)
+
+    return run_mjx(m, sense_those, inputs, "sensordata", sensordata=sensordata)[0]
+
+
+def _by_us(
+    m: Model,
+    due: np.ndarray,
+    sensors: Mapping[int, Callable[[Model, Source, np.ndarray], Array]],
+    prepare: Callable[[], Source],
+    sensordata: Array,
+) -> Array:
+    if not (kinds := sorted(sensors.keys() & set(m.sensor_type[due].tolist()))):
+        return sensordata
+    source = prepare()
+    for kind in kinds:
         (ids,) = np.nonzero(m.sensor_type == kind)
-        values = OURS[kind](m, d, m.sensor_objid[ids])  # (sensors, dim, L)
+        values, size = sensors[kind](m, source, ids), m.sensor_dim[ids[0]]
+        chex.assert_shape(values, (len(ids), size, None))
         cutoff = jnp.where(m.sensor_cutoff[ids] > 0, m.sensor_cutoff[ids], jnp.inf)[:, None]
-        place = m.sensor_adr[ids, None] + np.arange(values.shape[1])
-        d.sensordata = d.sensordata.at[place].set(jnp.clip(values, -cutoff, cutoff))
-
-
-def _origins(m: Model, d: Data, bodies: np.ndarray | slice = slice(None)) -> Array:
-    return d.subtree_com[m.body_rootid[bodies]]
-
-
-def _subtree_velocity(m: Model, d: Data, bodies: np.ndarray) -> Array:
-    spin, sweep = dynamics.halves(d.body_motion)
-    velocity = sweep + cross(spin, d.frames.xipos - dynamics.origins(m, d))
-    return subtree_mean(m, velocity)[bodies].stack(len(bodies), len(d.time))
-
-
-def _subtree_angular_momentum(m: Model, d: Data, bodies: np.ndarray) -> Array:
-    velocity = vec.linear_at(d.xipos - _origins(m, d), d.cvel)
-    own = vec.apply(d.ximat, m.body_inertia * vec.unapply(d.ximat, d.cvel[:, :3]))
-    orbital = vec.cross(d.xipos - d.subtree_com[bodies, None], vec.scale(velocity, m.body_mass))
-    return total(materialize((own + orbital) * m.tree.subtree[bodies, :, None, None]), 1)
-
-
-def _body_accelerations(m: Model, d: Data) -> Vector:
-    if not hasattr(d, "body_acceleration"):  # Three kinds of sensor share it.
-        by_dof = d.dof_drift * d.qvel + d.dof_motion * d.qacc
-        d.body_acceleration = dynamics.accelerations(m, d, by_dof)
-    return d.body_acceleration
-
-
-def _accelerometer(m: Model, d: Data, sites: np.ndarray) -> Array:
-    body = m.site_bodyid[sites]
-    offset, motion = d.site_xpos[sites] - _origins(m, d, body), d.cvel[body]
-    centripetal = vec.cross(motion[:, :3], vec.linear_at(offset, motion))
-    of_body = _body_accelerations(m, d)[body].stack(len(body), len(d.time))
-    acceleration = vec.linear_at(offset, of_body) + centripetal
-    return vec.unapply(d.site_xmat[sites], acceleration)
-
-
-def _load_from_parent(m: Model, d: Data, sites: np.ndarray) -> tuple[Array, Array]:
-    """The torque about each site, and the force, that its body's parent exerts on it."""
-    body, where = m.site_bodyid[sites], d.site_xpos[sites]
-    inside = m.tree.subtree[body]
-    needed = tree_sums.over_subtrees(m, dynamics.body_forces(m, d, _body_accelerations(m, d)))
-    torque, force = vec.halves(needed[body].stack(len(body), len(d.time)))
-    load = vec.wrench_at(_origins(m, d, body) - where, force, torque)
-    if d.contacts is not None:
-        contacts, local = d.contacts, d.contact_force
-        local = jnp.pad(local, ((0, 0), (0, 6 - local.shape[1]), (0, 0)))
-        push, twist = materialize([vec.unapply(contacts.frame, x) for x in vec.halves(local)])
-        end = (body + inside.sum(1))[:, None, None]  # Bodies are numbered depth first.
-        first, second = ((body[:, None, None] <= x) & (x < end) for x in d.contact_bodies)
-        sign = jnp.asarray(second, float) - jnp.asarray(first, float)
-        wrenches = vec.wrench_at(contacts.pos - where[:, None], push[None], twist[None])
-        load -= total(materialize(vec.scale(wrenches, sign)), 1)
-    return vec.halves(load)
-
-
-def _force(m: Model, d: Data, sites: np.ndarray) -> Array:
-    return vec.unapply(d.site_xmat[sites], _load_from_parent(m, d, sites)[1])
-
-
-def _torque(m: Model, d: Data, sites: np.ndarray) -> Array:
-    return vec.unapply(d.site_xmat[sites], _load_from_parent(m, d, sites)[0])
-
-
-def _touch(m: Model, d: Data, sites: np.ndarray) -> Array:
-    """The normal forces of the body's contacts whose outward ray starts in or meets the site."""
-    readings = jnp.zeros((len(sites), 1, d.qpos.shape[-1]))
-    if d.contacts is None:
-        return readings
-    for kind in np.unique(m.site_type[sites]).tolist():
-        alike = m.site_type[sites] == kind
-        readings = readings.at[alike, 0].set(_touch_of_one_shape(m, d, sites[alike], kind))
-    return readings
-
-
-def _touch_of_one_shape(m: Model, d: Data, sites: np.ndarray, kind: int) -> Array:
-    contacts = d.contacts
-    first, second = (jnp.broadcast_to(x, contacts.dist.shape) for x in d.contact_bodies)
-    body, pos, mat = m.site_bodyid[sites, None], d.site_xpos[sites], d.site_xmat[sites]
-
-    def add_slot(k: Array, sums: Array) -> Array:
-        outward = vec.scale(contacts.frame[k, 0], jnp.where(body == second[k], -1, 1))
-        ray = materialize((vec.unapply(mat, contacts.pos[k] - pos), vec.unapply(mat, outward)))
-        meets = rays.distance(kind, m.site_size[sites], *ray) < jnp.inf
-        felt = meets & ((body == first[k]) | (body == second[k]))
-        return sums + jnp.where(felt, jnp.maximum(d.contact_force[k, 0], 0), 0)
-
-    return jax.lax.fori_loop(0, contacts.used, add_slot, jnp.zeros_like(pos[:, 0]))
-
-
-OURS: dict[int, Callable[[Model, Data, np.ndarray], Array]] = {
-    int(_SENSOR.mjSENS_SUBTREELINVEL): _subtree_velocity,
-    int(_SENSOR.mjSENS_SUBTREEANGMOM): _subtree_angular_momentum,
-    int(_SENSOR.mjSENS_ACCELEROMETER): _accelerometer,
-    int(_SENSOR.mjSENS_FORCE): _force,
-    int(_SENSOR.mjSENS_TORQUE): _torque,
-    int(_SENSOR.mjSENS_TOUCH): _touch,
-    int(_SENSOR.mjSENS_RANGEFINDER): rangefinders.measure,
-}
+        place = m.sensor_adr[ids, None] + np.arange(size)
+        sensordata = jnp.asarray(sensordata).at[place].set(jnp.clip(values, -cutoff, cutoff))
+    return sensordata

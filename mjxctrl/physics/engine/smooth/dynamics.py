@@ -4,129 +4,104 @@ Spatial quantities are about the centre of mass of their own tree, which keeps t
 float32 however far the tree has travelled.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
-
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.math import sparse_vectors, tree_sums
-from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Vector, apply, choose, cross, dot
+from mjxctrl.physics.engine.math import quaternions
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.sparse_vectors import Vector, apply, choose, cross, dot
+from mjxctrl.physics.engine.math.spatial import (
+    SpatialInertia,
+    cross_force,
+    cross_motion,
+    force_at,
+    halves,
+    spatial,
+)
+from mjxctrl.physics.engine.math.tree_sums import over_ancestors, over_subtrees
+from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.smooth.kinematics import inertial_quat
-from mjxctrl.physics.engine.types import Array, Data, Model
+from mjxctrl.physics.engine.types import Bias, Inertia, Poses, State, Velocities, stage
 from mjxctrl.physics.transforms.fusion import materialize
 
-_SYMMETRIC = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
-
-class Inertia(NamedTuple):
-    tensor: Vector  # The entries at `_SYMMETRIC`.
-    moment: Vector  # The mass times its offset.
-    mass: Array
-
-    def of(self, bodies: np.ndarray) -> Inertia:
-        return Inertia(self.tensor[bodies], self.moment[bodies], self.mass[bodies])
-
-    def times(self, motion: Vector) -> Vector:
-        """The momentum of a spatial motion."""
-        spin, sweep = halves(motion)
-        return spatial(
-            apply(_full(self.tensor), spin) + cross(self.moment, sweep),
-            sweep * self.mass + cross(spin, self.moment),
-        )
-
-
-def spatial(angular: Vector, linear: Vector) -> Vector:
-    return Vector([*angular, *linear])
-
-
-def halves(v: Vector) -> tuple[Vector, Vector]:
-    return Vector(v.components[:3]), Vector(v.components[3:])
-
-
-def origins(m: Model, d: Data, bodies: np.ndarray | slice = slice(None)) -> Vector:
+def origins(m: Model, poses: Poses, bodies: np.ndarray | slice = slice(None)) -> Vector:
     """The points about which the spatial quantities of these bodies are taken."""
-    return d.frames.subtree_com[m.body_rootid[bodies]]
+    return poses.sparse.subtree_com[m.body_rootid[bodies]]
 
 
-def velocities(m: Model, d: Data) -> None:
-    """The spatial motion of each dof at unit speed, `cdof`, and of each body, `cvel`."""
-    tree, joint, rank, lanes = m.tree, m.dof_jntid, m.tree.dof_rank, d.qpos.shape[-1]
+@stage
+def com_velocities(m: Model, state: State, poses: Poses) -> Velocities:
+    tree, joint, rank, frames = m.tree, m.dof_jntid, m.tree.dof_rank, poses.sparse
     slides = tree.is_slide[joint] | (tree.is_free[joint] & (rank < 3))
     # Free and ball joints slide along the world's axes and turn about their body's.
     world_axis = Vector.split(np.eye(3)[rank % 3][..., None])
-    body_axis = apply(tuple(row[m.dof_bodyid] for row in d.frames.xmat), world_axis)
-    axis = choose(
-        tree.has_quat[joint], choose(slides, world_axis, body_axis), d.frames.xaxis[joint]
-    )
-    turn = materialize(axis * ~slides[:, None])
-    swing = cross(turn, origins(m, d, m.dof_bodyid) - d.frames.xanchor[joint])
-    d.dof_motion = materialize(spatial(turn, swing + axis * slides[:, None]))
-    d.motion_so_far = tree_sums.over_ancestors(m, d.dof_motion * d.qvel)
-    d.body_motion = materialize(_at(d.motion_so_far, tree.last_dof))
-    d.cdof, d.cvel = d.dof_motion.stack(m.nv, lanes), d.body_motion.stack(m.nbody, lanes)
+    body_axis = apply(tuple(row[m.dof_bodyid] for row in frames.xmat), world_axis)
+    axis = choose(tree.has_quat[joint], choose(slides, world_axis, body_axis), frames.xaxis[joint])
+    angular = materialize(axis * ~slides[:, None])
+    linear = cross(angular, origins(m, poses, m.dof_bodyid) - frames.xanchor[joint])
+    subspace = materialize(spatial(angular, linear + axis * slides[:, None]))
+
+    after_dof = over_ancestors(m, subspace * state.qvel)
+    of_body = materialize(_at(after_dof, tree.last_dof))
+    cdof, cvel = subspace.stack(m.nv, state.lanes), of_body.stack(m.nbody, state.lanes)
+    return Velocities(cdof, cvel, subspace, after_dof, of_body)
 
 
-def inertia(m: Model, d: Data) -> None:
-    """Each body's spatial inertia, and the mass matrix `M`, (nv, nv, L)."""
-    axes, moments = (
-        sparse_vectors.quat_to_matrix(Vector.split(inertial_quat(m))),
-        Vector.split(m.body_inertia),
-    )
-    own = Vector(
-        dot((x * y for x, y in zip(axes[i], moments, strict=True)), axes[j]) for i, j in _SYMMETRIC
-    )
-    xmat, own = d.frames.xmat, materialize(own)
-    offset = materialize(d.frames.xipos - origins(m, d))
-    arm, spread = offset.components, dot(offset, offset)
-    tensor = Vector(
-        dot(xmat[i], apply(_full(own), xmat[j]))
-        + m.body_mass * ((spread if i == j else ZERO) - arm[i] * arm[j])
-        for i, j in _SYMMETRIC
-    )
-    d.body_inertia = materialize(Inertia(tensor, offset * m.body_mass, m.body_mass))
+@stage
+def composite_rigid_body(m: Model, poses: Poses, velocities: Velocities) -> Inertia:
+    """M[i, j] = S[j]ᵀ I[i] S[i], where I[i] is all that dof i moves, and j is its ancestor."""
+    axes = quaternions.to_matrix(Vector.split(inertial_quat(m)))
+    offset = materialize(poses.sparse.xipos - origins(m, poses))
+    moments, subspace = Vector.split(m.body_inertia), velocities.motion_subspace
+    of_body = SpatialInertia.of(m.body_mass, moments, axes, poses.sparse.xmat, offset)
 
-    composite = materialize(tree_sums.over_subtrees(m, d.body_inertia).of(m.dof_bodyid))
-    push, lineage = materialize(composite.times(d.dof_motion)), m.tree.dof_lineage[..., None]
-    lower, upper = dot(push[:, None], d.dof_motion), dot(d.dof_motion[:, None], push)
-    matrix = jnp.where(lineage, lower, jnp.where(lineage.swapaxes(0, 1), upper, 0))
-    matrix += np.eye(m.nv)[..., None] * m.dof_armature
-    d.M = materialize(jnp.broadcast_to(matrix, (m.nv, *d.qvel.shape)))
+    composite = materialize(over_subtrees(m, of_body).take(m.dof_bodyid))
+    momentum, lineage = materialize(composite.multiply(subspace)), m.tree.dof_lineage[..., None]
+    lower, upper = dot(momentum[:, None], subspace), dot(subspace[:, None], momentum)
+    entries = jnp.where(lineage, lower, jnp.where(lineage.swapaxes(0, 1), upper, 0))
+    entries = jnp.broadcast_to(entries, (m.nv, m.nv, poses.geoms.lanes))
+    return Inertia(of_body, materialize(Symmetric(entries).plus_diagonal(m.dof_armature)))
 
 
-def bias(m: Model, d: Data) -> None:
-    """`qfrc_bias`: gravity and velocity effects, less the users' forces on bodies."""
-    spin, sweep = halves(materialize(_at(d.motion_so_far, m.tree.carrier)))
-    turn, shift = halves(d.dof_motion)
-    d.dof_drift = materialize(spatial(cross(spin, turn), cross(spin, shift) + cross(sweep, turn)))
-    needed = body_forces(m, d, accelerations(m, d, d.dof_drift * d.qvel))
-    d.qfrc_bias = materialize(dot(d.dof_motion, tree_sums.over_subtrees(m, needed)[m.dof_bodyid]))
-    d.cdof_dot = d.dof_drift.stack(*d.qvel.shape)
+@stage
+def newton_euler(
+    m: Model, state: State, poses: Poses, velocities: Velocities, inertia: Inertia
+) -> Bias:
+    """The joint forces that would keep `qacc` at zero."""
+    subspace = velocities.motion_subspace
+    carried_at = materialize(_at(velocities.after_dof, m.tree.carrier))
+    rate = materialize(cross_motion(carried_at, subspace))
+    acceleration = body_accelerations(m, rate * state.qvel)
+    forces = body_forces(m, state, poses, velocities, inertia, acceleration)
+    qfrc_bias = materialize(dot(subspace, over_subtrees(m, forces)[m.dof_bodyid]))
+    return Bias(qfrc_bias, rate.stack(m.nv, state.lanes), rate)
 
 
-def accelerations(m: Model, d: Data, by_dof: Vector) -> Vector:
-    """Each body's spatial acceleration, given each dof's share. Gravity is the world's rising."""
-    gravity = np.zeros(3) if m.disables("GRAVITY") else m.gravity
+def body_accelerations(m: Model, by_dof: Vector) -> Vector:
+    """Each body's spatial acceleration, given each dof's share. The world accelerates at -g."""
+    gravity = np.zeros(3) if m.disables(mujoco.mjtDisableBit.mjDSBL_GRAVITY) else m.gravity
     falling = Vector(np.ones((m.nbody, 1)) * x for x in (0, 0, 0, *gravity))
-    return materialize(_at(tree_sums.over_ancestors(m, by_dof), m.tree.last_dof) - falling)
+    return materialize(_at(over_ancestors(m, by_dof), m.tree.last_dof) - falling)
 
 
-def body_forces(m: Model, d: Data, acceleration: Vector) -> Vector:
-    """The spatial force that each body needs to accelerate so, beyond `xfrc_applied`."""
-    spin, sweep = halves(d.body_motion)
-    angular, linear = halves(materialize(d.body_inertia.times(d.body_motion)))
-    gyroscopic = spatial(cross(spin, angular) + cross(sweep, linear), cross(spin, linear))
-    force, torque = halves(Vector.split(d.xfrc_applied))
-    applied = spatial(torque + cross(d.frames.xipos - origins(m, d), force), force)
-    return d.body_inertia.times(acceleration) + gyroscopic - applied
+def body_forces(
+    m: Model,
+    state: State,
+    poses: Poses,
+    velocities: Velocities,
+    inertia: Inertia,
+    acceleration: Vector,
+) -> Vector:
+    """f = I a + v x* I v, less `xfrc_applied`."""
+    velocity = velocities.of_body
+    momentum = materialize(inertia.of_body.multiply(velocity))
+    force, torque = halves(Vector.split(state.xfrc_applied))
+    applied = force_at(poses.sparse.xipos - origins(m, poses), force, torque)
+    return inertia.of_body.multiply(acceleration) + cross_force(velocity, momentum) - applied
 
 
 def _at(by_dof: Vector, dofs: np.ndarray) -> Vector:
     """The rows of these dofs, and zero for -1."""
     return by_dof[dofs] * (dofs >= 0)[:, None]
-
-
-def _full(tensor: Vector) -> sparse_vectors.Matrix:
-    xx, yy, zz, xy, xz, yz = tensor
-    return Vector([xx, xy, xz]), Vector([xy, yy, yz]), Vector([xz, yz, zz])

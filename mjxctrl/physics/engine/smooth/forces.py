@@ -3,58 +3,81 @@
 import jax.numpy as jnp
 from mujoco import mjx
 
-from mjxctrl.physics.engine.types import Array, Data, Model, contract, run_mjx
-from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.engine.math.arrays import contract
+from mjxctrl.physics.engine.mjx_stages import run_mjx
+from mjxctrl.physics.engine.model import Model, may_be_nonzero
+from mjxctrl.physics.engine.types import (
+    Actuation,
+    Bias,
+    Inertia,
+    Motion,
+    Passive,
+    Poses,
+    State,
+    Tendons,
+    Velocities,
+    stage,
+)
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model import conversion
 
 
-def tendons(m: Model, d: Data) -> None:
-    d.ten_J = jnp.zeros((m.ntendon, *d.qvel.shape))
-    d.ten_length = d.ten_J[:, 0]
+@stage
+def tendon(m: Model, state: State, poses: Poses, velocities: Velocities) -> Tendons:
+    jacobian: Array = jnp.zeros((m.ntendon, *state.qvel.shape))
+    length = jacobian[:, 0]
     if m.ntendon:
-        run_mjx(m, d, mjx.tendon, "ten_length", "ten_J")
-    d.ten_velocity = contract(d.ten_J, d.qvel, -2)
+        blank = {"ten_length": length, "ten_J": jacobian}
+        length, jacobian = run_mjx(
+            m, mjx.tendon, (state, poses, velocities), "ten_length", "ten_J", **blank
+        )
+    return Tendons(length, jacobian, contract(jacobian, state.qvel, -2))
 
 
-def transmission(m: Model, d: Data) -> None:
-    run_mjx(m, d, _transmit, "actuator_length", "actuator_velocity")
+@stage
+def tendon_armature(m: Model, motion: Motion, inertia: Inertia, bias: Bias) -> tuple[Inertia, Bias]:
+    if not may_be_nonzero(m.tendon_armature):
+        return inertia, bias
+    jacobian = motion.tendons.ten_J
+    mass = inertia.mass_matrix.plus_outer(jacobian, jacobian * m.tendon_armature[:, None])
+    (qfrc_bias,) = run_mjx(m, mjx.tendon_bias, (motion, bias), "qfrc_bias")
+    return inertia._replace(mass_matrix=mass), bias._replace(qfrc_bias=qfrc_bias)
 
 
-def implicit_inertia(m: Model, d: Data) -> Array:
-    """M less the timestep times the derivative of `qfrc_smooth` by `qvel`, for implicitfast."""
+@stage
+def passive(m: Model, motion: Motion) -> Passive:
+    return Passive(*run_mjx(m, mjx.passive, (motion,), *Passive._fields))
+
+
+@stage
+def actuation(m: Model, motion: Motion, passive: Passive, actuated: Array) -> Actuation:
+    """Lanes that are not `actuated` get no force."""
+
+    def actuate(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        return mjx.fwd_actuation(model, transmit(model, data))
+
+    length, force, qfrc, act_dot = run_mjx(m, actuate, (motion, passive), *Actuation._fields)
+    return Actuation(length, jnp.where(actuated, force, 0), jnp.where(actuated, qfrc, 0), act_dot)
+
+
+def velocity_derivative(m: Model, motion: Motion) -> Array:
+    """(nv, nv, L): of the passive and actuator forces. C keeps only the entries that M has."""
 
     def differentiate(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-        derivative, implicit = mjx.deriv_smooth_vel(model, _transmit(model, data)), data._impl.M
-        if derivative is not None:  # C keeps only the entries that M itself has.
-            implicit -= (
-                model.opt.timestep * derivative * (m.tree.dof_lineage | m.tree.dof_lineage.T)
-            )
-        return data.tree_replace({"_impl.M": implicit})
+        derivative = mjx.deriv_smooth_vel(model, transmit(model, data))
+        return data.tree_replace(
+            {"_impl.M": jnp.zeros((m.nv, m.nv)) if derivative is None else derivative}
+        )
 
-    scratch = Data(**vars(d))
-    run_mjx(m, scratch, differentiate, "M")
-    return scratch.M
+    (derivative,) = run_mjx(m, differentiate, (motion,), "M")
+    return derivative * (m.tree.dof_lineage | m.tree.dof_lineage.T)[..., None]
 
 
-def smooth_forces(m: Model, d: Data) -> None:
-    """`qfrc_smooth`: every force but the constraints'. A lane that is `held` has no actuation."""
-    if m.may_be_nonzero("tendon_armature"):
-        run_mjx(m, d, mjx.tendon_armature, "M")
-        run_mjx(m, d, mjx.tendon_bias, "qfrc_bias")
-    run_mjx(m, d, mjx.passive, "qfrc_passive", "qfrc_gravcomp")
-    run_mjx(m, d, _actuate, "qfrc_actuator", "actuator_force", "act_dot", "actuator_length")
-    d.qfrc_actuator, d.actuator_force = (
-        jnp.where(d.held, 0, x) for x in (d.qfrc_actuator, d.actuator_force)
-    )
-    d.qfrc_smooth = materialize(d.qfrc_passive - d.qfrc_bias + d.qfrc_actuator + d.qfrc_applied)
-
-
-def _transmit(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+def transmit(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    """Gives MJX's data the actuators' lengths, moment arms and velocities."""
     # MJX leaves these as they are where there is nothing to compute.
     data = data.replace(actuator_length=jnp.zeros(model.nu), actuator_force=jnp.zeros(model.nu))
     data = data.tree_replace({"_impl.actuator_moment": jnp.zeros((model.nu, model.nv))})
     data = mjx.transmission(model, data)
-    return data.tree_replace({"_impl.actuator_velocity": data._impl.actuator_moment @ data.qvel})
-
-
-def _actuate(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-    return mjx.fwd_actuation(model, _transmit(model, data))
+    velocity = conversion.data_field(data, "actuator_moment") @ data.qvel
+    return data.tree_replace({"_impl.actuator_velocity": velocity})

@@ -1,74 +1,73 @@
 """Poses from `qpos`: C's mj_kinematics and the centres of mass of mj_comPos."""
 
-from typing import NamedTuple
-
 import jax
 import numpy as np
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math import sparse_vectors, tree_sums
-from mjxctrl.physics.engine.math.sparse_vectors import (
-    ZERO,
-    Matrix,
-    Vector,
-    choose,
-    quat_product,
-    rotate,
-)
-from mjxctrl.physics.engine.types import Array, Data, Model, contract, numpy_for, stack
+from mjxctrl.physics.engine.math import quaternions
+from mjxctrl.physics.engine.math.arrays import contract, numpy_for, stack
+from mjxctrl.physics.engine.math.quaternions import rotate
+from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Vector, apply, choose
+from mjxctrl.physics.engine.math.tree_sums import over_subtrees
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.types import Poses, SparsePoses, State, stage
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 
-class Frames(NamedTuple):
-    """The poses that the dynamics need, as components."""
-
-    xmat: Matrix
-    xipos: Vector
-    xanchor: Vector
-    xaxis: Vector
-    subtree_com: Vector
-
-
-def kinematics(m: Model, d: Data) -> None:
-    links, lanes = m.tree.links, d.qpos.shape[-1]
-    pos, quat, anchor, axis = _relative_to_parents(m, d)
+@stage
+def kinematics(m: Model, state: State) -> Poses:
+    links, bodies = m.tree.links, np.arange(m.nbody)
+    pos, quat, anchor, axis = _relative_to_parents(m, state)
     pos, quat = _compose(links.parent, pos, quat)
 
     xpos, xquat = materialize((pos[links.of_body], quat[links.of_body]))
-    xmat = materialize(sparse_vectors.quat_to_matrix(xquat))
-    before = links.parent[links.of_joint]
-    turned = materialize(quat[before])
-    xanchor = pos[before] + rotate(turned, anchor[links.of_joint])
-    xaxis = rotate(turned, axis[links.of_joint])
-    bodies = np.arange(m.nbody)
+    xmat = materialize(quaternions.to_matrix(xquat))
+    parent = links.parent[links.of_joint]
+    parent_quat = materialize(quat[parent])
+    xanchor = pos[parent] + rotate(parent_quat, anchor[links.of_joint])
+    xaxis = rotate(parent_quat, axis[links.of_joint])
     ipos, iquat = _snapped(m, bodies, m.body_sameframe, m.body_ipos, m.body_iquat)
-    xipos = materialize(xpos + sparse_vectors.apply(xmat, Vector.split(ipos)))
+    xipos = materialize(xpos + apply(xmat, Vector.split(ipos)))
     subtree_com = choose(m.compiled.body_subtreemass < vec.TINY, xipos, subtree_mean(m, xipos))
-    d.frames = frames = materialize(Frames(xmat, xipos, xanchor, xaxis, subtree_com))
+    sparse = materialize(SparsePoses(xmat, xipos, xanchor, xaxis, subtree_com))
 
-    d.xpos, d.xquat, d.xipos, d.subtree_com = (
-        x.stack(m.nbody, lanes) for x in (xpos, xquat, xipos, frames.subtree_com)
-    )
-    d.xanchor, d.xaxis = frames.xanchor.stack(m.njnt, lanes), frames.xaxis.stack(m.njnt, lanes)
-    d.xmat = Vector(x for row in xmat for x in row).stack(m.nbody, lanes).reshape(-1, 3, 3, lanes)
+    def dense(vector: Vector, rows: int = m.nbody) -> Array:
+        return vector.stack(rows, state.lanes)
+
+    frames = dense(xpos), dense(Vector(x for row in xmat for x in row)).reshape(m.nbody, 3, 3, -1)
     geoms = _snapped(m, m.geom_bodyid, m.geom_sameframe, m.geom_pos, m.geom_quat)
     sites = _snapped(m, m.site_bodyid, m.site_sameframe, m.site_pos, m.site_quat)
-    _, d.ximat = _attached(d, bodies, ipos, iquat)
-    d.geom_xpos, d.geom_xmat = _attached(d, m.geom_bodyid, *geoms)
-    d.site_xpos, d.site_xmat = _attached(d, m.site_bodyid, *sites)
+    geom_xpos, geom_xmat = _attached(*frames, m.geom_bodyid, *geoms)
+    site_xpos, site_xmat = _attached(*frames, m.site_bodyid, *sites)
+    return Poses(
+        xpos=frames[0],
+        xquat=dense(xquat),
+        xmat=frames[1],
+        xipos=dense(xipos),
+        ximat=_attached(*frames, bodies, ipos, iquat)[1],
+        xanchor=dense(sparse.xanchor, m.njnt),
+        xaxis=dense(sparse.xaxis, m.njnt),
+        geom_xpos=geom_xpos,
+        geom_xmat=geom_xmat,
+        site_xpos=site_xpos,
+        site_xmat=site_xmat,
+        subtree_com=dense(sparse.subtree_com),
+        sparse=sparse,
+    )
 
 
 def subtree_mean(m: Model, vectors: Vector) -> Vector:
     """The mass-weighted mean of one vector a body, over each body's subtree."""
     mass = numpy_for(m.body_subtreemass).maximum(m.body_subtreemass, vec.TINY)
-    return tree_sums.over_subtrees(m, vectors * m.body_mass) * (1 / mass)
+    return over_subtrees(m, vectors * m.body_mass) * (1 / mass)
 
 
 def inertial_quat(m: Model) -> Array:
     return _snapped(m, np.arange(m.nbody), m.body_sameframe, m.body_ipos, m.body_iquat)[1]
 
 
-def _relative_to_parents(m: Model, d: Data) -> tuple[Vector, Vector, Vector, Vector]:
+def _relative_to_parents(m: Model, state: State) -> tuple[Vector, Vector, Vector, Vector]:
     """Each link's position and orientation, and its joint's anchor and axis."""
     tree, links = m.tree, m.tree.links
     hinge, slide, free, has_quat = (
@@ -78,37 +77,42 @@ def _relative_to_parents(m: Model, d: Data) -> tuple[Vector, Vector, Vector, Vec
     address = m.jnt_qposadr[links.joint]
 
     def stored(start: np.ndarray, count: int, where: np.ndarray) -> Vector:
-        return Vector(d.qpos[start * where + i] for i in range(count))
+        return Vector(state.qpos[start * where + i] for i in range(count))
 
-    pos, quat = _body_offsets(m, d)
+    pos, quat = _body_offsets(m, state)
     is_offset = links.is_first & ~free  # A free joint's qpos is its pose in the world.
-    unturned = Vector([np.ones((len(free), 1)), ZERO, ZERO, ZERO])
-    pos, quat = pos[links.body] * is_offset[:, None], choose(is_offset, quat[links.body], unturned)
+    identity = Vector([np.ones((len(free), 1)), ZERO, ZERO, ZERO])
+    pos, quat = pos[links.body] * is_offset[:, None], choose(is_offset, quat[links.body], identity)
     if free.any():
         pos = choose(free, stored(address, 3, free), pos)
 
     pivot = Vector.split(m.jnt_pos[links.joint]) * links.has_joint[:, None]
     own_axis = Vector.split(m.jnt_axis[links.joint]) * links.has_joint[:, None]
     anchor, axis = pos + rotate(quat, pivot), rotate(quat, own_axis)
-    travel = materialize((d.qpos - m.qpos0)[address])
-    turn = unturned
+    displacement = materialize((state.qpos - m.qpos0)[address])
+    rotation = identity
     if hinge.any():
-        turn = sparse_vectors.quat_about(own_axis * hinge[:, None], travel * hinge[:, None])
-    if has_quat.any():
-        turn = choose(
-            has_quat, sparse_vectors.unit_quat(stored(address + 3 * free, 4, has_quat)), turn
+        rotation = quaternions.from_axis_angle(
+            own_axis * hinge[:, None], displacement * hinge[:, None]
         )
-    quat = materialize(quat_product(quat, materialize(turn)))
-    return anchor - rotate(quat, pivot) + axis * slide[:, None] * travel, quat, anchor, axis
+    if has_quat.any():
+        rotation = choose(
+            has_quat, quaternions.normalize(stored(address + 3 * free, 4, has_quat)), rotation
+        )
+    quat = materialize(quaternions.multiply(quat, materialize(rotation)))
+    return anchor - rotate(quat, pivot) + axis * slide[:, None] * displacement, quat, anchor, axis
 
 
-def _body_offsets(m: Model, d: Data) -> tuple[Vector, Vector]:
+def _body_offsets(m: Model, state: State) -> tuple[Vector, Vector]:
     pos, quat = Vector.split(m.body_pos), Vector.split(m.body_quat)
     if not m.nmocap:
         return pos, quat
-    is_mocap, mocap_quat = m.body_mocapid >= 0, sparse_vectors.unit_quat(Vector.split(d.mocap_quat))
+    is_mocap, mocap_quat = (
+        m.body_mocapid >= 0,
+        quaternions.normalize(Vector.split(state.mocap_quat)),
+    )
     return (
-        choose(is_mocap, Vector.split(d.mocap_pos)[m.body_mocapid], pos),
+        choose(is_mocap, Vector.split(state.mocap_pos)[m.body_mocapid], pos),
         choose(is_mocap, mocap_quat[m.body_mocapid], quat),
     )
 
@@ -119,7 +123,9 @@ def _compose(parent: np.ndarray, pos: Vector, quat: Vector) -> tuple[Vector, Vec
     def extend(pose: tuple[Vector, Vector], parent: Array) -> tuple[tuple[Vector, Vector], None]:
         pos, quat = pose
         above = materialize(quat[parent])
-        return materialize((pos[parent] + rotate(above, pos), quat_product(above, quat))), None
+        return materialize(
+            (pos[parent] + rotate(above, pos), quaternions.multiply(above, quat))
+        ), None
 
     rounds = []
     while parent.any():
@@ -147,12 +153,14 @@ def _snapped(
     )
 
 
-def _attached(d: Data, body: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]:
+def _attached(
+    xpos: Array, xmat: Array, body: np.ndarray, pos: Array, quat: Array
+) -> tuple[Array, Array]:
     """The world poses of frames that are fixed in these bodies."""
-    xmat, nothing = materialize(d.xmat[body]), np.zeros((len(body), 1))
+    xmat, nothing = materialize(xmat[body]), np.zeros((len(body), 1))
     if not len(body):
-        return d.xpos[body], xmat
-    rows = sparse_vectors.quat_to_matrix(Vector.split(quat))
+        return xpos[body], xmat
+    rows = quaternions.to_matrix(Vector.split(quat))
     mat = stack((stack((nothing + x for x in row), 1) for row in rows), 1)
-    turned = contract(xmat[:, :, :, None], mat[:, None], 2)
-    return materialize((d.xpos[body] + vec.apply(xmat, pos), turned))
+    rotated = contract(xmat[:, :, :, None], mat[:, None], 2)
+    return materialize((xpos[body] + vec.apply(xmat, pos), rotated))

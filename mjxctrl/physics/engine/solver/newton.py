@@ -1,138 +1,151 @@
 """Newton's method on MuJoCo's convex constraint problem, run until it has converged."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from mjxctrl.physics.engine.constraints.rows import Rows, respond
-from mjxctrl.physics.engine.math import linalg
-from mjxctrl.physics.engine.types import Array, any_of, contract, total
-from mjxctrl.physics.transforms.fusion import map_rows, materialize, reduce_rows
+from mjxctrl.physics.engine.constraints.rows import Group, Rows, linearize
+from mjxctrl.physics.engine.math.arrays import any_of, contract, total
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.types import stage
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import reduce_rows
 
 _MAX_ITERATIONS = 100
 _MAX_SEARCH_STEPS = 15
 _SEARCH_TOLERANCE = 0.1  # Of the slope at the start of the line.
 _ROUNDINGS = 30
 
+Sum = TypeVar("Sum")
 
-class Group(NamedTuple):
-    rows: Rows
-    used: Array = None  # If given, no lane has more rows than these in use.
 
-    def project(self, x: Array) -> Array:
-        return materialize(map_rows(lambda rows: rows.project(x), self.used, self.rows))
+class Minimum(NamedTuple):
+    qacc: Array
+    residuals: dict[type[Rows], Array]  # J qacc - aref, by each group's class of rows.
 
 
 class _Iterate(NamedTuple):
     qacc: Array
     residuals: list[Array]
     done: Array
-    count: Array
+    iterations: Array
 
 
+@stage
 def solve(
-    mass: Array, force: Array, warmstart: Array, groups: Sequence[Group]
-) -> tuple[Array, list[Array]]:
-    """The acceleration that balances the smooth `force` with the groups', and their residuals."""
+    mass: Symmetric, smooth: Array, warmstart: Array, groups: Sequence[Group[Rows]]
+) -> Minimum:
+    """The acceleration at which M qacc = smooth + Σ Jᵀ force(J qacc - aref)."""
     if not groups:
-        return linalg.solve(mass, force), []
+        return Minimum(mass.solve(smooth), {})
 
     def improve(at: _Iterate) -> _Iterate:
-        smooth_pull = materialize(force - linalg.times(mass, at.qacc))
-        pull, hessian = materialize(_over(groups, _add_rows, (smooth_pull, mass), at.residuals))
-        step = materialize(linalg.solve(hessian, pull))
-        changes = [group.project(step) for group in groups]
+        # A net force is minus the cost's gradient.
+        smooth_net = materialize(smooth - mass.multiply(at.qacc))
+        net, hessian = _over(groups, _add_rows, (smooth_net, mass), at.residuals)
+        step = hessian.solve(net)
+        changes = [group.multiply(step) for group in groups]
 
-        exact = ~_over(groups, _misjudged, jnp.zeros_like(at.done), at.residuals, changes)
-        line = _Line(
-            groups, at.residuals, changes,
-            -contract(step, smooth_pull), contract(step, linalg.times(mass, step)),
-        )  # fmt: skip
-        size = _search(line, descent=contract(step, pull), skip=exact | at.done)
+        none: Array = jnp.zeros_like(at.done)
+        exact = ~_over(groups, _is_nonlinear, none, at.residuals, changes)
+        parabola = materialize((-contract(step, smooth_net), contract(step, mass.multiply(step))))
+        line = _Line(groups, at.residuals, changes, *parabola)
+        size = _line_search(line, descent=contract(step, net), skip=exact | at.done)
         size = materialize(jnp.where(at.done, 0, size))
         residuals = [x + size * change for x, change in zip(at.residuals, changes, strict=True)]
         stalled = ~any_of(jnp.abs(size * step) > _epsilon(step) * jnp.abs(at.qacc))
-        return _Iterate(at.qacc + size * step, residuals, at.done | exact | stalled, at.count + 1)
+        done = at.done | exact | stalled
+        return _Iterate(at.qacc + size * step, residuals, done, at.iterations + 1)
 
     def unfinished(at: _Iterate) -> Array:
-        return ~at.done.all() & (at.count < _MAX_ITERATIONS)
+        return ~jnp.all(at.done) & (at.iterations < _MAX_ITERATIONS)
 
-    start = _Iterate(
-        warmstart,
-        [group.project(warmstart) - group.rows.aref for group in groups],
-        jnp.zeros(warmstart.shape[-1], bool),
-        jnp.int32(0),
-    )
+    residuals = [group.multiply(warmstart) - group.rows.aref for group in groups]
+    start = _Iterate(warmstart, residuals, jnp.zeros(warmstart.shape[-1], bool), jnp.int32(0))
     end = jax.lax.while_loop(unfinished, improve, start)
-    return end.qacc, end.residuals
+    return Minimum(end.qacc, {type(x.rows): y for x, y in zip(groups, end.residuals, strict=True)})
 
 
 def _over(
-    groups: Sequence[Group], add: Callable[..., Any], start: Any, *tables: list[Array]
-) -> Any:
+    groups: Sequence[Group[Rows]], add: Callable[..., Sum], start: Sum, *tables: list[Array]
+) -> Sum:
     """Applies `add` to the rows of each group in turn, with that group's entry in each table."""
-    for group, *own in zip(groups, *tables, strict=True):
-        start = materialize(reduce_rows(add, start, group.used, group.rows, *own))
+    for i, group in enumerate(groups):
+        start = reduce_rows(add, start, group.used, group.rows, *(x[i] for x in tables))
     return start
 
 
-def _add_rows(system: tuple[Array, Array], rows: Rows, residual: Array) -> tuple[Array, Array]:
-    return rows.add_to_newton_system(residual, *system)
+def _add_rows(
+    system: tuple[Array, Symmetric], rows: Rows, residual: Array
+) -> tuple[Array, Symmetric]:
+    (net, hessian), rows = system, materialize(rows)  # Or the updates are not vectorised.
+    return net + rows.multiply_transpose(rows.force(residual)), rows.add_hessian(hessian, residual)
 
 
-def _misjudged(wrong: Array, rows: Rows, residual: Array, change: Array) -> Array:
+def _is_nonlinear(so_far: Array, rows: Rows, residual: Array, change: Array) -> Array:
     """Whether the whole step leads to other forces than it assumed. If not, it is at the minimum.
 
     For pyramidal cones that is when a row switches on or off. A tolerance on the gradient or the
-    cost, as C has, would be out of float32's reach. NaN counts as right, and so ends the loop.
+    cost, as C has, would be out of float32's reach. NaN counts as linear, and so ends the loop.
     """
-    (force, growth), reached = respond(rows, residual, change), rows.force(residual + change)
-    error, scale = jnp.abs(force + growth - reached), jnp.abs(residual) + jnp.abs(change)
+    (force, growth), reached = linearize(rows, residual, change), rows.force(residual + change)
+    error: Array = jnp.abs(force + growth - reached)
+    scale: Array = jnp.abs(residual) + jnp.abs(change)
     if scale.ndim == 3:  # A contact's axes are judged together.
         error, scale = total(materialize(error), 1), total(scale, 1)
     excess = materialize(error - _ROUNDINGS * _epsilon(scale) * rows.stiffness * scale)
-    return wrong | any_of(excess > 0)
+    return so_far | any_of(excess > 0)
 
 
 class _Line(NamedTuple):
     """The cost along a step. The smooth part is a parabola with this slope and curvature."""
 
-    groups: Sequence[Group]
+    groups: Sequence[Group[Rows]]
     residuals: list[Array]
     changes: list[Array]
     slope: Array
     curvature: Array
 
     def derivatives(self, size: Array) -> tuple[Array, Array]:
-        def add(sums: tuple[Array, Array], rows: Rows, residual: Array, change: Array) -> Any:
-            force, growth = materialize(respond(rows, residual + size * change, change))
+        def add(
+            sums: tuple[Array, Array], rows: Rows, residual: Array, change: Array
+        ) -> tuple[Array, Array]:
+            force, growth = materialize(linearize(rows, residual + size * change, change))
             return sums[0] - _inner(force, change), sums[1] - _inner(growth, change)
 
         smooth = self.slope + size * self.curvature, self.curvature
         return _over(self.groups, add, smooth, self.residuals, self.changes)
 
 
-def _search(line: _Line, descent: Array, skip: Array) -> Array:
+class _Bracket(NamedTuple):
+    size: Array
+    low: Array
+    high: Array
+    done: Array
+    steps: Array
+
+
+def _line_search(line: _Line, descent: Array, skip: Array) -> Array:
     """The step size that minimises the cost: Newton's method in one dimension, within a bracket."""
-    line = line._replace(slope=materialize(line.slope), curvature=materialize(line.curvature))
     skip, flat = materialize((skip | ~(descent > 0), _SEARCH_TOLERANCE * descent))
 
-    def refine(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        size, low, high, done, count = carry
-        first, second = line.derivatives(size)
-        done |= ~(jnp.abs(first) > flat)
-        low, high = jnp.where(first < 0, size, low), jnp.where(first < 0, high, size)
-        guess = size - first / second
-        guess = jnp.where(
-            (low < guess) & (guess < high), guess, (low + jnp.minimum(high, 3 * size)) / 2
-        )
-        return jnp.where(done, size, guess), low, high, done, count + 1
+    def refine(at: _Bracket) -> _Bracket:
+        first, second = line.derivatives(at.size)
+        done = at.done | ~(jnp.abs(first) > flat)
+        low, high = jnp.where(first < 0, at.size, at.low), jnp.where(first < 0, at.high, at.size)
+        newton, bisection = at.size - first / second, (low + jnp.minimum(high, 3 * at.size)) / 2
+        guess = jnp.where((low < newton) & (newton < high), newton, bisection)
+        return _Bracket(jnp.where(done, at.size, guess), low, high, done, at.steps + 1)
+
+    def unfinished(at: _Bracket) -> Array:
+        return ~jnp.all(at.done) & (at.steps < _MAX_SEARCH_STEPS)
 
     ones = jnp.ones_like(descent)
-    start = ones, jnp.zeros_like(ones), jnp.inf * ones, skip, jnp.int32(0)
-    return jax.lax.while_loop(lambda c: ~c[3].all() & (c[4] < _MAX_SEARCH_STEPS), refine, start)[0]
+    start = _Bracket(ones, jnp.zeros_like(ones), jnp.inf * ones, skip, jnp.int32(0))
+    return jax.lax.while_loop(unfinished, refine, start).size
 
 
 def _inner(a: Array, b: Array) -> Array:

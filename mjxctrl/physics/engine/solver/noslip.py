@@ -12,22 +12,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mjxctrl.physics.engine.constraints.assembly import Constraints
 from mjxctrl.physics.engine.constraints.contacts import ContactRows
-from mjxctrl.physics.engine.constraints.general import GeneralRows
+from mjxctrl.physics.engine.constraints.general import GeneralRows, row_kinds
+from mjxctrl.physics.engine.constraints.rows import Group
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math import linalg
+from mjxctrl.physics.engine.math.arrays import collapse, contract
+from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.solver import qcqp
-from mjxctrl.physics.engine.types import Array, Data, Model, contract, total
-from mjxctrl.physics.transforms.fusion import map_rows, materialize, put_rows, take_rows
+from mjxctrl.physics.engine.solver.newton import Minimum
+from mjxctrl.physics.engine.types import stage
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import map_rows, put_rows, take_rows
 
-Respond = Callable[[Array], Array]
-"""The acceleration that a unit force of each of these rows gives."""
+InverseMass = Callable[[Array], Array]
+"""M⁻¹ Jᵀ: the acceleration that a unit force of each of these rows gives."""
 
 
 class _Sweep(NamedTuple):
     qacc: Array
     forces: Array  # Of the rows being swept.
-    gain: Array  # How much this sweep has lowered the cost.
+    improvement: Array  # How much this sweep has lowered the cost.
 
 
 class _Rows(NamedTuple):
@@ -39,15 +46,15 @@ class _Rows(NamedTuple):
     bound: Array
     used: Array  # The rows after these are empty.
 
-    def relax(self, going: Array, i: Array, sweep: _Sweep) -> _Sweep:
+    def relax(self, active: Array, i: Array, sweep: _Sweep) -> _Sweep:
         """Sets a row's force so that the row does not slip, if it can."""
         row, response, aref, bound, force = (take_rows(x, i)[0] for x in (*self[:4], sweep.forces))
-        mobility, slip = materialize((contract(row, response), contract(row, sweep.qacc) - aref))
-        wanted = jnp.where(mobility > vec.TINY, force - slip / mobility, 0)
-        change = materialize(going * (jnp.clip(wanted, -bound, bound) - force))
-        gain = sweep.gain - change * (slip + change * mobility / 2)
-        forces = put_rows(sweep.forces, i, materialize(force + change)[None])
-        return _Sweep(sweep.qacc + response * change, forces, gain)
+        delassus, slip = materialize((contract(row, response), contract(row, sweep.qacc) - aref))
+        wanted = jnp.where(delassus > vec.TINY, force - slip / delassus, 0)
+        change = materialize(active * (jnp.clip(wanted, -bound, bound) - force))
+        improvement = sweep.improvement - change * (slip + change * delassus / 2)
+        forces = put_rows(sweep.forces, i, (force + change)[None])
+        return _Sweep(sweep.qacc + response * change, forces, improvement)
 
 
 class _Cones(NamedTuple):
@@ -57,94 +64,100 @@ class _Cones(NamedTuple):
     response: Array
     aref: Array
     friction: Array  # (K, axes, L)
-    mobility: Array  # (K, axes, axes, L)
+    delassus: Array  # (K, axes, axes, L)
     scaled: Array  # The same in units of `friction`, and regular.
     is_singular: Array
     normal_force: Array
     used: Array
 
-    def relax(self, going: Array, k: Array, sweep: _Sweep) -> _Sweep:
-        rows, response, aref, friction, mobility, scaled, is_singular, normal_force, force = (
+    def relax(self, active: Array, k: Array, sweep: _Sweep) -> _Sweep:
+        rows, response, aref, friction, delassus, scaled, is_singular, normal_force, force = (
             take_rows(x, k)[0] for x in (*self[:-1], sweep.forces)
         )
         slip = materialize(contract(rows, sweep.qacc, -2) - aref)
-        pull = materialize(friction * (contract(mobility, force) - slip))
+        linear = materialize(friction * (contract(delassus, force) - slip))
         radius = materialize(jnp.where(is_singular | (normal_force < vec.TINY), 0, normal_force))
-        change = materialize(friction * qcqp.least_within_ball(scaled, pull, radius) - force)
-        cost = contract(change, slip + contract(mobility, change) / 2)
+        change = materialize(friction * qcqp.solve(scaled, linear, radius) - force)
+        cost = contract(change, slip + contract(delassus, change) / 2)
         # Where C gives up it tries no friction at all, and keeps whichever force costs less.
-        change = materialize(jnp.where(going & ~(is_singular & (cost > qcqp.SINGULAR)), change, 0))
-        forces = put_rows(sweep.forces, k, materialize(force + change)[None])
-        gain = sweep.gain - jnp.minimum(cost, 0)
-        return _Sweep(sweep.qacc + contract(response, change), forces, gain)
+        change = materialize(jnp.where(active & ~(is_singular & (cost > qcqp.SINGULAR)), change, 0))
+        forces = put_rows(sweep.forces, k, (force + change)[None])
+        improvement = sweep.improvement - jnp.minimum(cost, 0)
+        return _Sweep(sweep.qacc + contract(response, change), forces, improvement)
 
 
-def suppress_slip(
-    m: Model,
-    d: Data,
-    general: tuple[GeneralRows, Array] | None,
-    contacts: tuple[ContactRows, Array] | None,
-) -> None:
-    """Updates `qacc` and `contact_force`, given each group with its residual at the solution."""
-    lanes = d.qacc.shape[-1]
-    respond = functools.partial(linalg.substitute, materialize(linalg.cholesky(d.M)))
+@stage
+def noslip(
+    m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum
+) -> tuple[Array, Array | None]:
+    """`qacc`, and the contacts' forces if there can be any. Without iterations, the solver's."""
+    general, contacts, lanes = constraints.general, constraints.contacts, solved.qacc.shape[-1]
+    contact_force = contacts.rows.force(solved.residuals[ContactRows]) if contacts else None
+    if not m.opt.noslip_iterations:
+        return solved.qacc, contact_force
+
+    inverse = mass.factor().solve
     passes: list[_Rows | _Cones] = []
     forces = []
-    if general and general[0].is_friction.any():
-        rows, dry = general[0], general[0].is_friction
-        jacobian = rows.jacobian[dry]
-        passes.append(_Rows(jacobian, respond(jacobian), rows.aref[dry], rows.loss[dry], dry.sum()))
-        forces.append(rows.force(general[1])[dry])
-    if contacts and contacts[0].is_elliptic:
-        passes.append(_cones(contacts[0], d.contact_force[:, 0], d.contacts.used, respond))
-        forces.append(d.contact_force[:, 1:])
-    elif contacts:
-        passes.append(_pyramids(*contacts, d.contacts.used, respond))
-        forces.append(jax.lax.collapse(d.contact_force[:, 1:], 0, 2))
-    tolerance, dofs = m.opt.noslip_tolerance, np.arange(m.nv)
-    enough = tolerance * total(d.M[dofs, dofs]) if tolerance else -jnp.inf
+    if general and (dry := row_kinds(m) == "friction").any():
+        rows, jacobian = general.rows, general.rows.jacobian[dry]
+        passes.append(_Rows(jacobian, inverse(jacobian), rows.aref[dry], rows.high[dry], dry.sum()))
+        forces.append(rows.force(solved.residuals[GeneralRows])[dry])
+    if contacts and contact_force is not None:
+        if contacts.rows.is_elliptic:
+            passes.append(_cones(contacts, contact_force[:, 0], inverse))
+            forces.append(contact_force[:, 1:])
+        else:
+            passes.append(_pyramids(contacts, solved.residuals[ContactRows], inverse))
+            forces.append(collapse(contact_force[:, 1:]))
+    enough = m.opt.noslip_tolerance * mass.trace() if m.opt.noslip_tolerance else -jnp.inf
 
     def sweep(
         i: Array, carry: tuple[Array, list[Array], Array]
     ) -> tuple[Array, list[Array], Array]:
-        qacc, forces, going = carry
-        gain, updated = jnp.zeros(lanes), []
+        qacc, forces, active = carry
+        improvement, updated = jnp.zeros(lanes), []
         for rows, force in zip(passes, forces, strict=True):
-            relax = functools.partial(rows.relax, going)
-            qacc, force, gain = jax.lax.fori_loop(0, rows.used, relax, _Sweep(qacc, force, gain))
+            relax = functools.partial(rows.relax, active)
+            qacc, force, improvement = jax.lax.fori_loop(
+                0, rows.used, relax, _Sweep(qacc, force, improvement)
+            )
             updated.append(force)
-        return qacc, updated, going & ((i == 0) | (gain >= enough))
+        return qacc, updated, active & ((i == 0) | (improvement >= enough))
 
-    start = d.qacc, forces, jnp.ones(lanes, bool)
-    d.qacc, forces, _ = jax.lax.fori_loop(0, m.opt.noslip_iterations, sweep, start)
-    if contacts:
-        friction = forces[-1].reshape(len(d.contact_force), -1, lanes)
-        d.contact_force = jnp.concatenate([d.contact_force[:, :1], friction], 1)
+    start = solved.qacc, forces, jnp.ones(lanes, bool)
+    qacc, forces, _ = jax.lax.fori_loop(0, m.opt.noslip_iterations, sweep, start)
+    if contact_force is None:
+        return qacc, None
+    friction = forces[-1].reshape(len(contact_force), -1, lanes)
+    return qacc, jnp.concatenate([contact_force[:, :1], friction], 1)
 
 
-def _pyramids(slots: ContactRows, residual: Array, used: Array, respond: Respond) -> _Rows:
-    response = map_rows(lambda jacobian: respond(jacobian[:, 1:]), used, slots.jacobian)
+def _pyramids(contacts: Group[ContactRows], residual: Array, inverse: InverseMass) -> _Rows:
+    slots, used = contacts.rows, contacts.rows_in_use
+    response = map_rows(lambda jacobian: inverse(jacobian[:, 1:]), used, slots.jacobian)
     bound = slots.pyramid_bounds(residual)
     sideways = slots.jacobian[:, 1:], response, slots.aref[:, 1:], bound[:, 1:]
-    jacobian, response, aref, bound = materialize([jax.lax.collapse(x, 0, 2) for x in sideways])
+    jacobian, response, aref, bound = materialize([collapse(x) for x in sideways])
     return _Rows(jacobian, response, aref, bound, used * (residual.shape[1] - 1))
 
 
-def _cones(slots: ContactRows, normal_force: Array, used: Array, respond: Respond) -> _Cones:
+def _cones(contacts: Group[ContactRows], normal_force: Array, inverse: InverseMass) -> _Cones:
+    slots, used = contacts.rows, contacts.rows_in_use
     diagonal = np.eye(slots.aref.shape[1] - 1, dtype=bool)[..., None]
 
     def prepare(jacobian: Array, aref: Array, friction: Array) -> tuple[Array, ...]:
         rows, aref = materialize(jacobian[:, 1:]), aref[:, 1:]
-        friction, response = jnp.broadcast_to(friction[:, 1:], aref.shape), respond(rows)
-        mobility = contract(rows[:, None], response[:, :, None], -2)
-        mobility = materialize(jnp.where(diagonal, jnp.maximum(mobility, qcqp.SINGULAR), mobility))
+        friction, response = jnp.broadcast_to(friction[:, 1:], aref.shape), inverse(rows)
+        delassus = contract(rows[:, None], response[:, :, None], -2)
+        delassus = materialize(jnp.where(diagonal, jnp.maximum(delassus, qcqp.SINGULAR), delassus))
         lacks = diagonal & (friction[:, None] == 0)  # The axes beyond the contact's condim.
-        scaled = materialize(friction[:, None] * mobility * friction[:, :, None] + lacks)
+        scaled = materialize(friction[:, None] * delassus * friction[:, :, None] + lacks)
         is_singular = materialize(
             qcqp.is_singular(scaled, (friction[:, -1] > 0) & (len(diagonal) > 3))
         )
         scaled = jnp.where(is_singular[:, None, None], diagonal, scaled)
-        return rows, response, aref, friction, mobility, scaled, is_singular
+        return rows, response, aref, friction, delassus, scaled, is_singular
 
     prepared = map_rows(prepare, used, slots.jacobian, slots.aref, slots.friction)
     return _Cones._make([*materialize((*prepared, normal_force)), used])

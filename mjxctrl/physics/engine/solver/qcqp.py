@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, contract
+from mjxctrl.physics.engine.math.arrays import contract
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 SINGULAR = 1e-10  # C's threshold, which is not relative to anything.
@@ -20,35 +21,40 @@ _MAX_ITERATIONS = 20
 _ROUNDINGS = 30
 
 
-def is_singular(mobility: Array, can_roll: Array) -> Array:
+def is_singular(delassus: Array, can_roll: Array) -> Array:
     """Whether C gives up on a contact: by the pivots for condim 6, and else by their product.
 
     That is so if it cannot slip along every axis, but also if a coefficient is merely small.
     """
-    pivots = _invert(mobility)[1]
-    noise = _ROUNDINGS * jnp.finfo(mobility.dtype).eps
+    pivots = _invert(delassus)[1]
+    noise = _ROUNDINGS * jnp.finfo(delassus.dtype).eps
     sound = functools.reduce(operator.mul, pivots) >= jnp.where(can_roll, 0, SINGULAR)
     for i, pivot in enumerate(pivots):
-        sound &= pivot >= jnp.maximum(noise * mobility[..., i, i, :], can_roll * SINGULAR)
+        sound &= pivot >= jnp.maximum(noise * delassus[..., i, i, :], can_roll * SINGULAR)
     return ~sound
 
 
-def least_within_ball(matrix: Array, pull: Array, radius: Array) -> Array:
-    """Minimises x·matrix·x / 2 - pull·x over |x| <= radius, by Newton's method on 1 / |x|."""
-    identity = np.eye(len(pull))[..., None]
-    limit = radius * (1 + _ROUNDINGS * jnp.finfo(pull.dtype).eps)
+def solve(matrix: Array, linear: Array, radius: Array) -> Array:
+    """Minimises x·matrix·x / 2 - linear·x over |x| <= radius, by Newton's method on 1 / |x|."""
+    identity = np.eye(len(linear))[..., None]
+    limit = radius * (1 + _ROUNDINGS * jnp.finfo(linear.dtype).eps)
 
     def tighten(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         multiplier, _, _, count = carry
         inverse = _invert(matrix + identity * multiplier)[0]
-        x = materialize(contract(inverse, pull))
+        x = materialize(contract(inverse, linear))
         length = materialize(vec.norm(x))
         outside, direction = (length > limit) & (radius > 0), x / length
         step = (length / radius - 1) / contract(direction, contract(inverse, direction))
         x = jnp.where(length > radius, direction * radius, x)
         return jnp.where(outside, multiplier + step, multiplier), x, outside, count + 1
 
-    start = jnp.zeros_like(radius), pull, jnp.ones_like(radius, bool), jnp.int32(0)
+    start: tuple[Array, ...] = (
+        jnp.zeros_like(radius),
+        linear,
+        jnp.ones_like(radius, bool),
+        jnp.int32(0),
+    )
     x = jax.lax.while_loop(lambda c: c[2].any() & (c[3] < _MAX_ITERATIONS), tighten, start)[1]
     return jnp.where(radius > 0, x, 0)
 

@@ -6,7 +6,8 @@ import numpy as np
 from mjxctrl.physics.engine.collision.colliders import capsules
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, least, stack
+from mjxctrl.physics.engine.math.arrays import least, stack
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 _SQUARE = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)], np.float32)[:, None, :, None]

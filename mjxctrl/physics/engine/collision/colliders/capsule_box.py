@@ -4,6 +4,7 @@ All is in the box's frame. The capsule's core is the segment `centre + t * reach
 """
 
 import itertools
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from mjxctrl.physics.engine.collision.colliders import capsules
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, least, stack, total
+from mjxctrl.physics.engine.math.arrays import least, stack, total
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 # The twelve edges: the axis of each, and its middle in half sizes.
@@ -141,6 +143,6 @@ def _count(flags: Array) -> Array:
     return total(flags.astype(jnp.int32), -2)
 
 
-def _fold(operation: Array, v: Array) -> Array:
+def _fold(operation: Callable[[Array, Array], Array], v: Array) -> Array:
     x, y, z = vec.parts(v)
     return operation(x, operation(y, z))

@@ -2,9 +2,11 @@
 
 import jax.numpy as jnp
 
-from mjxctrl.physics.engine.collision.geometry import SPHERE, Geom, Point
+from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, numpy_for
+from mjxctrl.physics.engine.math.arrays import numpy_for
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import SPHERE
 from mjxctrl.physics.transforms.fusion import materialize
 
 _PARALLEL = 1e-8  # The squared sine of the angle below which C takes two axes to be parallel.

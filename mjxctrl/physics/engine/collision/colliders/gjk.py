@@ -19,7 +19,8 @@ import numpy as np
 from mjxctrl.physics.engine.collision.colliders.support import core_support, rounding
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, least, stack, total
+from mjxctrl.physics.engine.math.arrays import add_up, concatenate, least, stack, total
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 _MAX_ITERATIONS = 60
@@ -34,7 +35,7 @@ class _Search(NamedTuple):
     probe: Array
     least_overlap: Array
     done: Array
-    count: Array
+    steps: Array
 
 
 def convex_convex(a: Geom, b: Geom, margin: Array) -> list[Point]:
@@ -61,7 +62,7 @@ def penetration(
 
     def corner(normal: Array) -> Array:
         on_first = first(normal)
-        return materialize(vec.spatial(on_first - b.pos - core_support(b, -normal), on_first))
+        return materialize(concatenate([on_first - b.pos - core_support(b, -normal), on_first], -2))
 
     def probe(normal: Array, overlap: Array) -> Array:
         return vec.scale(normal, jnp.maximum(overlap + standoff, 0))
@@ -86,7 +87,7 @@ def penetration(
         )
         weights = jnp.where(done, search.weights, _nearest_mix(corners[:, :, :3] - target))
         lowest = jnp.minimum(overlap, search.least_overlap)
-        return _Search(corners, weights, target, lowest, done, search.count + 1)
+        return _Search(corners, weights, target, lowest, done, search.steps + 1)
 
     tried = corner(guesses)
     overlap, normal, start = materialize(least(vec.dot(guesses, tried[:, :, :3]), guesses, tried))
@@ -100,7 +101,7 @@ def penetration(
         jnp.int32(0),
     )
     search = jax.lax.while_loop(
-        lambda x: ~x.done.all() & (x.count < _MAX_ITERATIONS), refine, search
+        lambda x: ~x.done.all() & (x.steps < _MAX_ITERATIONS), refine, search
     )
 
     nearest, normal = heading(search)
@@ -125,7 +126,7 @@ def _nearest_mix(points: Array) -> Array:
     shares = materialize(vec.barycentric((a, b, c), normal))
     inside = (shares[0] > 0) & (shares[1] > 0) & (shares[2] > 0)
     on_faces = sum(corner[i] * share[:, None] for i, share in zip(_FACES, shares, strict=True))
-    foot = sum(vec.scale(x, share) for x, share in zip((a, b, c), shares, strict=True))
+    foot = add_up(vec.scale(x, share) for x, share in zip((a, b, c), shares, strict=True))
     # A face that holds the foot is nearer than its edges, whatever the rounding says.
     to_faces = jnp.where(inside, vec.norm(foot) * (1 - 4 * jnp.finfo(a.dtype).eps), jnp.inf)
 

@@ -5,14 +5,19 @@ Elsewhere it is turned to the triangle's normal, or dropped if it is a graze or 
 is level with it. Of two contacts that then coincide, the deeper stays.
 """
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from mjxctrl.physics.engine.collision.colliders import gjk, support
-from mjxctrl.physics.engine.collision.geometry import CAPSULE, HFIELD, Geom, Point
+from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.collision.terrain import Terrain
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, Model, least, stack
+from mjxctrl.physics.engine.math.arrays import least, stack
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import CAPSULE, HFIELD
 from mjxctrl.physics.transforms.fusion import materialize
 
 # C's thresholds, found by experiment.
@@ -24,19 +29,30 @@ _COINCIDENT = 1e-3  # Of the geom's bounding radius. Contacts nearer than this a
 _LYING_SINE = 0.0888  # A capsule this near to flat on a triangle touches it at two points.
 
 
-def window(terrain: Terrain, bounding_radius: float) -> tuple[int, int]:
-    """The columns and rows of cells that a geom can reach over."""
-    columns, rows = np.minimum(
-        np.floor(2 * bounding_radius / terrain.cell[:, 0]) + 2, terrain.cells[:, 0]
-    )
-    return int(columns), int(rows)
+class Window(NamedTuple):
+    """A placed terrain, and how many of its columns and rows of cells a geom can reach over."""
+
+    terrain: Terrain
+    pos: Array
+    mat: Array
+    cells: tuple[int, int]
+
+    @classmethod
+    def of(cls, terrain: Terrain, pos: Array, mat: Array, bounding_radius: float) -> "Window":
+        reach = np.floor(2 * bounding_radius / terrain.cell[:, 0]) + 2
+        columns, rows = np.minimum(reach, terrain.cells[:, 0])
+        return cls(terrain, pos, mat, (int(columns), int(rows)))
+
+    @property
+    def triangles(self) -> int:
+        return 2 * self.cells[0] * self.cells[1]
 
 
-def may_touch(terrain: Terrain, geom: Geom, cells: tuple[int, int], margin: Array) -> Array:
+def may_touch(window: Window, geom: Geom, margin: Array) -> Array:
     """(geoms, triangles, L): whether each geom dips below each triangle's plane, and is over it."""
-    geom = _in_frame(terrain, geom)
+    terrain, cells, geom = window.terrain, window.cells, _in_frame(window, geom)
     low, high = _footprint(geom, margin)
-    index = np.arange(2 * cells[0] * cells[1])[:, None, None]
+    index = np.arange(window.triangles)[:, None, None]
     grid = _corners(terrain, low, cells, index)
     a, b, c = materialize([terrain.point(x) - geom.pos for x in grid])
     normal = materialize(vec.unit(vec.cross(b - a, c - a)))
@@ -49,11 +65,9 @@ def may_touch(terrain: Terrain, geom: Geom, cells: tuple[int, int], margin: Arra
     return jnp.swapaxes(dips & over[:, :, 0] & over[:, :, 1], 0, 1)
 
 
-def touch(
-    terrain: Terrain, geom: Geom, cells: tuple[int, int], index: Array, margin: Array, several: bool
-) -> list[Point]:
+def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool) -> list[Point]:
     """The contacts of each geom with the triangle at `index` in its window: one, or `several`."""
-    geom = _in_frame(terrain, geom)
+    terrain, cells, geom = window.terrain, window.cells, _in_frame(window, geom)
     grid = materialize(stack(_corners(terrain, _footprint(geom, margin)[0], cells, index)))
     beyond = grid[0] + grid[1] + grid[2] - 2 * grid  # The far corner across each corner's edge.
     centre, geom = geom.pos, geom._replace(pos=jnp.zeros_like(geom.pos))
@@ -117,17 +131,17 @@ def touch(
     return [
         Point(
             x.dist,
-            terrain.pos + vec.apply(terrain.mat, centre + x.pos),
-            vec.apply(terrain.mat, x.normal),
+            window.pos + vec.apply(window.mat, centre + x.pos),
+            vec.apply(window.mat, x.normal),
         )
         for x in materialize(points)
     ]
 
 
-def coincidence(m: Model, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def coincidence(model: mujoco.MjModel, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(pairs, 1): how near two of a pair's contacts must be for C to keep only the deeper."""
-    is_terrain = m.geom_type[first] == HFIELD
-    return (_COINCIDENT * is_terrain * m.compiled.geom_rbound[second])[:, None]
+    is_terrain = model.geom_type[first] == HFIELD
+    return (_COINCIDENT * is_terrain * model.geom_rbound[second])[:, None]
 
 
 def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Point:
@@ -149,9 +163,9 @@ def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Poi
     )
 
 
-def _in_frame(terrain: Terrain, geom: Geom) -> Geom:
-    mat = stack((vec.unapply(terrain.mat, vec.column(geom.mat, i)) for i in range(3)), -2)
-    pos, mat = materialize((vec.unapply(terrain.mat, geom.pos - terrain.pos), mat))
+def _in_frame(window: Window, geom: Geom) -> Geom:
+    mat = stack((vec.unapply(window.mat, vec.column(geom.mat, i)) for i in range(3)), -2)
+    pos, mat = materialize((vec.unapply(window.mat, geom.pos - window.pos), mat))
     return geom._replace(pos=pos, mat=mat)
 
 

@@ -1,4 +1,4 @@
-"""C's legacy collider for convex geoms. Under `multiccd` it rocks them to find more points."""
+"""C's collider without `nativeccd`. Under `multiccd` it perturbs the geoms for more points."""
 
 import dataclasses
 
@@ -8,35 +8,31 @@ import mujoco
 import numpy as np
 
 from mjxctrl.physics.engine.collision.colliders import mpr
-from mjxctrl.physics.engine.collision.geometry import (
-    CAPSULE,
-    CYLINDER,
-    SPHERE,
-    Geom,
-    Point,
-    contact_frame,
-)
+from mjxctrl.physics.engine.collision.geometry import Geom, Point, contact_frame
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, any_of, stack
-from mjxctrl.physics.transforms.fusion import materialize, put_rows, take_rows
+from mjxctrl.physics.engine.math.arrays import any_of, stack
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import CAPSULE, CYLINDER, SPHERE
+from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import put_rows, take_rows
 
 # Radians about the first contact's two tangents, for each run.
 _TILTS = 1e-3 * np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
 _DISTINCT = 1e-3  # Of the smaller geom's bounding radius.
 
 
-def is_legacy(model: mujoco.MjModel) -> bool:
+def uses_libccd(model: mujoco.MjModel) -> bool:
     return bool(model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD))
 
 
 @dataclasses.dataclass(frozen=True)
-class Legacy:
+class Libccd:
     tolerance: float
     iterations: int
     points: int
 
     @classmethod
-    def of(cls, model: mujoco.MjModel) -> "Legacy":
+    def of(cls, model: mujoco.MjModel) -> "Libccd":
         is_single = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
         return cls(
             model.opt.ccd_tolerance, model.opt.ccd_iterations, 1 if is_single else len(_TILTS)
@@ -46,38 +42,37 @@ class Legacy:
         origin, gap = a.pos, materialize(b.pos - a.pos)
         a, b = a._replace(pos=jnp.zeros_like(gap)), b._replace(pos=gap)
         points = (
-            [self._touch(a, b, margin, (a, b))] if self.points == 1 else self._rock(a, b, margin)
+            [self._touch(a, b, margin, (a, b))] if self.points == 1 else self._perturb(a, b, margin)
         )
         return [x._replace(pos=origin + x.pos) for x in points]
 
-    def _touch(self, a: Geom, b: Geom, margin: Array, rocked: tuple[Geom, Geom]) -> Point:
-        """C prefers the normals of round sides, as they are before rocking, to the portal's."""
-        point = materialize(mpr.touch(*rocked, margin, self.tolerance, self.iterations))
+    def _touch(self, a: Geom, b: Geom, margin: Array, perturbed: tuple[Geom, Geom]) -> Point:
+        """C prefers the normals of round sides, as they are before that, to the portal's."""
+        point = materialize(mpr.touch(*perturbed, margin, self.tolerance, self.iterations))
         sides = materialize(_side_normal(a, point.pos) - _side_normal(b, point.pos))
         return materialize(point._replace(normal=vec.unit(sides, point.normal)))
 
-    def _rock(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
-        can_rock = (a.kind != SPHERE) & (b.kind != SPHERE)
+    def _perturb(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
+        can_perturb = (a.kind != SPHERE) & (b.kind != SPHERE)
         limit = _DISTINCT * jnp.minimum(a.rbound, b.rbound)
 
         def run(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            """The first run is not rocked. It is in the loop so that it is compiled once."""
+            """The first run is not perturbed. It is in the loop so that it is compiled once."""
             i, dist, pos, normal = carry
             frame, tilt = contact_frame(normal[0], 0 * normal[0]), take_rows(_TILTS.copy(), i)[0]
             turn, pivot = materialize((frame[:, 1] * tilt[0] + frame[:, 2] * tilt[1], pos[0]))
             new = self._touch(a, b, margin, (_turned(a, turn, pivot), _turned(b, -turn, pivot)))
             repeats = any_of((dist < jnp.inf) & (vec.norm(pos - new.pos) <= limit))
-            further = jnp.where(can_rock & (new.dist < jnp.inf) & ~repeats, dist[0], jnp.inf)
-            rows = materialize((jnp.where(i == 0, new.dist, further), new.pos, new.normal))
+            further = jnp.where(can_perturb & (new.dist < jnp.inf) & ~repeats, dist[0], jnp.inf)
+            rows = jnp.where(i == 0, new.dist, further), new.pos, new.normal
             return i + 1, *(
                 put_rows(x, i, row[None]) for x, row in zip(carry[1:], rows, strict=True)
             )
 
         blank = jnp.zeros((self.points, *b.pos.shape))
+        start: tuple[Array, ...] = jnp.int32(0), blank[:, :, 0] + jnp.inf, blank, blank + vec.Z
         _, dist, pos, normal = jax.lax.while_loop(
-            lambda x: (x[0] == 0) | ((x[0] < self.points) & (x[1][0] < jnp.inf).any()),
-            run,
-            (jnp.int32(0), blank[:, :, 0] + jnp.inf, blank, blank + vec.Z),
+            lambda x: (x[0] == 0) | ((x[0] < self.points) & (x[1][0] < jnp.inf).any()), run, start
         )
         return [Point(dist[i], pos[i], normal[i]) for i in range(self.points)]
 

@@ -19,7 +19,8 @@ import numpy as np
 from mjxctrl.physics.engine.collision.colliders.support import local_support, rounding
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array, contract, least, total
+from mjxctrl.physics.engine.math.arrays import add_up, concatenate, contract, least, total
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 _ZERO = 2.0**-52  # C takes less for nothing, whatever its units.
@@ -33,7 +34,7 @@ class _Search(NamedTuple):
     normal: Array
     stage: Array
     pushes: Array  # Since the portal passed the origin.
-    count: Array
+    steps: Array
 
 
 def touch(a: Geom, b: Geom, margin: Array, tolerance: float, iterations: int) -> Point:
@@ -45,7 +46,7 @@ def touch(a: Geom, b: Geom, margin: Array, tolerance: float, iterations: int) ->
         on_a = materialize(local_support(a, normal) + vec.scale(normal, rounding(a) + margin / 2))
         on_b = materialize(local_support(b, materialize(-vec.unapply(turn, normal))))
         on_b = gap + vec.apply(turn, on_b) - vec.scale(normal, rounding(b) + margin / 2)
-        return materialize(vec.spatial(materialize(on_a - on_b), on_a))
+        return materialize(concatenate([materialize(on_a - on_b), on_a], -2))
 
     centre = materialize(vec.choose(vec.dot(gap, gap) < _ZERO**2, 10 * _ZERO * vec.X, -gap))
     search = _search(corner, centre, tolerance, iterations)
@@ -60,7 +61,7 @@ def _search(
     epsilon = jnp.finfo(centre.dtype).eps
 
     def advance(search: _Search) -> _Search:
-        corners, normal, stage, pushes, count = search
+        corners, normal, stage, pushes, steps = search
         new = corner(normal)
         reach, heights = materialize(
             (vec.dot(new[:, :3], normal), vec.dot(corners[:, :, :3], normal))
@@ -77,14 +78,14 @@ def _search(
         pushing = jnp.where(
             sides[0] > 0, jnp.where(sides[1] > 0, 0, 2), jnp.where(sides[2] > 0, 1, 0)
         )
-        replaced = jnp.where(is_pushing, pushing, jnp.where(count < 2, 1 - count, aiming))
+        replaced = jnp.where(is_pushing, pushing, jnp.where(steps < 2, 1 - steps, aiming))
         replaced = materialize(jnp.where(arrived | (stage > _PUSHING), -1, replaced))
         corners = materialize(vec.choose(np.arange(3)[:, None, None] == replaced, new, corners))
 
         first, second, third = corners[:, :, :3]
         area = materialize(vec.cross(second - first, third - first))
         after = jnp.where(replaced == 2, _PUSHING, stage)
-        after = jnp.where((count == 0) & (vec.dot(area, area) < _ZERO), _HEAD_ON, after)
+        after = jnp.where((steps == 0) & (vec.dot(area, area) < _ZERO), _HEAD_ON, after)
         after = jnp.where(arrived, jnp.where(passed, _OVERLAP, _APART), after)
         after = jnp.where(reach >= _ZERO, after, _APART)
         return _Search(
@@ -92,15 +93,17 @@ def _search(
             vec.unit(area, normal),
             jnp.where(stage > _PUSHING, stage, after),
             pushes + (is_pushing & passed),
-            count + 1,
+            steps + 1,
         )
 
     # From these corners, the portal's own normal is C's second direction, and then its third.
-    start = vec.spatial(centre, 0 * centre) * np.array([2, 1, 1], np.float32)[:, None, None, None]
+    start = (
+        concatenate([centre, 0 * centre], -2) * np.array([2, 1, 1], np.float32)[:, None, None, None]
+    )
     zero = jnp.zeros_like(centre[:, 0], jnp.int32)
     heading = -vec.scale(centre, 1 / vec.norm(centre))
     return jax.lax.while_loop(
-        lambda x: (x.stage <= _PUSHING).any() & (x.count < iterations + _SPARE_STEPS),
+        lambda x: (x.stage <= _PUSHING).any() & (x.steps < iterations + _SPARE_STEPS),
         advance,
         _Search(start, heading, zero + _AIMING, zero, jnp.int32(0)),
     )
@@ -108,7 +111,7 @@ def _search(
 
 def _contact(search: _Search, centre: Array) -> tuple[Array, Array, Array]:
     """The depth and normal of the portal's nearest point, and the position that the ray gives."""
-    corners, on_first = vec.halves(search.corners)
+    corners, on_first = search.corners[:, :, :3], search.corners[:, :, 3:]
     spans = materialize(jnp.roll(corners, -1, axis=0) - corners)
     moments = materialize(vec.cross(corners, spans))  # Each is opposite the corner before its own.
     along = jnp.clip(
@@ -125,7 +128,7 @@ def _contact(search: _Search, centre: Array) -> tuple[Array, Array, Array]:
     behind = -vec.dot(centre, search.normal)
     weight = behind / jnp.maximum(behind + height, vec.TINY) / total(shares)
     pos = vec.scale(
-        sum(vec.scale(on_first[i - 1], shares[i]) for i in range(3)), materialize(weight)
+        add_up(vec.scale(on_first[i - 1], shares[i]) for i in range(3)), materialize(weight)
     )
 
     head_on = search.stage == _HEAD_ON

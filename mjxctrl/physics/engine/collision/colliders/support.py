@@ -2,17 +2,10 @@
 
 import jax.numpy as jnp
 
-from mjxctrl.physics.engine.collision.geometry import (
-    BOX,
-    CAPSULE,
-    CYLINDER,
-    ELLIPSOID,
-    MESH,
-    SPHERE,
-    Geom,
-)
+from mjxctrl.physics.engine.collision.geometry import Geom
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.types import Array
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, SPHERE
 
 
 def rounding(geom: Geom) -> Array:

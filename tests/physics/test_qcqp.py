@@ -13,7 +13,7 @@ def test_the_friction_found_is_the_best_within_the_ball(axes):
     rows = friction[:, None] * rng.normal(size=(axes, 12, lanes))
     matrix, pull = np.einsum("ikl,jkl->ijl", rows, rows), friction * rng.normal(size=(axes, lanes))
     radius = 10 ** rng.uniform(-8, 5, lanes)
-    x = np.array(jax.jit(qcqp.least_within_ball)(matrix, pull, radius), float)
+    x = np.array(jax.jit(qcqp.solve)(matrix, pull, radius), float)
 
     low, high = np.full(lanes, 1e-30), np.full(lanes, 1e30)
     for _ in range(80):  # Bisects for the multiplier.

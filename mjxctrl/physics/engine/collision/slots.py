@@ -1,0 +1,68 @@
+"""Selects the points that touch, and packs them into slots, so that only they reach the solver."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from mjxctrl.physics.engine.collision.geometry import Point, contact_frame
+from mjxctrl.physics.engine.math import bitsets
+from mjxctrl.physics.engine.math import dense_vectors as vec
+from mjxctrl.physics.engine.math.arrays import collapse, pick
+from mjxctrl.physics.engine.types import Contacts
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import map_rows, update_rows
+
+PAIR, DIST, POS, NORMAL, TANGENT = 0, 1, slice(2, 5), slice(5, 8), slice(8, 11)
+"""The columns of a table of slots."""
+
+
+class Slots(NamedTuple):
+    found: Array  # (L,)
+    table: Array  # (K, 11, L)
+
+    @classmethod
+    def empty(cls, count: int, lanes: int) -> "Slots":
+        return cls(jnp.zeros(lanes, jnp.int32), jnp.zeros((count, TANGENT.stop, lanes)))
+
+    @property
+    def used(self) -> Array:
+        return jnp.minimum(self.found.max(), len(self.table))
+
+
+def add_touching(pair: Array, points: Sequence[Point], reach: Array, slots: Slots) -> Slots:
+    """Adds those of the points that are nearer than `reach`."""
+    rows = [
+        vec.vector([pair * 1.0, x.dist, *(y for v in x[1:] for y in vec.parts(v))]) for x in points
+    ]
+    table = materialize(jnp.stack(rows, 1))  # (candidates, points, 11, L)
+    touching = table[:, :, DIST] < reach[:, None]
+    return _append(slots, collapse(table), collapse(touching))
+
+
+def to_contacts(slots: Slots) -> Contacts:
+    found, table = slots
+    frame = map_rows(lambda row: contact_frame(row[:, NORMAL], row[:, TANGENT]), slots.used, table)
+    pair = table[:, PAIR].astype(jnp.int32)
+    return materialize(Contacts(found, pair, table[:, DIST], table[:, POS], frame))
+
+
+def _append(slots: Slots, rows: Array, keep: Array) -> Slots:
+    """Puts the `rows` to `keep` into the next free slots."""
+    (found, table), words = slots, bitsets.to_words(keep)
+    added = bitsets.count(words)
+    if not len(table):
+        return Slots(found + added, table)
+    added = materialize(added)
+
+    def fill(old: Array, slot: Array) -> Array:
+        rank = slot - found
+        is_new = (rank >= 0) & (rank < added)
+        return vec.choose(is_new, pick(rows, bitsets.nth_set(words, rank)), old)
+
+    places, gains = np.arange(len(table), dtype=np.int32)[:, None], added > 0
+    start = jnp.where(gains, found, len(table)).min()
+    end = jnp.minimum(jnp.where(gains, found + added, 0).max(), len(table))
+    return materialize(Slots(found + added, update_rows(fill, start, end, table, places)))

@@ -1,0 +1,92 @@
+"""Array operations that suit the lane layout, and keep in NumPy what is known while tracing."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from mjxctrl.physics.fields import Array
+
+
+def add_up(arrays: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, arrays)
+
+
+def collapse(x: Array) -> Array:
+    """With its first two axes as one."""
+    return x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
+
+
+def total(x: Array, axis: int = 0) -> Array:
+    """`x.sum(axis)`. XLA's own reductions are ten times slower on a CPU, and do not fuse."""
+    return add_up(_slices(x, axis))
+
+
+def contract(a: Array, b: Array, axis: int = 0) -> Array:
+    """`(a * b).sum(axis)`, without ever storing the products."""
+    return add_up(map(operator.mul, _slices(a, axis), _slices(b, axis)))
+
+
+def any_of(x: Array, axis: int = 0) -> Array:
+    return functools.reduce(operator.or_, _slices(x, axis))
+
+
+def least(keys: Array | Sequence[Array], *values: Array | Sequence[Array]) -> list[Array]:
+    """The first least of `keys` along the first axis, and each of `values` there."""
+    best = [x[0] for x in (keys, *values)]
+    for i in range(1, len(keys)):
+        wins = keys[i] < best[0]
+        best = [
+            _where_leading(wins, x[i], old) for x, old in zip((keys, *values), best, strict=True)
+        ]
+    return best
+
+
+def pick(table: Array, index: Array) -> Array:
+    """Each lane's own rows of a table: (n, ..., L) at (k, L) gives (k, ..., L).
+
+    Where all rows are one known constant, nothing is looked up and k and L are 1.
+    """
+    if isinstance(index, np.ndarray):
+        return table[index[:, 0]]
+    if isinstance(table, np.ndarray) and (table == table[:1]).all():
+        return table[:1]
+    index = index.reshape(len(index), *(1,) * (table.ndim - 2), index.shape[-1])
+    return jnp.take_along_axis(jnp.asarray(table), index, 0, mode="clip")
+
+
+def numpy_for(*arrays: object) -> ModuleType:
+    """NumPy if all of these are known while tracing, so that they stay so; else `jax.numpy`."""
+    return jnp if any(isinstance(x, jax.Array) for x in arrays) else np
+
+
+def stack(arrays: Iterable[ArrayLike], axis: int = 0) -> Array:
+    """Stacks, broadcasting constants to the lanes."""
+    arrays = list(arrays)
+    xp = numpy_for(*arrays)
+    return xp.stack(xp.broadcast_arrays(*arrays), axis)
+
+
+def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """Concatenates, broadcasting along the other axes."""
+    xp, axis = numpy_for(*arrays), axis % arrays[0].ndim
+    shape = np.broadcast_shapes(*(x.shape[:axis] + x.shape[axis + 1 :] for x in arrays))
+    return xp.concatenate(
+        [xp.broadcast_to(x, (*shape[:axis], x.shape[axis], *shape[axis:])) for x in arrays], axis
+    )
+
+
+def _where_leading(condition: Array, a: Array, b: Array) -> Array:
+    """`where`, with one condition for all the components of a vector or matrix."""
+    extra = max(np.ndim(a) - condition.ndim, 0)
+    return jnp.where(jnp.expand_dims(condition, range(-1 - extra, -1)), a, b)
+
+
+def _slices(x: Array, axis: int) -> list[Array]:
+    x = jnp.asarray(x)
+    return [jax.lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]

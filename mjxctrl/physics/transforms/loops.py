@@ -1,0 +1,98 @@
+"""Loops over the rows of tables. A CPU takes a row at a time, and an accelerator all at once."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import join, materialize
+from mjxctrl.physics.transforms.platforms import on_cpu
+
+Result = TypeVar("Result")
+Index = Array | int
+
+
+def reduce_rows(
+    add: Callable[..., Result], start: Result, used: Index | None, *tables: object
+) -> Result:
+    """`add(start, *tables)`, where rows past the `used` ones add nothing. None uses them all.
+
+    A table of one row stands for as many as the others have.
+    """
+
+    def add_row(i: jax.Array, so_far: Result) -> Result:
+        return add(so_far, *_row(tables, i))
+
+    is_whole = used is None or not on_cpu()
+    return materialize(
+        add(start, *tables) if is_whole else jax.lax.fori_loop(0, used, add_row, start)
+    )
+
+
+def map_rows(compute: Callable[..., Result], used: Index | None, *tables: object) -> Result:
+    """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros."""
+    if used is None or not on_cpu():
+        return materialize(compute(*tables))
+    count = max(len(x) for x in jax.tree.leaves(tables))
+    jitted = jax.jit(compute)  # Traces it once.
+
+    def fill(i: jax.Array, results: Result) -> Result:
+        fresh = jitted(*_row(tables, i))
+        return jax.tree.map(lambda x, row: put_rows(x, i, row), results, fresh)
+
+    shapes = jitted.eval_shape(*_row(tables, 0))
+    blank = jax.tree.map(lambda x: jnp.zeros((count, *x.shape[1:]), x.dtype), shapes)
+    return jax.lax.fori_loop(0, used, fill, blank)
+
+
+def update_rows(
+    compute: Callable[..., Array], start: Index, end: Index, table: Array, *more: Array
+) -> Array:
+    """`compute(table, *more)`, which must change only the rows from `start` up to `end`."""
+    if not on_cpu():
+        return compute(table, *more)
+
+    def update(i: jax.Array, table: Array) -> Array:
+        return put_rows(table, i, compute(*_row((table, *more), i)))
+
+    return jax.lax.fori_loop(start, end, update, table)
+
+
+def accumulate_rows(
+    tables: Sequence[Array], sources: np.ndarray, targets: np.ndarray, product: np.ndarray
+) -> Sequence[Array]:
+    """Adds each source row to its target in turn, which must equal `product @ table`."""
+    if not on_cpu():
+        stacked = jnp.stack(jnp.broadcast_arrays(*tables), 1)
+        return jnp.unstack(jnp.tensordot(product.astype(float), stacked, 1), axis=1)
+    moves = np.array([sources, targets], np.int32).T
+
+    def add(i: jax.Array, joined: Array) -> Array:
+        source, target = take_rows(moves, i)[0]
+        row = take_rows(joined, source, axis=1) + take_rows(joined, target, axis=1)
+        return put_rows(joined, target, row, axis=1)
+
+    return list(jax.lax.fori_loop(0, len(moves), add, join(tables)))
+
+
+def if_any(flags: Array, compute: Callable[[], Result], otherwise: Result) -> Result:
+    """`compute()`, which must be `otherwise` if no flag is set. A CPU then skips it."""
+    return jax.lax.cond(flags.any(), compute, lambda: otherwise) if on_cpu() else compute()
+
+
+def take_rows(table: Array, start: Index, count: int = 1, axis: int = 0) -> jax.Array:
+    return jax.lax.dynamic_slice_in_dim(table, start, count, axis, allow_negative_indices=False)
+
+
+def put_rows(table: Array, start: Index, rows: Array, axis: int = 0) -> jax.Array:
+    """An update in place is not vectorised if its rows' computation is fused into it."""
+    return jax.lax.dynamic_update_slice_in_dim(
+        table, materialize(rows), start, axis, allow_negative_indices=False
+    )
+
+
+def _row(tables: tuple[object, ...], i: Index) -> tuple[object, ...]:
+    return jax.tree.map(lambda x: x if len(x) == 1 else take_rows(x, i), tables)

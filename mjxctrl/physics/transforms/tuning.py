@@ -1,0 +1,43 @@
+"""How much work each kind of device does best at once. No figure here changes a result.
+
+A CPU does best with small loops that stop at the rows in use, and an accelerator with a few
+operations on whole arrays. The accelerator's figures are estimates, which no device has checked.
+"""
+
+from typing import NamedTuple
+
+from mjxctrl.physics.transforms.platforms import on_cpu
+
+_ALL = 2**30
+
+
+class Tuning(NamedTuple):
+    unrolled_cholesky: (
+        int  # The largest matrix. Unrolling is three times as fast, but slow to compile.
+    )
+    cholesky_rows: int  # Of the factor so far, subtracted from a new row at once.
+    outer_products: int  # From so many on, their sum is a matrix product.
+    candidates: int  # Pairs of geoms that each lane tests at once.
+    uniform_candidates: int  # The same, where all lanes test the same pairs.
+    hull_vertices: int  # Compared at once, in search of the furthest.
+    image_tile: int  # Pixels a side: on a CPU, enough to vectorise and few enough to skip most.
+    rays: int  # Cast at once, or an image's if that is more.
+
+
+_CPU = Tuning(
+    16, 8, _ALL, candidates=4, uniform_candidates=1, hull_vertices=16, image_tile=12, rays=0
+)
+_ACCELERATOR = Tuning(
+    16,
+    _ALL,
+    48,
+    candidates=4,
+    uniform_candidates=16,
+    hull_vertices=_ALL,
+    image_tile=_ALL,
+    rays=2**22,
+)
+
+
+def tuning() -> Tuning:
+    return _CPU if on_cpu() else _ACCELERATOR
