@@ -203,6 +203,14 @@ def test_the_benchmark_runs():
     assert min(rates.values()) > 0
 
 
+@pytest.mark.sweep
+def test_the_comparison_of_two_trees_runs():
+    table = python("benchmarks/compare.py", ".", "pendulum/swingup", "--envs", "2", "--turns", "1")
+    _, task, *figures, _ = table.stdout.splitlines()[-1].split("|")
+    assert task.strip() == "pendulum/swingup"
+    assert min(float(x.replace(",", "")) for x in figures) > 0
+
+
 def test_the_benchmarks_report_contenders_that_ran_only_some_cases(tmp_path):
     code = """
 import sys

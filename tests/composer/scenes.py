@@ -5,6 +5,8 @@ import jax.numpy as jnp
 
 import mjxctrl
 from mjxctrl import mjcf
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.physics.physics import at_rest as physics_at_rest
 
 KEY = jax.random.key(0)
 FLOOR = '<mujoco model="arena"><worldbody><geom name="floor" type="plane" size="1 1 1"/></worldbody></mujoco>'  # noqa: E501
@@ -38,4 +40,6 @@ class Show(mjxctrl.Task):
 
 
 def at_rest(root, backend="mujoco", **options):
-    return mjxctrl.at_rest(mjxctrl.Env(Show(root), backend=backend, **options)._backend)
+    return physics_at_rest(
+        compiled_task(mjxctrl.Env(Show(root), backend=backend, **options)).backend
+    )

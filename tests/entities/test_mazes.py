@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
 from mjxctrl.entities.arenas.maze_text import SYMBOLS, WALL, parse
 from mjxctrl.entities.arenas.maze_walls import cover
 from mjxctrl.errors import UsageError
@@ -116,7 +117,7 @@ def test_bad_input_is_refused_when_built(make, message):
 
 def test_a_shortage_of_slots_is_flagged():
     task = forage()
-    physics = at_rest(mjxctrl.Env(task, backend="mujoco")._backend)
+    physics = at_rest(compiled_task(mjxctrl.Env(task, backend="mujoco")).backend)
     status = jax.jit(lambda layout: task.arena._lay_out(physics, layout).status)
     checks = np.indices((11, 11)).sum(0) % 2
     assert status(checks) == mjxctrl.Status.SAMPLING_EXHAUSTED

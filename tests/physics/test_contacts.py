@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 import mjxctrl
+from mjxctrl.composer.environment import compiled_task
+from mjxctrl.physics.physics import at_rest
 from tests.support import XmlTask, stack
 
 GHOSTS = """
@@ -17,8 +19,8 @@ GHOSTS = """
 PAIRS = [("ball", "floor"), ("low", "ball"), ("high", None), (["low", "high"], "floor")]
 
 
-def at_rest(xml, **options):
-    return at_rest(mjxctrl.Env(XmlTask(xml), **options)._backend)
+def resting(xml, **options):
+    return at_rest(compiled_task(mjxctrl.Env(XmlTask(xml), **options)).backend)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def at_rest(xml, **options):
     ids=str,
 )
 def test_contacts_in_the_gap_count_only_if_asked_for(options):
-    rest = at_rest(GHOSTS, **options)
+    rest = resting(GHOSTS, **options)
     batch = stack([rest.named.data.qpos.at[0].set(z) for z in (0.05, 0.6, 1.2, 1.7)])
 
     @jax.jit
@@ -43,3 +45,15 @@ def test_contacts_in_the_gap_count_only_if_asked_for(options):
     assert acting == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
     assert listed == [[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 1, 0]]
     assert batch.touching_each([]).shape == (4, 0)
+
+
+def test_ids_and_flags_for_a_tasks_own_use():
+    env = mjxctrl.load("pendulum/swingup", backend="mujoco")
+    physics = env.reset(jax.random.key(0))[0].physics
+    pole = physics.mj_model.geom("pole").id
+    assert physics.ids("geom", ["pole", 0]) == (pole, 0)
+    assert physics.ids("joint") == (0,)
+    with pytest.raises(ValueError, match=r"kind of element 'goem'.*geom"):
+        physics.ids("goem")
+    flag = mjxctrl.Status.NOT_SETTLED
+    assert (physics.flag(flag).status, physics.flag(flag, where=False).status) == (flag, 0)

@@ -119,3 +119,19 @@ def test_rays_meet_shapes_where_cs_do(shape, rng):
     with jax.enable_x64():
         actual = np.asarray(rays.distance(kind, size[:, None], starts.T, directions.T))
     np.testing.assert_allclose(np.where(np.isinf(actual), -1, actual), expected, atol=1e-9)
+
+
+@given(rngs, st.sampled_from([1, 4, 20]))
+def test_the_mass_matrix_as_an_operator(rng, size):
+    root, a, x = (rng.normal(size=shape) for shape in [(size, size, 1), (2, size, 1), (size, 1)])
+    dense = root[..., 0] @ root[..., 0].T + a[..., 0].T @ a[..., 0] + 2 * np.eye(size)
+    product, solved, trace = operated(np.einsum("ikl,jkl->ijl", root, root), a, x)
+    np.testing.assert_allclose(product, dense @ x, atol=1e-4)
+    np.testing.assert_allclose(solved, np.linalg.solve(dense, x), atol=1e-4)
+    np.testing.assert_allclose(trace, np.trace(dense), rtol=1e-5)
+
+
+@jax.jit
+def operated(entries, a, x):
+    matrix = linalg.Symmetric(entries).plus_outer(a, a).plus_diagonal(2 + 0 * x)
+    return matrix.multiply(x), matrix.factor().solve(x), matrix.trace()

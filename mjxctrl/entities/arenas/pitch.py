@@ -164,7 +164,8 @@ class Pitch(Arena):
             spans[f"{team}_left"] = behind, (mouth, y), (0, top)
         return {
             f"{name}_panel": {
-                "type": parts.BOX, "pos": np.array(span).mean(1), "size": np.ptp(np.array(span), axis=1) / 2,
+                "type": parts.BOX, "pos": np.array(span).mean(1),
+                "size": np.ptp(np.array(span), axis=1) / 2,
                 "contype": FIELD_BOX_BIT, "conaffinity": FIELD_BOX_BIT, "rgba": parts.INVISIBLE,
             }
             for name, span in spans.items()
