@@ -29,7 +29,6 @@ REFUSED = {
     "model": "Geom 16 has the ellipsoid fluid model",
     "msh": "The model has no joints",
     "ray": "The model has no joints",
-    "sensor/sensor": "Sensor 'framelinacc0' has the type mjSENS_FRAMELINACC",
 }
 ACCEPTED = [file for file in FILES if file not in REFUSED]
 ON_TERRAIN = "barkour_v0/assets/barkour_v0_mjx"

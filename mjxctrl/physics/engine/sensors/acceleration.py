@@ -6,12 +6,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from mujoco import mjx
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import total
+from mjxctrl.physics.engine.math.arrays import stack, total
 from mjxctrl.physics.engine.math.sparse_vectors import Vector, cross
 from mjxctrl.physics.engine.math.spatial import force_at, halves, linear_at
 from mjxctrl.physics.engine.math.tree_sums import over_subtrees
+from mjxctrl.physics.engine.mjx_stages import run_mjx
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.sensors.touch import touch
 from mjxctrl.physics.engine.smooth.dynamics import body_accelerations, body_forces, origins
@@ -19,7 +21,7 @@ from mjxctrl.physics.engine.types import ContactForces, Contacts, Dynamics
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
-_SENSOR = mujoco.mjtSensor
+_SENSOR, _OBJ = mujoco.mjtSensor, mujoco.mjtObj
 
 
 class Accelerated(NamedTuple):
@@ -37,6 +39,37 @@ def _accelerometer(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
     poses, sites = source.now.motion.poses, m.sensor_objid[ids]
     in_world = _of_points(m, source, m.site_bodyid[sites], poses.site_xpos[sites])
     return vec.unapply(poses.site_xmat[sites], in_world)
+
+
+def _frame_linear(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
+    poses = source.now.motion.poses
+    origins_by_kind = {
+        int(_OBJ.mjOBJ_BODY): poses.xipos,
+        int(_OBJ.mjOBJ_XBODY): poses.xpos,
+        int(_OBJ.mjOBJ_GEOM): poses.geom_xpos,
+        int(_OBJ.mjOBJ_SITE): poses.site_xpos,
+    }
+    if int(_OBJ.mjOBJ_CAMERA) in m.sensor_objtype[ids]:
+        (cameras,) = run_mjx(m, mjx.camlight, (source.now.motion,), "cam_xpos")
+        origins_by_kind[int(_OBJ.mjOBJ_CAMERA)] = cameras
+    points = stack(origins_by_kind[m.sensor_objtype[i]][m.sensor_objid[i]] for i in ids)
+    return _of_points(m, source, _frame_bodies(m, ids), points)
+
+
+def _frame_angular(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
+    angular, _ = halves(source.cacc[_frame_bodies(m, ids)])
+    return angular.stack(len(ids), source.now.motion.state.lanes)
+
+
+def _frame_bodies(m: Model, ids: np.ndarray) -> np.ndarray:
+    """The body in which each sensor's frame is fixed."""
+    by_kind = {
+        int(_OBJ.mjOBJ_GEOM): m.geom_bodyid,
+        int(_OBJ.mjOBJ_SITE): m.site_bodyid,
+        int(_OBJ.mjOBJ_CAMERA): m.compiled.cam_bodyid,
+    }
+    itself = np.arange(m.nbody)
+    return np.array([by_kind.get(m.sensor_objtype[i], itself)[m.sensor_objid[i]] for i in ids])
 
 
 def _of_points(m: Model, source: Accelerated, bodies: np.ndarray, points: Array) -> Array:
@@ -91,6 +124,8 @@ def _touch(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
 
 SENSORS: dict[int, Callable[[Model, Accelerated, np.ndarray], Array]] = {
     int(_SENSOR.mjSENS_ACCELEROMETER): _accelerometer,
+    int(_SENSOR.mjSENS_FRAMELINACC): _frame_linear,
+    int(_SENSOR.mjSENS_FRAMEANGACC): _frame_angular,
     int(_SENSOR.mjSENS_FORCE): _force,
     int(_SENSOR.mjSENS_TORQUE): _torque,
     int(_SENSOR.mjSENS_TOUCH): _touch,
