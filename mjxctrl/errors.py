@@ -1,9 +1,14 @@
 """The errors that mjxctrl raises."""
 
 import difflib
+import inspect
+import itertools
 import math
 import numbers
+import traceback
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -75,3 +80,10 @@ def check_positive(**values: object) -> None:
     for name, value in values.items():
         if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
             raise UsageError(f"{name} must be a positive number; got {value!r}.")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """A warning at the line of the user's code that led here."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = itertools.takewhile(lambda x: Path(x).is_relative_to(Path(__file__).parent), files)
+    warnings.warn(message, category, stacklevel=len(list(ours)) + 1)

@@ -1,6 +1,5 @@
 """Gymnasium's vector interface, over one jitted batch."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from mjxctrl import errors
 from mjxctrl.adapters import spaces
 from mjxctrl.adapters.stateful import describe, seed_data
 from mjxctrl.adapters.viewer import Window
@@ -177,11 +177,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             info |= _with_masks({"status": status}, status != 0)
         if not self._jax_arrays and status.any():
             flags = describe(np.bitwise_or.reduce(status))
-            warnings.warn(
-                f'Some environments raised {flags}: see info["status"].',
-                RuntimeWarning,
-                stacklevel=3,
-            )
+            errors.warn(f'Some environments raised {flags}: see info["status"].', RuntimeWarning)
         return observation, info
 
     def _finals(self, reached: _Seen, ended: Any) -> dict[str, Any]:

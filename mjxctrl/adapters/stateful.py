@@ -3,7 +3,6 @@
 import abc
 import copy
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from mujoco.batch import MODEL_FIELDS
 from numpy.typing import ArrayLike
 
+from mjxctrl import errors
 from mjxctrl.adapters.mutable_physics import MutablePhysics, bound_fields, keep_source
 from mjxctrl.composer.env import FATAL
 from mjxctrl.composer.environment import (
@@ -203,4 +203,4 @@ def _report(status: ArrayLike) -> None:
     if flags & FATAL:
         raise PhysicsError(f"The simulation failed: {describe(flags)}. Reset before going on.")
     if flags:
-        warnings.warn(f"The simulation raised {describe(flags)}.", RuntimeWarning, stacklevel=4)
+        errors.warn(f"The simulation raised {describe(flags)}.", RuntimeWarning)

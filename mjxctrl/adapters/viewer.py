@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mjxctrl import errors
 from mjxctrl.adapters.stateful import make_stateful
 from mjxctrl.composer.environment import Environment
 from mjxctrl.errors import PhysicsError, RenderingError
@@ -102,7 +103,7 @@ def view(
                 try:
                     timestep = stateful.step(action).timestep
                 except PhysicsError as failure:
-                    warnings.warn(str(failure), RuntimeWarning, stacklevel=2)
+                    errors.warn(str(failure), RuntimeWarning)
                 total += _reward(timestep)
             show_reward(model, _reward(timestep))
     finally:

@@ -64,11 +64,13 @@ def near_the_goal(name, physics):
         object_in_the_receptacle(physics, None)
     elif name.startswith("stacker"):
         physics.data.qpos[8:10] = data.xpos["target", ["x", "z"]]
-    elif name.startswith(("acrobot", "cartpole", "hopper")):
+    elif name.startswith(("acrobot", "cartpole", "hopper", "pendulum")):
         physics.data.qpos[:] = 0
     elif name.startswith(("reacher", "swimmer", "fish/swim")):
         tip = {"reacher": "finger", "swimmer": "nose", "fish": "mouth"}[name.split("/")[0]]
         physics.named.model.geom_pos["target"] = data.geom_xpos[tip]
+    elif name == "dog/fetch":
+        physics.data.qpos[-7:-5], physics.data.qvel[-6:] = data.geom_xpos["target"][:2], 0
     elif name == "finger/spin":
         data.qvel["hinge"] = -25
     elif name.startswith("humanoid"):

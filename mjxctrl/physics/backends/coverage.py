@@ -1,7 +1,6 @@
 """The model features that the `mjx` backend lacks. A model that has one is refused by name."""
 
 import enum
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 
 import mujoco
@@ -9,6 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from mujoco import mjx
 
+from mjxctrl import errors
 from mjxctrl.errors import SingleContactWarning, UsageError
 from mjxctrl.physics.engine.sensors.readings import OURS, unsupported
 from mjxctrl.physics.model.pairs import Pairs
@@ -40,7 +40,7 @@ def warn_of_single_contacts(model: mujoco.MjModel, pairs: Pairs) -> None:
                 model.geom(ids[which.argmax()]).name or int(ids[which.argmax()])
                 for ids in (pairs.first, pairs.second)
             )
-            warnings.warn(f"Geoms {a!r} and {b!r} {difference}", SingleContactWarning, stacklevel=6)
+            errors.warn(f"Geoms {a!r} and {b!r} {difference}", SingleContactWarning)
 
     first, second = model.geom_type[pairs.first], model.geom_type[pairs.second]
     warn(
@@ -63,11 +63,10 @@ def warn_of_single_contacts(model: mujoco.MjModel, pairs: Pairs) -> None:
 def _warn_of_few_iterations(model: mujoco.MjModel) -> None:
     iterations, ls_iterations = model.opt.iterations, model.opt.ls_iterations
     if min(iterations, ls_iterations) < _ENOUGH_ITERATIONS:
-        warnings.warn(
+        errors.warn(
             f"The model has iterations={iterations} and ls_iterations={ls_iterations}, which may "
             f'stop C\'s solver early, but the mjx backend always converges. Use backend="mujoco", '
-            f"or raise both to {_ENOUGH_ITERATIONS} or more so that the two agree.",
-            stacklevel=6,
+            f"or raise both to {_ENOUGH_ITERATIONS} or more so that the two agree."
         )
 
 
