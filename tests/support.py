@@ -144,10 +144,6 @@ def take(tree, index):
     return jax.tree.map(lambda x: np.asarray(x)[index], tree)
 
 
-def assert_same(a, b):
-    jax.tree.map(np.testing.assert_array_equal, a, b)
-
-
 @contextlib.contextmanager
 def files_limited_to(size):
     """A write past so many bytes fails, here and in child processes, much as on a full disk."""

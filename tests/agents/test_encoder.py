@@ -1,5 +1,6 @@
 """The encoder, and which loss trains which part of it."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +11,7 @@ from mjxctrl.agents.algorithms.experience import PixelObservation, Transitions
 from mjxctrl.agents.networks import convolution
 from mjxctrl.agents.networks.encoder import Encoder
 from tests.agents.test_losses import KEY, SMALL, on_one_device
-from tests.support import assert_same, quick_only
+from tests.support import quick_only
 
 SHAPE = 2, 9, 10, 3
 AGENTS = {"d4pg": d4pg.D4PG, "ddpg": ddpg.DDPG, "ppo": ppo.PPO, "sac": sac.SAC}
@@ -97,5 +98,5 @@ def test_the_critic_alone_trains_shared_convolutions(name, shared):
     assert moved(silenced, "projection") == [True, False]
     assert moved(heard, "convolutions") == moved(heard, "projection") == [True, True]
     if shared:
-        assert_same(*parts(before, "convolutions"))
-        assert_same(*parts(heard, "convolutions"))
+        chex.assert_trees_all_equal(*parts(before, "convolutions"))
+        chex.assert_trees_all_equal(*parts(heard, "convolutions"))

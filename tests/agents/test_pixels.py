@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +25,7 @@ from mjxctrl.composer.wrappers import stacked_steps
 from mjxctrl.wrappers import ActionRepeat, ActionScale, FrameStack
 from tests.agents import tiny
 from tests.slider import KEY, slider
-from tests.support import assert_same, quick_only
+from tests.support import quick_only
 
 ENCODER = {"channels": 2, "encoded_size": 4, "random_shift": 1}
 
@@ -134,7 +135,7 @@ def test_action_repeat_draws_only_the_image_that_is_seen():
 
     plain = pushed(painted(features=True), 6)
     repeated = pushed(ActionRepeat(slider(pixels=Counted(features=True)), 2), 4)
-    assert_same(repeated.observation, at(plain.observation, [0, 2, 3, 4, 6]))
+    chex.assert_trees_all_equal(repeated.observation, at(plain.observation, [0, 2, 3, 4, 6]))
     assert len(calls) == 5
 
 
@@ -178,7 +179,7 @@ def test_a_resumed_run_is_the_same_bit_for_bit(tmp_path):
     tiny.train(tmp_path / "whole", "d4pg", env, ENCODER, steps=400)  # The replay goes round.
     tiny.train(tmp_path / "parts", "d4pg", env, ENCODER, steps=100)
     agents.train(env, tmp_path / "parts", steps=400, resume=True)
-    assert_same(tiny.saved(tmp_path / "parts"), tiny.saved(tmp_path / "whole"))
+    chex.assert_trees_all_equal(tiny.saved(tmp_path / "parts"), tiny.saved(tmp_path / "whole"))
 
 
 @pytest.mark.sweep

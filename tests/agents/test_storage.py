@@ -10,6 +10,7 @@ import subprocess
 import sys
 from unittest import mock
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +21,7 @@ from mjxctrl.agents.storage import arrays, checkpoints, runs
 from mjxctrl.agents.training.loop import Loop
 from tests.agents import tiny
 from tests.agents.tiny import SEEN, metrics
-from tests.support import assert_same, files_limited_to, quick_only
+from tests.support import files_limited_to, quick_only
 from tests.test_package import ROOT
 
 pytestmark = pytest.mark.xdist_group("training")
@@ -51,7 +52,9 @@ def test_every_legal_path_holds_checkpoints(name, tmp_path, monkeypatch):
     for steps in range(3):
         checkpoints.save(run, checkpoints.Progress(steps), item=tree)
     assert (kept(run), set(tmp_path.iterdir())) == (["1", "2"], before)
-    assert_same(checkpoints.read(checkpoints.latest(run), "item", shapes_of(tree)), tree)
+    chex.assert_trees_all_equal(
+        checkpoints.read(checkpoints.latest(run), "item", shapes_of(tree)), tree
+    )
 
 
 def test_a_run_in_a_working_directory_with_a_bracket(finished, tmp_path, monkeypatch):
@@ -59,7 +62,9 @@ def test_a_run_in_a_working_directory_with_a_bracket(finished, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path / "proj [old]")
     tiny.train("run [1]")
     tiny.train("run [1]", steps=80, resume=True)
-    assert_same(tiny.saved(shutil.move("run [1]", tmp_path / "plain")), tiny.saved(finished))
+    chex.assert_trees_all_equal(
+        tiny.saved(shutil.move("run [1]", tmp_path / "plain")), tiny.saved(finished)
+    )
 
 
 def test_an_array_of_many_chunks_is_read_back_whole(tmp_path, monkeypatch):
@@ -116,7 +121,7 @@ def test_a_kill_during_a_save_loses_nothing(moment, finished, tmp_path):
     assert checkpoints.latest(tmp_path).name == ("60" if moment == "pruning" else "40")
     assert np.isfinite(agents.load_policy(tmp_path)(SEEN))
     tiny.train(tmp_path, steps=80, resume=True)
-    assert_same(tiny.saved(tmp_path), tiny.saved(finished))
+    chex.assert_trees_all_equal(tiny.saved(tmp_path), tiny.saved(finished))
     assert (len(metrics(tmp_path)), kept(tmp_path)) == (len(metrics(finished)), ["60", "80"])
 
 
@@ -132,7 +137,7 @@ def test_a_full_disk_loses_nothing(room, file, run, finished, monkeypatch, capsy
     with pytest.raises(OSError, match=f"{file}.*Free some space. Then --resume"), stack:
         tiny.train(run, steps=100, resume=True)
     assert kept(run) == ["60", "80"]
-    assert_same(tiny.saved(run), tiny.saved(finished))
+    chex.assert_trees_all_equal(tiny.saved(run), tiny.saved(finished))
     assert metrics(run)[:5] == metrics(finished)
 
 

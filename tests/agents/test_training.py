@@ -2,6 +2,7 @@ import dataclasses
 import json
 import signal
 
+import chex
 import filelock
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +18,7 @@ from mjxctrl.agents.training.loop import Loop
 from tests.agents import tiny
 from tests.agents.tiny import SEEN, metrics
 from tests.slider import KEY, Slide, slider
-from tests.support import assert_same, quick_only
+from tests.support import quick_only
 
 pytestmark = pytest.mark.xdist_group("training")
 
@@ -41,7 +42,7 @@ def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path,
     assert checkpoints.latest(parts).name == "60"
     early = tiny.saved(parts, "policy")
     agents.train(slider(time_limit=0.6), parts, steps=400, resume=True)
-    assert_same(tiny.saved(parts), tiny.saved(whole))
+    chex.assert_trees_all_equal(tiny.saved(parts), tiny.saved(whole))
     assert metrics(parts)[-1] | {"seconds": 0} == metrics(whole)[-1] | {"seconds": 0}
     assert all((x != early[key]).any() for key, x in tiny.saved(parts, "policy").items())
 
@@ -49,7 +50,7 @@ def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path,
 def test_a_finished_run_goes_further_as_if_it_had_never_stopped(finished, tmp_path):
     tiny.train(tmp_path, steps=40)
     tiny.train(tmp_path, steps=80, resume=True)
-    assert_same(tiny.saved(tmp_path), tiny.saved(finished))
+    chex.assert_trees_all_equal(tiny.saved(tmp_path), tiny.saved(finished))
     assert [row["steps"] for row in metrics(tmp_path)] == ["0", "20", "40", "60", "80"]
     board = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("return")
     assert [x.value for x in board] == pytest.approx(

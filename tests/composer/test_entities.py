@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +10,7 @@ from mjxctrl import Observable
 from mjxctrl.variations import Additive, Normal, UniformInteger
 from tests.agents import tiny
 from tests.composer.scenes import CART, FLOOR, KEY, Show, at_rest, entity, prop
-from tests.support import assert_same, stack
+from tests.support import stack
 
 PUSH = np.ones(1, np.float32)
 
@@ -67,7 +68,7 @@ def test_a_run_stores_what_entities_remember_whatever_their_names(tmp_path):
     tiny.train(tmp_path / "whole", env=env)
     tiny.train(tmp_path / "halves", env=env, steps=20)
     tiny.train(tmp_path / "halves", env=env, resume=True)
-    assert_same(tiny.saved(tmp_path / "whole"), tiny.saved(tmp_path / "halves"))
+    chex.assert_trees_all_equal(tiny.saved(tmp_path / "whole"), tiny.saved(tmp_path / "halves"))
 
 
 def test_a_task_may_have_actions_of_its_own():

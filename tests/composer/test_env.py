@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -9,7 +10,7 @@ from mjxctrl import Status
 from mjxctrl.composer.initializers.sampling import random_joints, resample
 from mjxctrl.physics.transforms.batching import where_needed
 from tests.slider import KEY, PUSH, SLIDER, Slide, both_backends, slider
-from tests.support import assert_same, take
+from tests.support import take
 
 
 @both_backends
@@ -131,7 +132,7 @@ def test_observations_keep_their_order_when_flattened():
 
 
 def test_raw_and_typed_keys_and_a_second_load_give_the_same_state():
-    assert_same(slider().reset(jax.random.PRNGKey(0)), slider().reset(KEY))
+    chex.assert_trees_all_equal(slider().reset(jax.random.PRNGKey(0)), slider().reset(KEY))
 
 
 @both_backends
@@ -142,8 +143,8 @@ def test_a_round_trip_through_mujoco(backend):
     assert data.site("goal").xpos[0] == before.observation["goal"]
     again, first = env.from_mujoco(model, data)
     assert first.first()
-    assert_same(first.observation, before.observation)
-    assert_same(env.step(again, PUSH)[1], env.step(state, PUSH)[1])
+    chex.assert_trees_all_equal(first.observation, before.observation)
+    chex.assert_trees_all_equal(env.step(again, PUSH)[1], env.step(state, PUSH)[1])
 
 
 def test_misuse_is_explained():

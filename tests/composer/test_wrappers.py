@@ -1,3 +1,4 @@
+import chex
 import jax
 import numpy as np
 import pytest
@@ -5,7 +6,6 @@ import pytest
 import mjxctrl
 from mjxctrl.wrappers import ActionNoise, ActionRepeat, ActionScale, EpisodeStatistics, FrameStack
 from tests.slider import KEY, PUSH, SLIDER, Slide, slider
-from tests.support import assert_same
 
 
 def pushed(env, steps, action=PUSH):
@@ -48,7 +48,7 @@ def test_frame_stack_never_mixes_episodes():
     env = FrameStack(slider(), 3)
     plain, stacked = pushed(slider(), 5)[1].observation, pushed(env, 5)[1].observation
     frames = np.array([[0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3], [4, 4, 4], [4, 4, 5]])
-    assert_same(stacked, jax.tree.map(lambda x: x[frames], plain))
+    chex.assert_trees_all_equal(stacked, jax.tree.map(lambda x: x[frames], plain))
     assert [spec.shape for spec in env.observation_spec().values()] == [(3, 1), (3,)]
 
 

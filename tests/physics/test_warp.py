@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import mjxctrl
 from mjxctrl.composer.environment import before_first
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
 from tests.parity import oracle
-from tests.support import XmlTask, assert_same, relative_error, take
+from tests.support import XmlTask, relative_error, take
 
 pytestmark = pytest.mark.xdist_group("warp")  # Warp compiles its kernels once a process.
 
@@ -70,7 +71,7 @@ def test_one_environment_restarts_and_the_others_go_on(warp):
     undisturbed, _ = warp.step(warp.second, ACTIONS)
     states, timesteps = warp.step(warp.second.replace(_ended=ending), ACTIONS)
     np.testing.assert_array_equal(timesteps.first(), ending)
-    assert_same(take(states, ~ending), take(undisturbed, ~ending))
+    chex.assert_trees_all_equal(take(states, ~ending), take(undisturbed, ~ending))
     hump = [x.physics.named.data.geom_xpos["hump", "x"][2] for x in (states, undisturbed)]
     assert hump[0] != hump[1]
     assert states.physics.data.time[2] == 0

@@ -119,7 +119,7 @@ class Agent(abc.ABC):
 
     def following(self, policy: TrainState, critic: TrainState) -> TrainState:
         """`sharing`, for weights that are being trained."""
-        return dataclasses.replace(policy, weights=self.sharing(policy.weights, critic.weights))
+        return policy.replace(weights=self.sharing(policy.weights, critic.weights))
 
 
 def check_multiple(name: str, value: int, factor: int, of_what: str) -> None:

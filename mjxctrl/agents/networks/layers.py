@@ -1,6 +1,5 @@
 """The networks that the agents share, and how their weights take a step."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -9,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from flax import struct
 
 from mjxctrl.agents import devices
 
@@ -62,14 +62,12 @@ class Gaussian(NamedTuple):
         return (jnp.log(self.scale) + jnp.log(2 * jnp.pi * jnp.e) / 2).sum(-1)
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class TrainState:
-    """Weights with their optimiser's state."""
+class TrainState(struct.PyTreeNode):
+    """Weights with their optimiser's state. Flax's own would change the names in checkpoints."""
 
     weights: Weights
     moments: optax.OptState
-    optimizer: optax.GradientTransformation = dataclasses.field(metadata={"static": True})
+    optimizer: optax.GradientTransformation = struct.field(pytree_node=False)
 
     @classmethod
     def start(cls, weights: Weights, optimizer: optax.GradientTransformation) -> "TrainState":
@@ -78,7 +76,7 @@ class TrainState:
     def apply(self, gradient: Weights) -> "TrainState":
         """A step against the mean of every device's gradient."""
         change, moments = self.optimizer.update(devices.average(gradient), self.moments)
-        return TrainState(optax.apply_updates(self.weights, change), moments, self.optimizer)
+        return self.replace(weights=optax.apply_updates(self.weights, change), moments=moments)
 
     def minimize(
         self, loss: Callable[[Weights], tuple[jax.Array, Any]]
