@@ -98,7 +98,7 @@ class Env(Environment):
         physics = self.task.remember_model(physics, model)
         return self._jitted_resume(physics, jax.random.key(0) if key is None else key)
 
-    def _reset(self, key: jax.Array) -> Outcome:
+    def _pure_reset(self, key: jax.Array) -> Outcome:
         return self._restart(EpisodeSeed(new_seed(key)))
 
     def _restart(self, seed: EpisodeSeed) -> Outcome:
@@ -115,7 +115,7 @@ class Env(Environment):
         return self._evaluate(physics.forward(actuation=False), jnp.int32(0), seed)
 
     @jax.default_matmul_precision("highest")
-    def _step(self, state: State, action: jax.Array) -> Outcome:
+    def _pure_step(self, state: State, action: jax.Array) -> Outcome:
         starting, scene = has_ended(state), self._compiled.scene
         before, seed = self._redraw_if(starting, state)
         action = action.astype(before.data.ctrl.dtype)

@@ -35,7 +35,7 @@ class DirectStepping(NamedTuple):
 
 
 class Environment(KeepsArguments, abc.ABC):
-    """Checks what it is given, and compiles its subclass's `_reset` and `_step`.
+    """Checks what it is given, and compiles its subclass's `_pure_reset` and `_pure_step`.
 
     `wrappers` are those whose memories its states hold.
     """
@@ -46,8 +46,8 @@ class Environment(KeepsArguments, abc.ABC):
 
     def __init__(self, compiled: CompiledTask, wrappers: tuple[str, ...] = ()):
         self._compiled, self._wrappers = compiled, wrappers
-        self._jitted_reset = jax.jit(compiled.backend.parallel(self._reset))
-        self._jitted_step = jax.jit(compiled.backend.parallel(self._step))
+        self._jitted_reset = jax.jit(compiled.backend.parallel(self._pure_reset))
+        self._jitted_step = jax.jit(compiled.backend.parallel(self._pure_step))
         self._jitted_reward = jax.jit(lambda physics: compiled.reward(physics).ravel()[0])
 
     @property
@@ -136,13 +136,13 @@ class Environment(KeepsArguments, abc.ABC):
         """
 
     @abc.abstractmethod
-    def _reset(self, key: jax.Array) -> Outcome: ...
+    def _pure_reset(self, key: jax.Array) -> Outcome: ...
 
     @abc.abstractmethod
     def _restart(self, seed: EpisodeSeed) -> Outcome: ...
 
     @abc.abstractmethod
-    def _step(self, state: State, action: jax.Array) -> Outcome: ...
+    def _pure_step(self, state: State, action: jax.Array) -> Outcome: ...
 
     @functools.cached_property
     def _action_shape(self) -> tuple[int, ...]:
@@ -190,7 +190,7 @@ def direct_stepping(env: Environment) -> DirectStepping | None:
 
 def before_first(env: Environment, key: jax.Array) -> Outcome:
     """A state whose next step gives what `reset(key)` does, with no `reset` to compile."""
-    state, timestep = jax.tree.map(jnp.zeros_like, jax.eval_shape(env._reset, key))
+    state, timestep = jax.tree.map(jnp.zeros_like, jax.eval_shape(env._pure_reset, key))
     return with_ended(state.replace(physics=env._compiled.blank()), True, new_seed(key)), timestep
 
 

@@ -35,9 +35,9 @@ class Wrapper(Environment):
         self.env, kind = env, type(self)
         # One that overrides neither leaves the states as they are, and so may step `env` itself.
         self._has_memory = (kind.on_reset, kind.on_step) != (Wrapper.on_reset, Wrapper.on_step)
-        own = (self._label(),) if self._has_memory else ()
+        own = (self._nested_name(),) if self._has_memory else ()
         super().__init__(compiled_task(env), wrapper_stack(env) + own)
-        self._jitted_first = jax.jit(self._first)
+        self._jitted_first = jax.jit(self._after_reset)
 
     def on_reset(self, state: State, timestep: TimeStep) -> Transition:
         """Given the wrapped environment's first state and time step."""
@@ -70,7 +70,7 @@ class Wrapper(Environment):
             )
         return getattr(self.env, name)
 
-    def _label(self) -> str:
+    def _nested_name(self) -> str:
         """How errors show it, around the environment at {}."""
         return f"{type(self).__name__}({{}})"
 
@@ -78,25 +78,27 @@ class Wrapper(Environment):
     def _action_shape(self) -> tuple[int, ...]:
         return (self if self._has_memory else self.env).action_spec().shape
 
-    def _reset(self, key: jax.Array) -> Outcome:
-        return self._first(*self.env.reset(key))
+    def _pure_reset(self, key: jax.Array) -> Outcome:
+        return self._after_reset(*self.env.reset(key))
 
     def _restart(self, seed: EpisodeSeed) -> Outcome:
         if type(self).reset is not Environment.reset:  # The user's own, which takes only a key.
             return self.reset(as_key(seed.seed))
-        return self._first(*restart(self.env, seed))
+        return self._after_reset(*restart(self.env, seed))
 
-    def _first(self, state: State, timestep: TimeStep) -> Outcome:
+    def _after_reset(self, state: State, timestep: TimeStep) -> Outcome:
         return (
-            self._push(*self.on_reset(state, timestep)) if self._has_memory else (state, timestep)
+            self._push_memory(*self.on_reset(state, timestep))
+            if self._has_memory
+            else (state, timestep)
         )
 
-    def _step(self, state: State, action: jax.Array) -> Outcome:
+    def _pure_step(self, state: State, action: jax.Array) -> Outcome:
         if not self._has_memory:
             return self.env.step(state, action)
-        return self._push(*self.on_step(*pop_memory(state), action))
+        return self._push_memory(*self.on_step(*pop_memory(state), action))
 
-    def _push(self, memory: chex.ArrayTree, state: State, timestep: TimeStep) -> Outcome:
+    def _push_memory(self, memory: chex.ArrayTree, state: State, timestep: TimeStep) -> Outcome:
         return push_memory(state, self._wrappers[-1], memory), timestep
 
 

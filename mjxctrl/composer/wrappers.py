@@ -134,7 +134,7 @@ class FrameStack(Wrapper):
         super().__init__(env)
         self._axis = len(_players(env))
 
-    def _label(self) -> str:
+    def _nested_name(self) -> str:
         return f"FrameStack({{}}, {self._count})"
 
     def observation_spec(self) -> OrderedDict[str, specs.Array]:

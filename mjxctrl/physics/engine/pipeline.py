@@ -29,44 +29,8 @@ from mjxctrl.physics.transforms.batching import choose
 from mjxctrl.physics.transforms.fusion import materialize, one_kernel
 
 
-def forward(m: Model, detector: Detector, state: State, actuated: Array) -> tuple[Motion, Forces]:
-    """Everything that follows from a state. `actuated`, (L,), is MuJoCo's actuation flag."""
-    now = forward_dynamics(m, detector, state, actuated)
-    return _observed(m, now.motion, _forces(m, now, _no_forces(m, state), sense=True))
-
-
-def step(
-    m: Model, detector: Detector, state: State, mask: Array, substeps: int, then_forward: bool
-) -> tuple[Motion, Forces]:
-    """The motion after `substeps` timesteps, and the forces of the last, or `then_forward`'s.
-
-    A lane outside the `mask`, (L,), does not move, and gets the forces of an unactuated `forward`.
-    `then_forward` is one more pass that moves no lane. So neither compiles a second pipeline.
-    """
-    passes = substeps + then_forward
-
-    def substep(i: Array | int, carry: tuple[State, Forces]) -> tuple[State, Forces]:
-        def evaluate(state: State, is_start: Array | bool, kept: Forces) -> tuple[Dynamics, Forces]:
-            now = forward_dynamics(m, detector, state, actuated=mask)
-            return now, _forces(m, now, kept, sense=is_start & (i == passes - 1))
-
-        (state, kept), moves = carry, mask & (i < substeps) if then_forward else mask
-        if m.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4):
-            after, kept = integrators.runge_kutta(m, state, moves, evaluate, kept)
-        else:
-            now, kept = evaluate(state, True, kept)
-            after = integrators.euler(m, now)
-        return choose(moves, after, state), kept
-
-    start = state, _no_forces(m, state)
-    state, kept = substep(0, start) if passes == 1 else jax.lax.fori_loop(0, passes, substep, start)
-    poses, velocities = _poses_and_velocities(m, state)
-    return _observed(
-        m, Motion(state, poses, velocities, forces.tendon(m, state, poses, velocities)), kept
-    )
-
-
 def forward_dynamics(m: Model, detector: Detector, state: State, actuated: Array) -> Dynamics:
+    """The accelerations at a state. `actuated`, (L,), is MuJoCo's actuation flag in each lane."""
     poses, velocities, inertia, bias = _rigid_bodies(m, state)
     motion = Motion(state, poses, velocities, forces.tendon(m, state, poses, velocities))
     inertia, bias = forces.tendon_armature(m, motion, inertia, bias)
@@ -89,17 +53,54 @@ def forward_dynamics(m: Model, detector: Detector, state: State, actuated: Array
 
 
 @one_kernel
-def _poses_and_velocities(m: Model, state: State) -> tuple[Poses, Velocities]:
-    poses = kinematics(m, state)
-    return poses, dynamics.com_velocities(m, state, poses)
-
-
-@one_kernel
 def _rigid_bodies(m: Model, state: State) -> tuple[Poses, Velocities, Inertia, Bias]:
     poses = kinematics(m, state)
     velocities = dynamics.com_velocities(m, state, poses)
     inertia = dynamics.composite_rigid_body(m, poses, velocities)
     return poses, velocities, inertia, dynamics.newton_euler(m, state, poses, velocities, inertia)
+
+
+def forward(m: Model, detector: Detector, state: State, actuated: Array) -> tuple[Motion, Forces]:
+    """The forward dynamics and all the sensors."""
+    now = forward_dynamics(m, detector, state, actuated)
+    return _observed(m, now.motion, _forces(m, now, _no_forces(m, state), sense=True))
+
+
+def step(
+    m: Model, detector: Detector, state: State, mask: Array, substeps: int, then_forward: bool
+) -> tuple[Motion, Forces]:
+    """The motion after `substeps` timesteps, and the forces of the last, or `then_forward`'s.
+
+    A lane outside the `mask`, (L,), does not move, and gets the forces of an unactuated `forward`.
+    `then_forward` is one more pass that moves no lane. So neither compiles a second pipeline.
+    """
+    passes = substeps + then_forward
+
+    def substep(i: Array | int, carry: tuple[State, Forces]) -> tuple[State, Forces]:
+        def evaluate(state: State, is_start: Array | bool, kept: Forces) -> tuple[Dynamics, Forces]:
+            now = forward_dynamics(m, detector, state, actuated=mask)
+            return now, _forces(m, now, kept, sense=is_start & (i == passes - 1))
+
+        state, kept = carry
+        moves = mask & (i < substeps) if then_forward else mask
+        if m.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4):
+            after, kept = integrators.runge_kutta(m, state, moves, evaluate, kept)
+        else:
+            now, kept = evaluate(state, True, kept)
+            after = integrators.euler(m, now)
+        return choose(moves, after, state), kept
+
+    start = state, _no_forces(m, state)
+    state, kept = substep(0, start) if passes == 1 else jax.lax.fori_loop(0, passes, substep, start)
+    poses, velocities = _poses_and_velocities(m, state)
+    tendons = forces.tendon(m, state, poses, velocities)
+    return _observed(m, Motion(state, poses, velocities, tendons), kept)
+
+
+@one_kernel
+def _poses_and_velocities(m: Model, state: State) -> tuple[Poses, Velocities]:
+    poses = kinematics(m, state)
+    return poses, dynamics.com_velocities(m, state, poses)
 
 
 def _observed(m: Model, motion: Motion, kept: Forces) -> tuple[Motion, Forces]:

@@ -25,10 +25,8 @@ def capsule_distance(m: Model, poses: GeomPoses, first: np.ndarray, second: np.n
     )
     if m.geom_type[first[0]] == PLANE:
         return vec.dot(gap, a) - jnp.abs(vec.dot(b, a)) * half[second] - radius[second] - _SLACK
-    guess = materialize(capsules.nearest_on_line(a, b, gap))
-    on_a, on_b = materialize(
-        capsules.clamp_to_segments(guess, a, half[first], b, half[second], gap)
-    )
+    guess = capsules.nearest_on_line(a, b, gap)
+    on_a, on_b = capsules.clamp_to_segments(guess, a, half[first], b, half[second], gap)
     between = [
         g + y * on_b - x * on_a for g, x, y in zip(*map(vec.parts, (gap, a, b)), strict=True)
     ]

@@ -31,10 +31,10 @@ class Hulls:
         if tuning().hull_vertices > _PADDING:
             reach = vec.dot(vertices, direction[..., None, :, :])
             return self.which * padded + jnp.argmax(reach, axis=-2)
-        width, direction = min(padded, tuning().hull_vertices), materialize(direction)
+        width = min(padded, tuning().hull_vertices)
 
         def compare(i: Array, best: list[Array]) -> list[Array]:
-            some = materialize(take_rows(vertices, i * width, width, axis=1))
+            some = take_rows(vertices, i * width, width, axis=1)
             keys = [-vec.dot(some[:, k], direction) for k in range(width)]
             return least([best[0], *keys], [best[1], *(i * width + k for k in range(width))])
 
@@ -61,12 +61,12 @@ class Hulls:
             for j, patches in enumerate(_patches(self.model, mesh, corners)):
                 spans[i, j, :, 0] = len(rows), len(rows) + len(patches) - 1
                 rows += patches
-        table, vertex = np.array(rows)[..., None], materialize(self.furthest(direction))
-        first, last = vec.parts(materialize(pick(spans.reshape(-1, 2, 1), vertex)))
+        table, vertex = np.array(rows)[..., None], self.furthest(direction)
+        first, last = vec.parts(pick(spans.reshape(-1, 2, 1), vertex))
         ranks = np.arange(np.diff(spans, axis=2).max() + 1, dtype=np.int32)[:, None, None]
-        faces = materialize(jnp.minimum(first + ranks, last))
-        facing = materialize(vec.dot(materialize(_look_up(table[:, 0], faces)), direction))
-        return materialize(pick(table[:, 1:], materialize(least(-facing, faces)[1])))
+        faces = jnp.minimum(first + ranks, last)
+        facing = materialize(vec.dot(_look_up(table[:, 0], faces), direction))
+        return pick(table[:, 1:], least(-facing, faces)[1])
 
     @functools.cached_property
     def _corners(self) -> list[np.ndarray]:

@@ -22,13 +22,12 @@ def as_in_c(packed: Slots, coincidence: np.ndarray) -> Slots:
         found = found - (found <= slots) * total(
             repeats.astype(jnp.int32)
         )  # An overflow stays one.
-    key = materialize(jnp.where(kept, pair, 2**30 // slots) * slots + slot)
+    key = jnp.where(kept, pair, 2**30 // slots) * slots + slot
 
     def count_lower(rank: Array, keys: Array) -> Array:
-        return rank + total((materialize(keys)[:, None] < key).astype(jnp.int32))
+        return rank + total((keys[:, None] < key).astype(jnp.int32))
 
     def place(order: Array, rank: Array, source: Array) -> Array:
-        rank, source = materialize((rank, source))
         return order + total((rank[:, None] == slot) * source[:, None])
 
     zeros: Array = jnp.zeros_like(key)
@@ -44,10 +43,10 @@ def _coinciding(found: Array, table: Array, limit: Array) -> tuple[Array, Array]
 
     def add(so_far: tuple[Array, ...], others: Array, place: Array) -> tuple[Array, ...]:
         repeats, depth, deepest = so_far
-        others, place = materialize(others)[:, None], place[:, None]
+        others, place = others[:, None], place[:, None]
         apart = table[:, POS] - others[:, :, POS]
         same = (others[:, :, PAIR] == table[:, PAIR]) & (vec.dot(apart, apart) < limit**2)
-        same = materialize(same & (place < found) & (slot < found))
+        same &= (place < found) & (slot < found)
         dist, place_there = least(jnp.where(same, others[:, :, DIST], jnp.inf), place)
         return (
             repeats | any_of(same & (place < slot)),
@@ -58,7 +57,7 @@ def _coinciding(found: Array, table: Array, limit: Array) -> tuple[Array, Array]
     shape, used = table[:, PAIR].shape, jnp.minimum(found.max(), len(table))
     start: tuple[Array, ...] = (
         jnp.zeros(shape, bool),
-        materialize(table[:, DIST]),
+        table[:, DIST],
         jnp.broadcast_to(slot, shape),
     )
     repeats, _, deepest = reduce_rows(add, start, used, table, slot)

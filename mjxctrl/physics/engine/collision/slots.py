@@ -46,7 +46,7 @@ def to_contacts(slots: Slots) -> Contacts:
     found, table = slots
     frame = map_rows(lambda row: contact_frame(row[:, NORMAL], row[:, TANGENT]), slots.used, table)
     pair = table[:, PAIR].astype(jnp.int32)
-    return materialize(Contacts(found, pair, table[:, DIST], table[:, POS], frame))
+    return Contacts(found, pair, table[:, DIST], table[:, POS], frame)
 
 
 def _append(slots: Slots, rows: Array, keep: Array) -> Slots:
@@ -55,7 +55,6 @@ def _append(slots: Slots, rows: Array, keep: Array) -> Slots:
     added = bitsets.count(words)
     if not len(table):
         return Slots(found + added, table)
-    added = materialize(added)
 
     def fill(old: Array, slot: Array) -> Array:
         rank = slot - found
@@ -65,4 +64,4 @@ def _append(slots: Slots, rows: Array, keep: Array) -> Slots:
     places, gains = np.arange(len(table), dtype=np.int32)[:, None], added > 0
     start = jnp.where(gains, found, len(table)).min()
     end = jnp.minimum(jnp.where(gains, found + added, 0).max(), len(table))
-    return materialize(Slots(found + added, update_rows(fill, start, end, table, places)))
+    return Slots(found + added, update_rows(fill, start, end, table, places))

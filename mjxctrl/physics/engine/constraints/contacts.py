@@ -1,6 +1,7 @@
 """Constraint rows for the contacts in the slots."""
 
 import dataclasses
+import functools
 
 import chex
 import jax
@@ -72,30 +73,27 @@ def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> 
     # A contact may join two trees, so every dof's motion is taken about one point.
     centre, subspace = motion.poses.sparse.subtree_com[:1], motion.velocities.motion_subspace
     offset = centre - origins(m, motion.poses, m.dof_bodyid)
-    angular, linear = halves(subspace)[0], materialize(linear_at(offset, subspace))
+    angular, linear = halves(subspace)[0], linear_at(offset, subspace)
 
     def build(
         pair: Array, dist: Array, pos: Array, frame: Array, filled: Array
     ) -> tuple[Array, Array, Array, Array | None]:
         # Each row is the power of a unit force along a contact axis against each dof's motion.
         axes = Vector.split(frame)
-        moments = materialize(cross((Vector.split(pos) - centre)[:, None], axes))
+        moments = cross((Vector.split(pos) - centre)[:, None], axes)
         power = dot(moments[:, :, None], angular) + dot(axes[:, :, None], linear)
         if dims > 3:
             of_torques = dot(axes[:, : dims - 3, None], angular) + jnp.zeros((1, dims - 3, 1, 1))
             power = concatenate(materialize([power, of_torques]), 1)
-        bodies = materialize(contact_bodies(m, pairs, pair))
-        jacobian = materialize(_signs(m, bodies)[:, None] * power)
+        bodies = contact_bodies(m, pairs, pair)
+        jacobian = _signs(m, bodies)[:, None] * power
 
-        def own(table: Array) -> Array:
-            return materialize(pick(table, pair))
-
+        own = functools.partial(pick, index=pair)
         own_solref, own_solimp = ([own(x) for x in vec.parts(y)] for y in (solref, solimp))
         damping, spring, hardness = softness(m, dist - own(margin), own_solref, own_solimp)
-        damping, spring = materialize((damping, spring))
         velocity = contract(jacobian, motion.state.qvel, -2)
         aref = -vec.scale(velocity, damping) - vec.scale(np.eye(dims, 1), spring)
-        invweight = materialize(sum(pick(m.body_invweight0[:, 0], body) for body in bodies))
+        invweight = sum(pick(m.body_invweight0[:, 0], body) for body in bodies)
         stiffness = jnp.where(filled, hardness / jnp.maximum(invweight, vec.TINY), 0)
         return jacobian, aref, stiffness, None if is_uniform else own(friction)
 
@@ -118,4 +116,4 @@ def _signs(m: Model, bodies: list[Array]) -> Array:
     start = m.dof_bodyid[:, None]
     end = start + m.tree.moves.sum(0)[:, None]
     first, second = ((start <= body[:, None]) & (body[:, None] < end) for body in bodies)
-    return materialize(jnp.asarray(second, float) - jnp.asarray(first, float))
+    return jnp.asarray(second, float) - jnp.asarray(first, float)

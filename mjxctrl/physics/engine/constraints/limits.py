@@ -12,7 +12,6 @@ from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import State
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.transforms.fusion import materialize
 
 _DISABLE = mujoco.mjtDisableBit
 
@@ -49,4 +48,4 @@ def limit_rows(m: Model, state: State) -> Group[LimitRows] | None:
     damping, spring, hardness = softness(m, pos, solref, solimp)
     side = jnp.where(below < above, 1.0, -1.0)
     stiffness = jnp.where(is_limited[joint, None] & (pos < 0), hardness / m.dof_invweight0, 0)
-    return Group(materialize(LimitRows(side, stiffness, -damping * side * state.qvel - spring)))
+    return Group(LimitRows(side, stiffness, -damping * side * state.qvel - spring))

@@ -14,9 +14,9 @@ BITS = 32
 def to_words(flags: Array) -> Array:
     """(n, L) flags as (ceil(n / 32), L) bit sets."""
     width = min(len(flags), BITS)
-    bits = jnp.pad(materialize(flags), ((0, -len(flags) % width), (0, 0))).astype(jnp.uint32)
+    bits = jnp.pad(flags, ((0, -len(flags) % width), (0, 0))).astype(jnp.uint32)
     places = np.arange(width, dtype=np.uint32)[:, None]
-    return materialize(total(bits.reshape(-1, width, flags.shape[-1]) << places, 1))
+    return total(bits.reshape(-1, width, flags.shape[-1]) << places, 1)
 
 
 def known_words(flags: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from mjxctrl.physics.transforms.fusion import materialize
 def normalize(quat: Vector) -> Vector:
     """A quaternion of no length is no rotation."""
     length = jnp.sqrt(dot(quat, quat))
-    w, *axis = quat * materialize(jnp.where(length < TINY, 0, 1 / length))
+    w, *axis = quat * jnp.where(length < TINY, 0, 1 / length)
     return Vector([jnp.where(length < TINY, 1, w), *axis])
 
 

@@ -62,7 +62,7 @@ class SpatialInertia(NamedTuple):
             + mass * ((squared if i == j else ZERO) - r[i] * r[j])
             for i, j in _UPPER
         )
-        return materialize(cls(tensor, offset * mass, mass))
+        return cls(tensor, offset * mass, mass)
 
     def take(self, bodies: np.ndarray) -> SpatialInertia:
         return SpatialInertia(self.tensor[bodies], self.first_moment[bodies], self.mass[bodies])

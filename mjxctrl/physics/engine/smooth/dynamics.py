@@ -39,12 +39,12 @@ def com_velocities(m: Model, state: State, poses: Poses) -> Velocities:
     world_axis = Vector.split(np.eye(3)[rank % 3][..., None])
     body_axis = apply(tuple(row[m.dof_bodyid] for row in frames.xmat), world_axis)
     axis = choose(tree.has_quat[joint], choose(slides, world_axis, body_axis), frames.xaxis[joint])
-    angular = materialize(axis * ~slides[:, None])
+    angular = axis * ~slides[:, None]
     linear = cross(angular, origins(m, poses, m.dof_bodyid) - frames.xanchor[joint])
     subspace = materialize(spatial(angular, linear + axis * slides[:, None]))
 
     after_dof = over_ancestors(m, subspace * state.qvel)
-    of_body = materialize(_at(after_dof, tree.last_dof))
+    of_body = _at(after_dof, tree.last_dof)
     cdof, cvel = subspace.stack(m.nv, state.lanes), of_body.stack(m.nbody, state.lanes)
     return Velocities(cdof, cvel, subspace, after_dof, of_body)
 
@@ -53,16 +53,16 @@ def com_velocities(m: Model, state: State, poses: Poses) -> Velocities:
 def composite_rigid_body(m: Model, poses: Poses, velocities: Velocities) -> Inertia:
     """M[i, j] = S[j]ᵀ I[i] S[i], where I[i] is all that dof i moves, and j is its ancestor."""
     axes = quaternions.to_matrix(Vector.split(inertial_quat(m)))
-    offset = materialize(poses.sparse.xipos - origins(m, poses))
+    offset = poses.sparse.xipos - origins(m, poses)
     moments, subspace = Vector.split(m.body_inertia), velocities.motion_subspace
     of_body = SpatialInertia.of(m.body_mass, moments, axes, poses.sparse.xmat, offset)
 
-    composite = materialize(over_subtrees(m, of_body).take(m.dof_bodyid))
+    composite = over_subtrees(m, of_body).take(m.dof_bodyid)
     momentum, lineage = materialize(composite.multiply(subspace)), m.tree.dof_lineage[..., None]
     lower, upper = dot(momentum[:, None], subspace), dot(subspace[:, None], momentum)
     entries = jnp.where(lineage, lower, jnp.where(lineage.swapaxes(0, 1), upper, 0))
     entries = jnp.broadcast_to(entries, (m.nv, m.nv, poses.geoms.lanes))
-    return Inertia(of_body, materialize(Symmetric(entries).plus_diagonal(m.dof_armature)))
+    return Inertia(of_body, Symmetric(entries).plus_diagonal(m.dof_armature))
 
 
 @stage
@@ -71,11 +71,10 @@ def newton_euler(
 ) -> Bias:
     """The joint forces that would keep `qacc` at zero."""
     subspace = velocities.motion_subspace
-    carried_at = materialize(_at(velocities.after_dof, m.tree.carrier))
-    rate = materialize(cross_motion(carried_at, subspace))
+    rate = cross_motion(_at(velocities.after_dof, m.tree.carrier), subspace)
     acceleration = body_accelerations(m, rate * state.qvel)
     forces = body_forces(m, state, poses, velocities, inertia, acceleration)
-    qfrc_bias = materialize(dot(subspace, over_subtrees(m, forces)[m.dof_bodyid]))
+    qfrc_bias = dot(subspace, over_subtrees(m, forces)[m.dof_bodyid])
     return Bias(qfrc_bias, rate.stack(m.nv, state.lanes), rate)
 
 
@@ -83,7 +82,7 @@ def body_accelerations(m: Model, by_dof: Vector) -> Vector:
     """Each body's spatial acceleration, given each dof's share. The world accelerates at -g."""
     gravity = np.zeros(3) if m.disables(mujoco.mjtDisableBit.mjDSBL_GRAVITY) else m.gravity
     falling = Vector(np.ones((m.nbody, 1)) * x for x in (0, 0, 0, *gravity))
-    return materialize(_at(over_ancestors(m, by_dof), m.tree.last_dof) - falling)
+    return _at(over_ancestors(m, by_dof), m.tree.last_dof) - falling
 
 
 def body_forces(
@@ -96,7 +95,7 @@ def body_forces(
 ) -> Vector:
     """f = I a + v x* I v, less `xfrc_applied`."""
     velocity = velocities.of_body
-    momentum = materialize(inertia.of_body.multiply(velocity))
+    momentum = inertia.of_body.multiply(velocity)
     force, torque = halves(Vector.split(state.xfrc_applied))
     applied = force_at(poses.sparse.xipos - origins(m, poses), force, torque)
     return inertia.of_body.multiply(acceleration) + cross_force(velocity, momentum) - applied

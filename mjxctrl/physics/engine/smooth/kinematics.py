@@ -21,16 +21,16 @@ def kinematics(m: Model, state: State) -> Poses:
     pos, quat, anchor, axis = _relative_to_parents(m, state)
     pos, quat = _compose(links.parent, pos, quat)
 
-    xpos, xquat = materialize((pos[links.of_body], quat[links.of_body]))
-    xmat = materialize(quaternions.to_matrix(xquat))
+    xpos, xquat = pos[links.of_body], quat[links.of_body]
+    xmat = quaternions.to_matrix(xquat)
     parent = links.parent[links.of_joint]
-    parent_quat = materialize(quat[parent])
-    xanchor = pos[parent] + rotate(parent_quat, anchor[links.of_joint])
-    xaxis = rotate(parent_quat, axis[links.of_joint])
+    above = quat[parent]
+    xanchor = pos[parent] + rotate(above, anchor[links.of_joint])
+    xaxis = rotate(above, axis[links.of_joint])
     ipos, iquat = _snapped(m, bodies, m.body_sameframe, m.body_ipos, m.body_iquat)
-    xipos = materialize(xpos + apply(xmat, Vector.split(ipos)))
+    xipos = xpos + apply(xmat, Vector.split(ipos))
     subtree_com = choose(m.compiled.body_subtreemass < vec.TINY, xipos, subtree_mean(m, xipos))
-    sparse = materialize(SparsePoses(xmat, xipos, xanchor, xaxis, subtree_com))
+    sparse = SparsePoses(xmat, xipos, xanchor, xaxis, subtree_com)
 
     def dense(vector: Vector, rows: int = m.nbody) -> Array:
         return vector.stack(rows, state.lanes)
@@ -89,7 +89,7 @@ def _relative_to_parents(m: Model, state: State) -> tuple[Vector, Vector, Vector
     pivot = Vector.split(m.jnt_pos[links.joint]) * links.has_joint[:, None]
     own_axis = Vector.split(m.jnt_axis[links.joint]) * links.has_joint[:, None]
     anchor, axis = pos + rotate(quat, pivot), rotate(quat, own_axis)
-    displacement = materialize((state.qpos - m.qpos0)[address])
+    displacement = (state.qpos - m.qpos0)[address]
     rotation = identity
     if hinge.any():
         rotation = quaternions.from_axis_angle(
@@ -99,7 +99,7 @@ def _relative_to_parents(m: Model, state: State) -> tuple[Vector, Vector, Vector
         rotation = choose(
             has_quat, quaternions.normalize(stored(address + 3 * free, 4, has_quat)), rotation
         )
-    quat = materialize(quaternions.multiply(quat, materialize(rotation)))
+    quat = quaternions.multiply(quat, rotation)
     return anchor - rotate(quat, pivot) + axis * slide[:, None] * displacement, quat, anchor, axis
 
 
@@ -122,7 +122,7 @@ def _compose(parent: np.ndarray, pos: Vector, quat: Vector) -> tuple[Vector, Vec
 
     def extend(pose: tuple[Vector, Vector], parent: Array) -> tuple[tuple[Vector, Vector], None]:
         pos, quat = pose
-        above = materialize(quat[parent])
+        above = quat[parent]
         return materialize(
             (pos[parent] + rotate(above, pos), quaternions.multiply(above, quat))
         ), None
@@ -131,7 +131,7 @@ def _compose(parent: np.ndarray, pos: Vector, quat: Vector) -> tuple[Vector, Vec
     while parent.any():
         rounds.append(parent)
         parent = parent[parent]
-    pose = materialize((pos, quat))
+    pose = pos, quat
     while rounds and not all(isinstance(x, jax.Array) for x in jax.tree.leaves(pose)):
         pose, _ = extend(pose, rounds.pop(0))
     # Once nothing is left to fold, a loop is compiled only once.
@@ -157,10 +157,10 @@ def _attached(
     xpos: Array, xmat: Array, body: np.ndarray, pos: Array, quat: Array
 ) -> tuple[Array, Array]:
     """The world poses of frames that are fixed in these bodies."""
-    xmat, nothing = materialize(xmat[body]), np.zeros((len(body), 1))
+    xmat, nothing = xmat[body], np.zeros((len(body), 1))
     if not len(body):
         return xpos[body], xmat
     rows = quaternions.to_matrix(Vector.split(quat))
     mat = stack((stack((nothing + x for x in row), 1) for row in rows), 1)
     rotated = contract(xmat[:, :, :, None], mat[:, None], 2)
-    return materialize((xpos[body] + vec.apply(xmat, pos), rotated))
+    return xpos[body] + vec.apply(xmat, pos), rotated

@@ -11,7 +11,6 @@ from mjxctrl.physics.engine.math.arrays import any_of, contract, total
 from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.types import stage
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import reduce_rows
 
 _MAX_ITERATIONS = 100
@@ -44,17 +43,17 @@ def solve(
 
     def improve(at: _Iterate) -> _Iterate:
         # A net force is minus the cost's gradient.
-        smooth_net = materialize(smooth - mass.multiply(at.qacc))
+        smooth_net = smooth - mass.multiply(at.qacc)
         net, hessian = _over(groups, _add_rows, (smooth_net, mass), at.residuals)
         step = hessian.solve(net)
         changes = [group.multiply(step) for group in groups]
 
         none: Array = jnp.zeros_like(at.done)
         exact = ~_over(groups, _is_nonlinear, none, at.residuals, changes)
-        parabola = materialize((-contract(step, smooth_net), contract(step, mass.multiply(step))))
+        parabola = -contract(step, smooth_net), contract(step, mass.multiply(step))
         line = _Line(groups, at.residuals, changes, *parabola)
         size = _line_search(line, descent=contract(step, net), skip=exact | at.done)
-        size = materialize(jnp.where(at.done, 0, size))
+        size = jnp.where(at.done, 0, size)
         residuals = [x + size * change for x, change in zip(at.residuals, changes, strict=True)]
         stalled = ~any_of(jnp.abs(size * step) > _epsilon(step) * jnp.abs(at.qacc))
         done = at.done | exact | stalled
@@ -81,7 +80,7 @@ def _over(
 def _add_rows(
     system: tuple[Array, Symmetric], rows: Rows, residual: Array
 ) -> tuple[Array, Symmetric]:
-    (net, hessian), rows = system, materialize(rows)  # Or the updates are not vectorised.
+    net, hessian = system
     return net + rows.multiply_transpose(rows.force(residual)), rows.add_hessian(hessian, residual)
 
 
@@ -95,8 +94,8 @@ def _is_nonlinear(so_far: Array, rows: Rows, residual: Array, change: Array) -> 
     error: Array = jnp.abs(force + growth - reached)
     scale: Array = jnp.abs(residual) + jnp.abs(change)
     if scale.ndim == 3:  # A contact's axes are judged together.
-        error, scale = total(materialize(error), 1), total(scale, 1)
-    excess = materialize(error - _ROUNDINGS * _epsilon(scale) * rows.stiffness * scale)
+        error, scale = total(error, 1), total(scale, 1)
+    excess = error - _ROUNDINGS * _epsilon(scale) * rows.stiffness * scale
     return so_far | any_of(excess > 0)
 
 
@@ -113,7 +112,7 @@ class _Line(NamedTuple):
         def add(
             sums: tuple[Array, Array], rows: Rows, residual: Array, change: Array
         ) -> tuple[Array, Array]:
-            force, growth = materialize(linearize(rows, residual + size * change, change))
+            force, growth = linearize(rows, residual + size * change, change)
             return sums[0] - _inner(force, change), sums[1] - _inner(growth, change)
 
         smooth = self.slope + size * self.curvature, self.curvature
@@ -130,7 +129,7 @@ class _Bracket(NamedTuple):
 
 def _line_search(line: _Line, descent: Array, skip: Array) -> Array:
     """The step size that minimises the cost: Newton's method in one dimension, within a bracket."""
-    skip, flat = materialize((skip | ~(descent > 0), _SEARCH_TOLERANCE * descent))
+    skip, flat = skip | ~(descent > 0), _SEARCH_TOLERANCE * descent
 
     def refine(at: _Bracket) -> _Bracket:
         first, second = line.derivatives(at.size)

@@ -74,10 +74,10 @@ class _Cones(NamedTuple):
         rows, response, aref, friction, delassus, scaled, is_singular, normal_force, force = (
             take_rows(x, k)[0] for x in (*self[:-1], sweep.forces)
         )
-        slip = materialize(contract(rows, sweep.qacc, -2) - aref)
-        linear = materialize(friction * (contract(delassus, force) - slip))
-        radius = materialize(jnp.where(is_singular | (normal_force < vec.TINY), 0, normal_force))
-        change = materialize(friction * qcqp.solve(scaled, linear, radius) - force)
+        slip = contract(rows, sweep.qacc, -2) - aref
+        linear = friction * (contract(delassus, force) - slip)
+        radius = jnp.where(is_singular | (normal_force < vec.TINY), 0, normal_force)
+        change = friction * qcqp.solve(scaled, linear, radius) - force
         cost = contract(change, slip + contract(delassus, change) / 2)
         # Where C gives up it tries no friction at all, and keeps whichever force costs less.
         change = materialize(jnp.where(active & ~(is_singular & (cost > qcqp.SINGULAR)), change, 0))
@@ -147,17 +147,15 @@ def _cones(contacts: Group[ContactRows], normal_force: Array, inverse: InverseMa
     diagonal = np.eye(slots.aref.shape[1] - 1, dtype=bool)[..., None]
 
     def prepare(jacobian: Array, aref: Array, friction: Array) -> tuple[Array, ...]:
-        rows, aref = materialize(jacobian[:, 1:]), aref[:, 1:]
+        rows, aref = jacobian[:, 1:], aref[:, 1:]
         friction, response = jnp.broadcast_to(friction[:, 1:], aref.shape), inverse(rows)
         delassus = contract(rows[:, None], response[:, :, None], -2)
-        delassus = materialize(jnp.where(diagonal, jnp.maximum(delassus, qcqp.SINGULAR), delassus))
+        delassus = jnp.where(diagonal, jnp.maximum(delassus, qcqp.SINGULAR), delassus)
         lacks = diagonal & (friction[:, None] == 0)  # The axes beyond the contact's condim.
-        scaled = materialize(friction[:, None] * delassus * friction[:, :, None] + lacks)
-        is_singular = materialize(
-            qcqp.is_singular(scaled, (friction[:, -1] > 0) & (len(diagonal) > 3))
-        )
+        scaled = friction[:, None] * delassus * friction[:, :, None] + lacks
+        is_singular = qcqp.is_singular(scaled, (friction[:, -1] > 0) & (len(diagonal) > 3))
         scaled = jnp.where(is_singular[:, None, None], diagonal, scaled)
         return rows, response, aref, friction, delassus, scaled, is_singular
 
     prepared = map_rows(prepare, used, slots.jacobian, slots.aref, slots.friction)
-    return _Cones._make([*materialize((*prepared, normal_force)), used])
+    return _Cones._make([*prepared, normal_force, used])

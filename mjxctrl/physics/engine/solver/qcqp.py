@@ -42,8 +42,8 @@ def solve(matrix: Array, linear: Array, radius: Array) -> Array:
     def tighten(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         multiplier, _, _, count = carry
         inverse = _invert(matrix + identity * multiplier)[0]
-        x = materialize(contract(inverse, linear))
-        length = materialize(vec.norm(x))
+        x = contract(inverse, linear)
+        length = vec.norm(x)
         outside, direction = (length > limit) & (radius > 0), x / length
         step = (length / radius - 1) / contract(direction, contract(inverse, direction))
         x = jnp.where(length > radius, direction * radius, x)

@@ -41,7 +41,7 @@ def capsule_box(capsule: Geom, box: Geom, margin: Array) -> list[Point]:
     for t, exists in ((first, True), (first + onward, (half > 0) & ~jnp.isnan(onward))):
         on_core = centre + vec.scale(reach, t)
         on_box = jnp.clip(on_core, -size, size)
-        normal = materialize(vec.unit(on_box - on_core, -outward))
+        normal = vec.unit(on_box - on_core, -outward)
         dist = vec.norm(on_box - on_core) - radius
         pos = on_box - vec.scale(normal, dist / 2) - vec.scale(outward, lift / 2)
         point = Point(dist - lift, box.pos + vec.apply(box.mat, pos), vec.apply(box.mat, normal))
@@ -52,12 +52,12 @@ def capsule_box(capsule: Geom, box: Geom, margin: Array) -> list[Point]:
 def _depth_of_core(centre: Array, axis: Array, half: Array, size: Array) -> list[Array]:
     """The least overlap over the six separating axes, and its direction out of the box."""
     faces = (vec.X, vec.Y, vec.Z)
-    normals = materialize(stack([*faces, *(vec.unit(vec.cross(x, axis)) for x in faces)]))
+    normals = stack([*faces, *(vec.unit(vec.cross(x, axis)) for x in faces)])
     offset = vec.dot(normals, centre)
     overlap = (
         vec.dot(jnp.abs(normals), size) + half * jnp.abs(vec.dot(normals, axis)) - jnp.abs(offset)
     )
-    return materialize(least(materialize(overlap), vec.choose(offset < 0, -normals, normals)))
+    return materialize(least(overlap, vec.choose(offset < 0, -normals, normals)))
 
 
 def _nearest_and_onward(
@@ -66,15 +66,13 @@ def _nearest_and_onward(
     """The t nearest to the box, and how much further the second point is: NaN if there is none."""
     reach = vec.scale(axis, half)
     ends = np.array([-1.0, 1.0])[:, None, None]
-    tips = materialize(centre + vec.scale(reach, ends))
+    tips = centre + vec.scale(reach, ends)
     beyond = jnp.maximum(jnp.abs(tips) - size, 0)
     over_face = total(jnp.asarray(beyond > 0, float), -2) < 2
-    to_face, end, tip = materialize(
-        least(jnp.where(over_face, vec.norm(beyond), jnp.inf), ends, tips)
-    )
+    to_face, end, tip = least(jnp.where(over_face, vec.norm(beyond), jnp.inf), ends, tips)
 
     edge_axis, middle = (np.array(x)[:, None, :, None] for x in zip(*_EDGES, strict=True))
-    edge_half, gap = vec.dot(edge_axis, size), materialize(centre - middle * size)
+    edge_half, gap = vec.dot(edge_axis, size), centre - middle * size
     guess = capsules.nearest_on_line(edge_axis, axis, gap)
     on_edge, on_core = materialize(
         capsules.clamp_to_segments(guess, edge_axis, edge_half, axis, half, gap)
@@ -84,9 +82,7 @@ def _nearest_and_onward(
     along = jnp.where(jnp.abs(on_edge) < edge_half, guess, on_edge)
     along = jnp.where(jnp.abs(along) < edge_half, on_edge / edge_half, jnp.sign(along))
     place = middle + vec.scale(edge_axis, along)  # In half sizes.
-    to_edge, t, place = materialize(
-        least(materialize(distance), on_core / jnp.maximum(half, vec.TINY), place)
-    )
+    to_edge, t, place = materialize(least(distance, on_core / jnp.maximum(half, vec.TINY), place))
 
     at_edge = to_edge < to_face
     onward = jnp.where(

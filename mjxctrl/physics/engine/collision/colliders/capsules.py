@@ -31,15 +31,15 @@ def plane_capsule(plane: Geom, capsule: Geom, margin: Array) -> list[Point]:
 
 def capsule_capsule(a: Geom, b: Geom, margin: Array) -> list[Point]:
     """One point, or one from each end of `a` where the two are parallel."""
-    half_a, half_b, gap = half_length(a), half_length(b), materialize(b.pos - a.pos)
-    sideways = materialize(vec.cross(a.axis, b.axis))
+    half_a, half_b, gap = half_length(a), half_length(b), b.pos - a.pos
+    sideways = vec.cross(a.axis, b.axis)
     parallel = (vec.dot(sideways, sideways) <= _PARALLEL) & (half_a > 0) & (half_b > 0)
     start = jnp.where(parallel, half_a, nearest_on_line(a.axis, b.axis, gap))
     points = []
     for guess, exists in ((start, True), (-half_a, parallel)):
         on_a, on_b = materialize(clamp_to_segments(guess, a.axis, half_a, b.axis, half_b, gap))
         centre = vec.scale(a.axis, on_a)
-        between = materialize(gap + vec.scale(b.axis, on_b) - centre)
+        between = gap + vec.scale(b.axis, on_b) - centre
         normal = materialize(vec.unit(between, vec.unit(sideways)))
         dist = vec.norm(between) - a.size[:, 0] - b.size[:, 0]
         pos = a.pos + centre + vec.scale(normal, a.size[:, 0] + dist / 2)

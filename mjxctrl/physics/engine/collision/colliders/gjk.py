@@ -39,7 +39,7 @@ class _Search(NamedTuple):
 
 
 def convex_convex(a: Geom, b: Geom, margin: Array) -> list[Point]:
-    gap = materialize(b.pos - a.pos)
+    gap = b.pos - a.pos
     axes = [sign * vec.column(geom.mat, i) for geom in (a, b) for i in range(3) for sign in (1, -1)]
     point = penetration(
         lambda n: core_support(a, n), rounding(a), b._replace(pos=gap),
@@ -68,19 +68,19 @@ def penetration(
         return vec.scale(normal, jnp.maximum(overlap + standoff, 0))
 
     def heading(search: _Search) -> tuple[Array, Array]:
-        nearest = materialize(total(vec.scale(search.corners, search.weights)))
-        return nearest, materialize(vec.unit(search.probe - nearest[:, :3]))
+        nearest = total(vec.scale(search.corners, search.weights))
+        return nearest, vec.unit(search.probe - nearest[:, :3])
 
     def refine(search: _Search) -> _Search:
         nearest, normal = heading(search)
         new = corner(normal)
-        overlap = materialize(vec.dot(normal, new[:, :3]))
+        overlap = vec.dot(normal, new[:, :3])
         better = overlap < search.least_overlap
         settled = ~(overlap - vec.dot(normal, nearest[:, :3]) > tolerance)
         settled &= ~(overlap < search.least_overlap - tolerance)
-        done = materialize(search.done | settled | (overlap + grown + margin < 0))
+        done = search.done | settled | (overlap + grown + margin < 0)
 
-        target = materialize(vec.choose(better & ~done, probe(normal, overlap), search.probe))
+        target = vec.choose(better & ~done, probe(normal, overlap), search.probe)
         unused = least(search.weights, np.arange(4)[:, None, None])[1]
         corners = materialize(
             vec.choose((np.arange(4)[:, None, None] == unused) & ~done, new, search.corners)
@@ -90,7 +90,7 @@ def penetration(
         return _Search(corners, weights, target, lowest, done, search.steps + 1)
 
     tried = corner(guesses)
-    overlap, normal, start = materialize(least(vec.dot(guesses, tried[:, :, :3]), guesses, tried))
+    overlap, normal, start = least(vec.dot(guesses, tried[:, :, :3]), guesses, tried)
     weights = np.eye(4, 1)[..., None] + jnp.zeros_like(overlap)
     search = _Search(
         jnp.stack([start] * 4),
@@ -112,17 +112,15 @@ def penetration(
 
 def _nearest_mix(points: Array) -> Array:
     """The weights of the point nearest to the origin on a tetrahedron that does not hold it."""
-    points, corner = materialize(points), np.eye(4)[:, :, None, None]
+    corner = np.eye(4)[:, :, None, None]
 
-    start, span = materialize((points[_EDGES[0]], points[_EDGES[1]] - points[_EDGES[0]]))
-    along = materialize(
-        jnp.clip(-vec.dot(start, span) / jnp.maximum(vec.dot(span, span), vec.TINY**2), 0, 1)
-    )
+    start, span = points[_EDGES[0]], points[_EDGES[1]] - points[_EDGES[0]]
+    along = jnp.clip(-vec.dot(start, span) / jnp.maximum(vec.dot(span, span), vec.TINY**2), 0, 1)
     on_edges = corner[_EDGES[0]] * (1 - along[:, None]) + corner[_EDGES[1]] * along[:, None]
     to_edges = vec.norm(start + vec.scale(span, along))
 
-    a, b, c = materialize([points[i] for i in _FACES])
-    normal = materialize(vec.cross(b - a, c - a))
+    a, b, c = (points[i] for i in _FACES)
+    normal = vec.cross(b - a, c - a)
     shares = materialize(vec.barycentric((a, b, c), normal))
     inside = (shares[0] > 0) & (shares[1] > 0) & (shares[2] > 0)
     on_faces = sum(corner[i] * share[:, None] for i, share in zip(_FACES, shares, strict=True))

@@ -71,30 +71,30 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
     grid = materialize(stack(_corners(terrain, _footprint(geom, margin)[0], cells, index)))
     beyond = grid[0] + grid[1] + grid[2] - 2 * grid  # The far corner across each corner's edge.
     centre, geom = geom.pos, geom._replace(pos=jnp.zeros_like(geom.pos))
-    corners, far = materialize((terrain.point(grid) - centre, terrain.point(beyond) - centre))
-    upward = materialize(vec.cross(corners[1] - corners[0], corners[2] - corners[0]))
-    normal = materialize(vec.unit(upward))
+    corners, far = terrain.point(grid) - centre, terrain.point(beyond) - centre
+    upward = vec.cross(corners[1] - corners[0], corners[2] - corners[0])
+    normal = vec.unit(upward)
 
     def shares(point: Array) -> Array:
-        return materialize(stack(vec.barycentric(corners - point, upward)))
+        return stack(vec.barycentric(corners - point, upward))
 
     def on_face(witness: Array) -> Point:
         dist = vec.dot(witness - corners[0], normal)
         return Point(dist, witness - vec.scale(normal, dist / 2), normal)
 
-    lowest = materialize(support.support(geom, -normal))
+    lowest = support.support(geom, -normal)
     over_face = least(shares(lowest))[0] >= 0
     edge = _with_prism(corners, normal, geom, jnp.where(over_face, -jnp.inf, margin))
     half_gap = vec.scale(edge.normal, edge.dist / 2)
-    on_terrain = materialize(edge.pos - half_gap)
+    on_terrain = edge.pos - half_gap
 
     outside = (beyond < 0) | (beyond > terrain.cells)
     has_next = ~(outside[:, :, 0] | outside[:, :, 1])
     # Both of a ridge's triangles find its contact. The one that comes first on the grid keeps it.
     comes_first = vec.dot(beyond - grid, np.array([[1], [3]])) > 0
     edges = jnp.roll(corners, 1, 0) - jnp.roll(corners, 2, 0)
-    _, far, edge_span, has_next, comes_first = materialize(
-        least(shares(on_terrain), far, edges, has_next, comes_first)
+    _, far, edge_span, has_next, comes_first = least(
+        shares(on_terrain), far, edges, has_next, comes_first
     )
     onward = far - on_terrain
     falls = vec.dot(vec.unit(onward), normal) < -_RIDGE_SLOPE
@@ -103,7 +103,7 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
         jnp.abs(vec.dot(vec.unit(vec.cross(edge_span, onward)), normal)) > _LEVEL_COSINE
     )
 
-    flat = on_face(materialize(vec.choose(over_face, lowest, edge.pos + half_gap)))
+    flat = on_face(vec.choose(over_face, lowest, edge.pos + half_gap))
     lean = vec.dot(edge.normal, normal)
     is_upright = lean > _LEVEL_COSINE
     keeps_normal = ~over_face & (is_ridge | is_upright)
@@ -117,16 +117,16 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
     points = [first.only_if(exists & (over_face | ~is_ridge | comes_first | ~has_next))]
     if several and CAPSULE in geom.kinds:
         slope = vec.dot(geom.axis, normal)
-        span = materialize(vec.scale(geom.axis, 2 * geom.size[:, 1]))
-        start = materialize(vec.choose(slope > 0, lowest, lowest - span))
+        span = vec.scale(geom.axis, 2 * geom.size[:, 1])
+        start = vec.choose(slope > 0, lowest, lowest - span)
         here, there = shares(start), shares(start + span)
         crossing = here / (here - there)
         enter = -least(-jnp.where(here < 0, jnp.where(there < 0, 2, crossing), 0))[0]
         leave = least(jnp.where(there < 0, crossing, 1))[0]
         is_flat = (jnp.abs(slope) < _LYING_SINE) & (over_face | (lean**2 > 1 - _LYING_SINE**2))
-        ends = materialize([on_face(start + vec.scale(span, x)) for x in (enter, leave)])
+        ends = [on_face(start + vec.scale(span, x)) for x in (enter, leave)]
         reaches = (enter < leave) & (jnp.minimum(ends[0].dist, ends[1].dist) < margin)
-        lies = materialize((geom.kind == CAPSULE) & exists & is_flat & reaches)
+        lies = (geom.kind == CAPSULE) & exists & is_flat & reaches
         points = [points[0].unless(lies, ends[0]), ends[1].only_if(lies)]
     return [
         Point(
@@ -134,7 +134,7 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
             window.pos + vec.apply(window.mat, centre + x.pos),
             vec.apply(window.mat, x.normal),
         )
-        for x in materialize(points)
+        for x in points
     ]
 
 
@@ -165,18 +165,17 @@ def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Poi
 
 def _in_frame(window: Window, geom: Geom) -> Geom:
     mat = stack((vec.unapply(window.mat, vec.column(geom.mat, i)) for i in range(3)), -2)
-    pos, mat = materialize((vec.unapply(window.mat, geom.pos - window.pos), mat))
-    return geom._replace(pos=pos, mat=mat)
+    return geom._replace(pos=vec.unapply(window.mat, geom.pos - window.pos), mat=mat)
 
 
 def _footprint(geom: Geom, margin: Array) -> tuple[Array, Array]:
     """The least and the greatest (x, y) of each geom."""
     directions = np.array([-vec.X, -vec.Y, vec.X, vec.Y])[:, None] + jnp.zeros_like(geom.pos)
-    reach = materialize(vec.dot(support.support(geom, directions), directions) + margin)
+    reach = vec.dot(support.support(geom, directions), directions) + margin
     return geom.pos[:, :2] - vec.vector(reach[:2]), geom.pos[:, :2] + vec.vector(reach[2:])
 
 
 def _corners(terrain: Terrain, low: Array, cells: tuple[int, int], index: Array) -> list[Array]:
     """The grid coordinates, anticlockwise, of a triangle of the window that starts under `low`."""
     cell = terrain.cell_at(low) + vec.vector([index // 2 % cells[0], index // 2 // cells[0]])
-    return terrain.triangle(materialize(cell), 1 - index % 2)
+    return terrain.triangle(cell, 1 - index % 2)

@@ -39,7 +39,7 @@ class Libccd:
         )
 
     def __call__(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
-        origin, gap = a.pos, materialize(b.pos - a.pos)
+        origin, gap = a.pos, b.pos - a.pos
         a, b = a._replace(pos=jnp.zeros_like(gap)), b._replace(pos=gap)
         points = (
             [self._touch(a, b, margin, (a, b))] if self.points == 1 else self._perturb(a, b, margin)
@@ -48,9 +48,9 @@ class Libccd:
 
     def _touch(self, a: Geom, b: Geom, margin: Array, perturbed: tuple[Geom, Geom]) -> Point:
         """C prefers the normals of round sides, as they are before that, to the portal's."""
-        point = materialize(mpr.touch(*perturbed, margin, self.tolerance, self.iterations))
-        sides = materialize(_side_normal(a, point.pos) - _side_normal(b, point.pos))
-        return materialize(point._replace(normal=vec.unit(sides, point.normal)))
+        point = mpr.touch(*perturbed, margin, self.tolerance, self.iterations)
+        sides = _side_normal(a, point.pos) - _side_normal(b, point.pos)
+        return point._replace(normal=vec.unit(sides, point.normal))
 
     def _perturb(self, a: Geom, b: Geom, margin: Array) -> list[Point]:
         can_perturb = (a.kind != SPHERE) & (b.kind != SPHERE)
@@ -79,9 +79,9 @@ class Libccd:
 
 def _turned(geom: Geom, turn: Array, pivot: Array) -> Geom:
     """The geom after this small rotation about `pivot`."""
-    columns = materialize(stack([*(vec.column(geom.mat, i) for i in range(3)), geom.pos - pivot]))
-    swing = materialize(vec.cross(turn, columns))
-    change = materialize(swing * (1 - _TILTS.max() ** 2 / 6) + vec.cross(turn, swing) / 2)
+    columns = stack([*(vec.column(geom.mat, i) for i in range(3)), geom.pos - pivot])
+    first_order = vec.cross(turn, columns)
+    change = first_order * (1 - _TILTS.max() ** 2 / 6) + vec.cross(turn, first_order) / 2
     mat = geom.mat + jnp.moveaxis(change[:3], 0, 2)
     return geom._replace(pos=materialize(geom.pos + change[3]), mat=materialize(mat))
 
@@ -91,9 +91,9 @@ def _side_normal(geom: Geom, pos: Array) -> Array:
     if not geom.kinds & {SPHERE, CAPSULE, CYLINDER}:
         return 0 * vec.X
     radius, half = geom.size[:, 0], jnp.where(geom.kind == SPHERE, 0, geom.size[:, 1])
-    height = materialize(vec.dot(pos - geom.pos, geom.axis))
-    outward = materialize(pos - geom.pos - vec.scale(geom.axis, jnp.clip(height, -half, half)))
+    height = vec.dot(pos - geom.pos, geom.axis)
+    outward = pos - geom.pos - vec.scale(geom.axis, jnp.clip(height, -half, half))
     to_end, to_wall = half - jnp.abs(height), jnp.abs(radius - vec.norm(outward))
     by_wall = (geom.kind == CYLINDER) & (to_end >= jnp.maximum(0.05 * half, to_wall / 4))
     is_round = by_wall | (geom.kind == SPHERE) | (geom.kind == CAPSULE)
-    return vec.scale(outward, materialize(is_round / jnp.maximum(vec.norm(outward), vec.TINY)))
+    return vec.scale(outward, is_round / jnp.maximum(vec.norm(outward), vec.TINY))

@@ -40,17 +40,17 @@ class _Search(NamedTuple):
 def touch(a: Geom, b: Geom, margin: Array, tolerance: float, iterations: int) -> Point:
     """The contact of two geoms that are each grown by half the margin."""
     turn = contract(a.mat[:, :, :, None], b.mat[:, :, None], 1)
-    turn, gap = materialize((turn, vec.unapply(a.mat, b.pos - a.pos)))
+    gap = vec.unapply(a.mat, b.pos - a.pos)
 
     def corner(normal: Array) -> Array:
-        on_a = materialize(local_support(a, normal) + vec.scale(normal, rounding(a) + margin / 2))
-        on_b = materialize(local_support(b, materialize(-vec.unapply(turn, normal))))
+        on_a = local_support(a, normal) + vec.scale(normal, rounding(a) + margin / 2)
+        on_b = local_support(b, -vec.unapply(turn, normal))
         on_b = gap + vec.apply(turn, on_b) - vec.scale(normal, rounding(b) + margin / 2)
-        return materialize(concatenate([materialize(on_a - on_b), on_a], -2))
+        return materialize(concatenate([on_a - on_b, on_a], -2))
 
     centre = materialize(vec.choose(vec.dot(gap, gap) < _ZERO**2, 10 * _ZERO * vec.X, -gap))
     search = _search(corner, centre, tolerance, iterations)
-    depth, pos, normal = materialize(_contact(search, centre))
+    depth, pos, normal = _contact(search, centre)
     point = Point(margin - depth, a.pos + vec.apply(a.mat, pos), vec.apply(a.mat, normal))
     return point.only_if((search.stage == _OVERLAP) | (search.stage == _HEAD_ON))
 
@@ -63,16 +63,14 @@ def _search(
     def advance(search: _Search) -> _Search:
         corners, normal, stage, pushes, steps = search
         new = corner(normal)
-        reach, heights = materialize(
-            (vec.dot(new[:, :3], normal), vec.dot(corners[:, :, :3], normal))
-        )
+        reach, heights = vec.dot(new[:, :3], normal), vec.dot(corners[:, :, :3], normal)
         gain = reach - jnp.maximum(jnp.maximum(heights[0], heights[1]), heights[2])
         is_pushing, passed = stage == _PUSHING, heights[0] > -_ZERO
         arrived = is_pushing & ((gain < tolerance) | (pushes > iterations))
 
         # Which side of the plane through the ray and the new point each corner is on.
-        across = materialize(vec.cross(new[:, :3], centre))
-        sides = materialize(vec.dot(corners[:, :, :3], across))
+        across = vec.cross(new[:, :3], centre)
+        sides = vec.dot(corners[:, :, :3], across)
         noise = _ZERO + epsilon * vec.dot(jnp.abs(corners[:, :, :3]), jnp.abs(across))
         aiming = jnp.where(sides[0] < -noise[0], 1, jnp.where(sides[1] > noise[1], 0, 2))
         pushing = jnp.where(
@@ -80,7 +78,7 @@ def _search(
         )
         replaced = jnp.where(is_pushing, pushing, jnp.where(steps < 2, 1 - steps, aiming))
         replaced = materialize(jnp.where(arrived | (stage > _PUSHING), -1, replaced))
-        corners = materialize(vec.choose(np.arange(3)[:, None, None] == replaced, new, corners))
+        corners = vec.choose(np.arange(3)[:, None, None] == replaced, new, corners)
 
         first, second, third = corners[:, :, :3]
         area = materialize(vec.cross(second - first, third - first))
@@ -112,26 +110,24 @@ def _search(
 def _contact(search: _Search, centre: Array) -> tuple[Array, Array, Array]:
     """The depth and normal of the portal's nearest point, and the position that the ray gives."""
     corners, on_first = search.corners[:, :, :3], search.corners[:, :, 3:]
-    spans = materialize(jnp.roll(corners, -1, axis=0) - corners)
-    moments = materialize(vec.cross(corners, spans))  # Each is opposite the corner before its own.
+    spans = jnp.roll(corners, -1, axis=0) - corners
+    moments = vec.cross(corners, spans)  # Each is opposite the corner before its own.
     along = jnp.clip(
         -vec.dot(corners, spans) / jnp.maximum(vec.dot(spans, spans), vec.TINY**2), 0, 1
     )
-    on_edges = materialize(corners + vec.scale(spans, materialize(along)))
-    _, nearest = least(materialize(vec.dot(on_edges, on_edges)), on_edges)
-    over = materialize(vec.dot(moments, search.normal))
-    height = materialize(vec.dot(corners[0], search.normal))
+    on_edges = corners + vec.scale(spans, along)
+    _, nearest = least(vec.dot(on_edges, on_edges), on_edges)
+    over = vec.dot(moments, search.normal)
+    height = vec.dot(corners[0], search.normal)
     is_over = (over[0] >= 0) & (over[1] >= 0) & (over[2] >= 0)
     nearest = vec.choose(is_over, vec.scale(search.normal, height), nearest)
 
-    shares = materialize(jnp.maximum(-vec.dot(moments, centre), vec.TINY**2))
+    shares = jnp.maximum(-vec.dot(moments, centre), vec.TINY**2)
     behind = -vec.dot(centre, search.normal)
     weight = behind / jnp.maximum(behind + height, vec.TINY) / total(shares)
-    pos = vec.scale(
-        add_up(vec.scale(on_first[i - 1], shares[i]) for i in range(3)), materialize(weight)
-    )
+    pos = vec.scale(add_up(vec.scale(on_first[i - 1], shares[i]) for i in range(3)), weight)
 
     head_on = search.stage == _HEAD_ON
-    nearest = materialize(vec.choose(head_on, corners[1], nearest))
+    nearest = vec.choose(head_on, corners[1], nearest)
     pos = vec.choose(head_on, on_first[1] - corners[1] / 2, pos)
     return vec.norm(nearest), pos, vec.unit(nearest, search.normal)

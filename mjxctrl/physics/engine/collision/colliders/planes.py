@@ -24,15 +24,11 @@ def plane_box(plane: Geom, box: Geom, margin: Array) -> list[Point]:
 
 def plane_cylinder(plane: Geom, cylinder: Geom, margin: Array) -> list[Point]:
     """The lowest point of each rim, and two more that make a triangle on the lower rim."""
-    axis = materialize(
-        vec.scale(cylinder.axis, jnp.where(vec.dot(cylinder.axis, plane.axis) > 0, -1, 1))
-    )
-    downhill = materialize(vec.cross(axis, vec.cross(axis, plane.axis)))
+    axis = vec.scale(cylinder.axis, jnp.where(vec.dot(cylinder.axis, plane.axis) > 0, -1, 1))
+    downhill = vec.cross(axis, vec.cross(axis, plane.axis))
     is_flat = vec.dot(downhill, downhill) < (10 * jnp.finfo(axis.dtype).eps) ** 2
     rim = vec.choose(is_flat, vec.column(cylinder.mat, 0), vec.unit(downhill))
-    rim, cap = materialize(
-        (vec.scale(rim, cylinder.size[:, 0]), vec.scale(axis, cylinder.size[:, 1]))
-    )
+    rim, cap = vec.scale(rim, cylinder.size[:, 0]), vec.scale(axis, cylinder.size[:, 1])
     aside = 0.75**0.5 * vec.cross(rim, axis)
     offsets = cap + rim, rim - cap, cap - rim / 2 + aside, cap - rim / 2 - aside
     return [_touch(plane, cylinder, offset) for offset in offsets]
