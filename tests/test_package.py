@@ -7,6 +7,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,8 @@ def python(*arguments, cwd=ROOT, **environment):
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    found = re.findall(rf"```{language}\n(.*?) *```", page.read_text(), re.DOTALL)
+    return list(map(textwrap.dedent, found))
 
 
 def test_importing_prints_nothing_and_changes_no_setting():

@@ -116,16 +116,20 @@ class Env(Environment):
 
     @jax.default_matmul_precision("highest")
     def _pure_step(self, state: State, action: jax.Array) -> Outcome:
-        starting, scene = has_ended(state), self._compiled.scene
-        before, seed = self._redraw_if(starting, state)
+        starting = has_ended(state)
+        physics, seed = self._redraw_if(starting, state)
+        physics = self._advance(physics, action, state, stream(seed, EPISODE))
+        return self._evaluate(physics, jnp.where(starting, 0, state.steps + 1), seed)
+
+    def _advance(self, before: Physics, action: jax.Array, state: State, key: jax.Array) -> Physics:
+        """The physics after a control step, or as it was if the step failed."""
+        scene, starting = self._compiled.scene, has_ended(state)
         action = action.astype(before.data.ctrl.dtype)
         is_bad = ~jnp.isfinite(action).all() & ~starting
         after = choose(is_bad | starting, before, scene.act(before, action))
-        tick = state.steps * self._compiled.substeps
-        after = scene.advance(after, starting, tick, stream(seed, EPISODE))
+        after = scene.advance(after, starting, state.steps * self._compiled.substeps, key)
         after = after.flag(Status.BAD_ACTION, is_bad)
-        physics = choose(_failed(after), before.replace(status=after.status), after)
-        return self._evaluate(physics, jnp.where(starting, 0, state.steps + 1), seed)
+        return choose(_failed(after), before.replace(status=after.status), after)
 
     def _redraw_if(self, starting: jax.Array, state: State) -> tuple[Physics, Array]:
         """The physics and the seed to go on from. A new start's computed fields are stale."""

@@ -13,9 +13,9 @@ from tests.test_package import python
 # The devices must hold equal weights, and different halves of the environments and the replay.
 SCRIPT = """
 import jax, numpy as np
-from mjxctrl.agents import presets
+from mjxctrl.agents.algorithms import presets
 from mjxctrl.agents.interface import Interface
-from mjxctrl.agents.loop import Loop
+from mjxctrl.agents.training.loop import Loop
 from tests.agents import tiny
 from tests.slider import slider
 

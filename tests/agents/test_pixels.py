@@ -1,6 +1,5 @@
 """Learning from pixels: the replay of frames, training, and what is refused."""
 
-import dataclasses
 import functools
 
 import chex
@@ -21,6 +20,7 @@ from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.networks.normalizer import PixelNormalizer
 from mjxctrl.agents.storage import runs
 from mjxctrl.agents.training.loop import Loop
+from mjxctrl.composer.observation.pixels import _RENDERERS
 from mjxctrl.composer.wrappers import stacked_steps
 from mjxctrl.wrappers import ActionRepeat, ActionScale, FrameStack
 from tests.agents import tiny
@@ -37,14 +37,12 @@ def paint(physics):
     return {"pixels": jnp.broadcast_to(colours, (8, 8, 3))}
 
 
-@dataclasses.dataclass(frozen=True)
-class Painted(mjxctrl.Pixels):
-    def _camera(self, model):
-        return paint
+_RENDERERS["painted"] = lambda model, request: paint
+Painted = functools.partial(mjxctrl.Pixels, camera=-1, renderer="painted")
 
 
 def painted(**options):
-    return slider(time_limit=0.7, pixels=Painted(-1, 8, 8, **options))
+    return slider(time_limit=0.7, pixels=Painted(height=8, width=8, **options))
 
 
 STACKS = {
@@ -117,24 +115,24 @@ def test_pixels_lose_their_mean_image_and_share_one_scale():
     np.testing.assert_allclose([features.mean(0), features.std(0)], [[0, 0], [1, 1]], atol=1e-4)
 
 
-def test_action_repeat_draws_only_the_image_that_is_seen():
+def test_action_repeat_draws_only_the_image_that_is_seen(monkeypatch):
     calls = []
 
     def on_host(image):
         calls.append(image)
         return image
 
-    @dataclasses.dataclass(frozen=True)
-    class Counted(mjxctrl.Pixels):
-        def _camera(self, model):
-            like = jax.ShapeDtypeStruct((8, 8, 3), np.uint8)
-            return lambda x: {"pixels": jax.pure_callback(on_host, like, paint(x)["pixels"])}
+    def counted(physics):
+        like = jax.ShapeDtypeStruct((8, 8, 3), np.uint8)
+        return {"pixels": jax.pure_callback(on_host, like, paint(physics)["pixels"])}
+
+    monkeypatch.setitem(_RENDERERS, "counted", lambda model, request: counted)
 
     def pushed(env, steps):
         return jax.device_get(mjxctrl.rollout(env, KEY, lambda _: np.ones(1), steps=steps)[1])
 
     plain = pushed(painted(features=True), 6)
-    repeated = pushed(ActionRepeat(slider(pixels=Counted(features=True)), 2), 4)
+    repeated = pushed(ActionRepeat(slider(pixels=Painted(features=True, renderer="counted")), 2), 4)
     chex.assert_trees_all_equal(repeated.observation, at(plain.observation, [0, 2, 3, 4, 6]))
     assert len(calls) == 5
 

@@ -93,7 +93,7 @@ def test_nothing_is_pruned_until_the_new_checkpoint_reads_back(lost, run, monkey
 
 KILL = """
 import os, signal, pathlib, shutil, sys
-from mjxctrl.agents import arrays
+from mjxctrl.agents.storage import arrays
 from tests.agents import tiny
 
 owner, name, is_moment = {

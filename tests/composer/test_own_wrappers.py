@@ -95,21 +95,18 @@ def test_a_subclass_of_env_is_not_stepped_behind_its_back():
 
 
 def test_images_that_it_changes_stay_changed():
-    class Dark(Wrapper):
+    class White(Wrapper):
         def on_step(self, memory, state, action):
             state, timestep = self.env.step(state, action)
-            return (
-                memory,
-                state,
-                timestep._replace(observation=jax.tree.map(jnp.zeros_like, timestep.observation)),
-            )
+            white = jax.tree.map(lambda x: jnp.full_like(x, 255), timestep.observation)
+            return memory, state, timestep._replace(observation=white)
 
     seeing = slider(pixels=mjxctrl.Pixels(camera=-1, height=8, width=8))
-    env = ActionRepeat(Dark(seeing), 2)
+    env = ActionRepeat(White(seeing), 2)
     state, first = env.reset(KEY)
-    assert first.observation["pixels"].any()
-    assert not env.step(state, PUSH)[1].observation["pixels"].any()
-    assert stacked_steps(Dark(FrameStack(seeing, 3))) == 1  # A replay must keep whole stacks.
+    assert first.observation["pixels"].min() < 255
+    assert env.step(state, PUSH)[1].observation["pixels"].min() == 255
+    assert stacked_steps(White(FrameStack(seeing, 3))) == 1  # A replay must keep whole stacks.
 
 
 def test_a_run_tells_its_settings_apart():

@@ -29,6 +29,7 @@ REFUSED = {
     "model": "Geom 16 has the ellipsoid fluid model",
     "msh": "The model has no joints",
     "ray": "The model has no joints",
+    "sensor/sensor": "Tendon 'spatial' has forces on bodies that a force or torque sensor",
 }
 ACCEPTED = [file for file in FILES if file not in REFUSED]
 ON_TERRAIN = "barkour_v0/assets/barkour_v0_mjx"

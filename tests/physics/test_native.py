@@ -65,7 +65,7 @@ def episodes(request, float64):
 def test_a_batch_steps_some_and_starts_others_bit_for_bit_as_c_does(episodes):
     ours, theirs = episodes
     held = np.arange(COUNT) % 3 == 1
-    step = jax.jit(lambda physics, held: masked_step(physics, ~held, 4, then_forward=False))
+    step = jax.jit(jax.vmap(lambda physics, held: masked_step(physics, ~held, 4, False)))
     step(ours, jnp.zeros(COUNT, bool))  # Whatever this leaves behind must not matter.
     ours = step(ours, held)
     for i, (model, data) in enumerate(theirs):

@@ -42,7 +42,7 @@ ctypes.CDLL.__init__ = without_opengl
 def test_no_context_stays_current_on_the_thread_that_made_it():
     """A callback draws on another thread, and a context current on two crashes when it is freed."""
     script = """
-from mjxctrl.physics import opengl
+from mjxctrl.rendering import opengl
 context = opengl.new_context()
 from OpenGL import osmesa
 assert not osmesa.OSMesaGetCurrentContext()

@@ -1,7 +1,5 @@
 """The programs for GPUs and TPUs, which need no such device to be built, and for several cores."""
 
-import functools
-
 import jax
 import numpy as np
 import pytest
@@ -18,24 +16,19 @@ from tests.test_package import python
 COUNT = 3 * TILE + 1
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("name", quick_only(mjxctrl.names(), QUICK_ON_MJX[:2]))
-def test_a_step_lowers_with_no_callback_and_no_tiles(name, platform, loaded):
-    env = loaded(name)
+def test_a_step_lowers_with_no_callback_and_no_tiles(name):
+    env = mjxctrl.load(name)
     states, _ = jax.eval_shape(jax.vmap(env.reset), jax.random.split(KEY, COUNT))
     actions = np.zeros((COUNT, *env.action_spec().shape))
     step = jax.vmap(lambda leaves, action: jax.tree.leaves(env.step(rebuild(leaves), action)))
     leaves, structure = jax.tree.flatten(states)
     rebuild = structure.unflatten
-    program = jax.export.export(jax.jit(step), platforms=[platform])(leaves, actions).mlir_module()
+    export = jax.export.export(jax.jit(step), platforms=["cuda", "tpu"])
+    program = export(leaves, actions).mlir_module()
     for sign_of_a_cpu in ("custom_call", "xla_cpu", "inlineable", f"<4x{TILE}x"):
         assert sign_of_a_cpu not in program
     assert f"x{COUNT}xf32>" in program  # The environment axis is last, and whole.
-
-
-@pytest.fixture(scope="module")
-def loaded():
-    return functools.lru_cache(1)(mjxctrl.load)
 
 
 def test_the_accelerators_stages_match_c(float64):

@@ -12,8 +12,7 @@ import mjxctrl
 from mjxctrl import Pixels, suite
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.observation.pixels import make_camera
-from mjxctrl.physics.transforms import lowering
-from mjxctrl.rendering.raycast import caster
+from mjxctrl.physics.transforms import platforms, tuning
 from tests.physics.gallery import GALLERY, Gallery
 from tests.support import XmlTask, quick_only, stack, take
 
@@ -97,8 +96,8 @@ def test_an_accelerators_program_draws_the_same_in_groups(whole, monkeypatch):
         assert "callback" not in text
         assert "xla_cpu" not in text
 
-    monkeypatch.setattr(caster, "_RAYS_AT_ONCE", 2 * 30 * 41)
-    with lowering.as_on_accelerator():
+    monkeypatch.setattr(tuning, "_ACCELERATOR", tuning._ACCELERATOR._replace(rays=2 * 30 * 41))
+    with platforms.as_on_accelerator():
         actual = camera(env, pixels)(physics)
     assert np.isclose(actual["pixels"], expected["pixels"], atol=2).mean() > 0.995
     assert (actual["segmentation"] == expected["segmentation"]).mean() > 0.995
