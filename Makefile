@@ -26,6 +26,8 @@ sweep:
 	PYENV_VERSION=3.12 $(MAKE) sweep-here PYTHON=$(SWEEP_PYTHON) VENV=$(SWEEP_VENV)
 
 sweep-here: system $(VENV)/.tools
+	@mkdir -p .cache/sweep
+	@if [ -d .ci/sweep ]; then cp -Rn .ci/sweep/. .cache/sweep; fi
 	env -u XLA_FLAGS $(BIN)/pytest -n 2 --dist loadgroup -m sweep --resume \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(if $(ONLY),-k '$(ONLY)')
 

@@ -15,6 +15,7 @@ import jax
 
 import mjxctrl
 from mjxctrl.composer.environment import compiled_task
+from mjxctrl.composer.observation.pixels import make_camera
 from mjxctrl.rendering.renderer import Renderer
 
 _OPENGL_FRAMES = 16
@@ -22,9 +23,7 @@ _OPENGL_FRAMES = 16
 
 def ray_caster(start: contenders.Start, pixels: mjxctrl.Pixels) -> contenders.Run:
     physics = jax.device_put(start.states.physics)
-    draw = jax.jit(
-        jax.vmap(compiled_task(pixels).observer.images(compiled_task(start.env).backend.mj_model))
-    )
+    draw = jax.jit(jax.vmap(make_camera(pixels, compiled_task(start.env).backend.mj_model)))
 
     def run() -> int:
         return len(jax.block_until_ready(draw(physics))["pixels"])
