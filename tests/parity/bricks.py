@@ -9,12 +9,19 @@ import numpy as np
 from dm_control import manipulation
 
 import mjxctrl
-from mjxctrl.composer.environment import before_first, compiled_task
+from mjxctrl.composer.environment import compiled_task
 from tests.parity import composed
 from tests.support import stack
 
 SCRIPTS = runpy.run_path(str(Path(__file__).parents[2] / "examples/pick_up.py"))
 FEATURES = [x for x in mjxctrl.names("manipulation") if x.endswith("features")]
+# The robot's and then a brick's qpos, after examples/pick_up.py has lifted it in C MuJoCo. It is
+# written out because that episode magnifies rounding, and so ends elsewhere on each processor.
+GRASP = (
+    1.57943964, 2.67146754, 4.69198751, 2.76521301, 1.34076774, 0.34415552, 0.87903041, 1.32973289,
+    1.35035241, -0.06075385, -0.03046498, 0.24443507, 0.38033336, -0.07565017, -0.00801747,
+    -0.92171544,
+)  # fmt: skip
 
 
 def load_theirs(name, seed=0):
@@ -32,26 +39,12 @@ def reset_as_ours(theirs, ours):
         theirs.reset()
 
 
-@functools.cache
-def grasp():
-    """The robot's and then a brick's qpos, when a script has lifted that in C MuJoCo."""
-    with jax.enable_x64(False):
-        env = mjxctrl.load("manipulation/lift_brick_features", backend="mujoco")
-        step = SCRIPTS["play"](env, SCRIPTS["pick_up"])
-        state, _ = before_first(env, jax.random.key(0))
-        for _ in range(env.episode_length):
-            state, timestep = step(state)
-            if timestep.reward > 0.8:
-                return np.asarray(state.physics.data.qpos, float)
-    raise AssertionError("The script did not lift the brick.")
-
-
 def stage(theirs, moment):
     """Edits a start. Returns whether the task has such a moment."""
     task, physics = theirs.task, theirs.physics
     qpos = physics.data.qpos
     if moment == "grasped" and physics.model.nq > 9 and "duplo" in physics.model.body(17).name:
-        qpos[:9], qpos[-7:] = grasp()[:9], grasp()[9:]
+        qpos[:9], qpos[-7:] = GRASP[:9], GRASP[9:]
     elif moment in ("stacked", "nearly") and hasattr(task, "_bricks"):
         base, *others = (task._bricks[i] for i in task._desired_order)
         position, quaternion = map(np.array, base.get_pose(physics))
