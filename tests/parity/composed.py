@@ -119,10 +119,10 @@ def _step_within_episodes(env, states, actions):
     return jax.vmap(step)(states, actions)
 
 
-def check_on_mjx(name, states, actions, expected, moments):
-    """Holds one step to its bounds, and gives the `errors` and the timesteps."""
+def check_on_mjx(name, states, actions, expected, moments, bounded=slice(None)):
+    """Holds one step of the `bounded` states to its bounds. Gives all `errors` and timesteps."""
     _, timesteps = step_on_mjx(batched(name, "mjx"), states, actions)
     measured = errors(timesteps, expected)
-    bounds.check(name, "mjx", measured, moments)
+    bounds.check(name, "mjx", measured[bounded], np.array(moments)[bounded].tolist())
     np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
     return measured, timesteps

@@ -72,6 +72,22 @@ def test_any_brick_may_be_the_fixed_one(name, float64):
     assert len(bottoms) > 1
 
 
+def is_stable(ours, states, actions, expected):
+    """Whether C's own step stays put when the last bits of `qpos` change.
+
+    Where bricks are staged exactly in line it moves by up to 2e-2, so any error there is chance.
+    """
+    step, data, rng = jax.jit(jax.vmap(ours.step)), states.physics.data, np.random.default_rng(0)
+
+    def nudged():
+        qpos = data.qpos * (1 + np.finfo(float).eps * rng.integers(-1, 2, data.qpos.shape))
+        physics = states.physics.replace(data=data.replace(qpos=qpos))
+        _, timesteps = step(states.replace(physics=physics), actions)
+        return composed.errors(jax.device_get(timesteps), expected)
+
+    return np.max([nudged() for _ in range(4)], 0) < 1e-9
+
+
 def chatter(ours, states, actions, expected):
     """How far C's own step moves when its start is merely rounded to float32."""
     data = states.physics.data
@@ -87,7 +103,9 @@ def test_one_step_on_mjx(name, precision):
     with jax.enable_x64():
         ours, states, actions, expected, moments = bricks.transitions(name)
         bound = 5 * chatter(ours, states, actions, expected) if "5_bricks" in name else 1e-3
-    errors, timesteps = composed.check_on_mjx(name, states, actions, expected, moments)
+        stable = is_stable(ours, states, actions, expected)
+    assert stable.mean() > 0.5
+    errors, timesteps = composed.check_on_mjx(name, states, actions, expected, moments, stable)
     assert np.median(errors) < bound
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 
