@@ -45,7 +45,7 @@ def names(tag: str | None = None) -> tuple[str, ...]:
 
 
 def tags(name: str) -> tuple[str, ...]:
-    return _find(name).tags or ()
+    return _find(name).tags
 
 
 def task(name: str) -> Task:

@@ -222,7 +222,7 @@ def _layers(env: Environment) -> Iterator[Environment]:
 
 
 def _players(env: Environment) -> tuple[int, ...]:
-    return () if env.num_players is None else (env.num_players,)
+    return compiled_task(env).observer.player_axis
 
 
 def _bounds(env: Environment, wrapper: str) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     time_limit: float | None = None
     control_timestep: float | None = None
     contact_slots: int | Callable[[Task], int] | None = None
-    tags: tuple[str, ...] | None = None
+    tags: tuple[str, ...] = ()
 
     @property
     def arguments(self) -> list[str]:
@@ -58,7 +58,7 @@ class Domain:
             own.time_limit or self.time_limit,
             own.control_timestep or self.control_timestep,
             own.contact_slots or self.contact_slots,
-            tags + (own.tags or ()),
+            tags + own.tags,
         )
 
 

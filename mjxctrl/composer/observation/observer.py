@@ -44,7 +44,7 @@ class Observer:
     ):
         self.pixels, self.image_keys = pixels, image_keys(pixels) if pixels else ()
         self._sense, self._is_flat = sense, is_flat
-        self._players = () if num_players is None else (num_players,)
+        self.player_axis = () if num_players is None else (num_players,)
         self._camera = make_camera(pixels, model) if pixels else None
 
     def observe(self, physics: Physics, tick: jax.Array, key: jax.Array) -> Observation:
@@ -57,7 +57,7 @@ class Observer:
         """What `pixels` asks for. All players see the same."""
         images = self._camera(physics) if self._camera else {}
         return {
-            name: jnp.broadcast_to(images[name], self._players + images[name].shape)
+            name: jnp.broadcast_to(images[name], self.player_axis + images[name].shape)
             for name in self.image_keys
         }
 
@@ -83,7 +83,7 @@ class Observer:
     def _flatten(self, seen: Observation) -> dict[str, jax.Array]:
         if not (features := self.features(seen)):
             return seen
-        rows = [x.reshape(*self._players, -1) for x in features.values()]
+        rows = [x.reshape(*self.player_axis, -1) for x in features.values()]
         images = {name: x for name, x in seen.items() if name not in features}
         return {FLAT_OBSERVATION_KEY: jnp.concatenate(rows, -1)} | images
 
@@ -91,10 +91,10 @@ class Observer:
         for name, x in seen.items():
             if name in self.image_keys:
                 raise UsageError(f"The task has an observation {name!r} of its own. Rename it.")
-            if self._players and x.shape[:1] != self._players:
+            if self.player_axis and x.shape[:1] != self.player_axis:
                 raise UsageError(
                     f"The observation {name!r} has shape {x.shape}, and must start with an axis "
-                    f"of the {self._players[0]} players. Stack one for each, or disable it."
+                    f"of the {self.player_axis[0]} players. Stack one for each, or disable it."
                 )
 
 

@@ -17,7 +17,7 @@ def as_in_c(packed: Slots, coincidence: np.ndarray) -> Slots:
     slot, pair = np.arange(slots, dtype=np.int32)[:, None], table[:, PAIR].astype(jnp.int32)
     kept, deepest, used = slot < found, None, packed.used
     if coincidence.any():
-        repeats, deepest = _coinciding(found, table, materialize(pick(coincidence, pair)))
+        repeats, deepest = _coinciding(packed, materialize(pick(coincidence, pair)))
         kept &= ~repeats
         found = found - (found <= slots) * total(
             repeats.astype(jnp.int32)
@@ -37,8 +37,9 @@ def as_in_c(packed: Slots, coincidence: np.ndarray) -> Slots:
     return Slots(found, map_rows(lambda index: pick(table, index), used, order))
 
 
-def _coinciding(found: Array, table: Array, limit: Array) -> tuple[Array, Array]:
+def _coinciding(packed: Slots, limit: Array) -> tuple[Array, Array]:
     """Whether each contact coincides with an earlier one, and the deepest of all such."""
+    found, table = packed
     slot = np.arange(len(table), dtype=np.int32)[:, None]
 
     def add(so_far: tuple[Array, ...], others: Array, place: Array) -> tuple[Array, ...]:
@@ -54,11 +55,11 @@ def _coinciding(found: Array, table: Array, limit: Array) -> tuple[Array, Array]
             jnp.where(dist < depth, place_there, deepest),
         )
 
-    shape, used = table[:, PAIR].shape, jnp.minimum(found.max(), len(table))
+    shape = table[:, PAIR].shape
     start: tuple[Array, ...] = (
         jnp.zeros(shape, bool),
         table[:, DIST],
         jnp.broadcast_to(slot, shape),
     )
-    repeats, _, deepest = reduce_rows(add, start, used, table, slot)
+    repeats, _, deepest = reduce_rows(add, start, packed.used, table, slot)
     return repeats, deepest
