@@ -39,6 +39,10 @@ class OutOfMemoryError(UsageError, MemoryError):
     """The work asked for does not fit in memory."""
 
 
+class CompilerError(UsageError, RuntimeError):
+    """There is no compiler to build a kernel with, or it failed."""
+
+
 class PhysicsError(RuntimeError):
     """A stateful simulation was given a non-finite action, or diverged."""
 

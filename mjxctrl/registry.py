@@ -93,7 +93,7 @@ def load(
     task = entry.make(**task_arguments)
     time_limit = cast(float, entry.time_limit) if time_limit is None else time_limit
     control_timestep = entry.control_timestep if control_timestep is None else control_timestep
-    own_slots = entry.contact_slots if backend == "mjx" else None  # Warp counts them otherwise.
+    own_slots = None if backend == "warp" else entry.contact_slots  # Warp counts them otherwise.
     own_slots = own_slots(task) if callable(own_slots) else own_slots
     # The effect on the built-in tasks is measured, and stated in the docs.
     with warnings.catch_warnings(action="ignore", category=SingleContactWarning):

@@ -4,12 +4,13 @@ import mujoco
 
 from mjxctrl.errors import UsageError, unknown
 from mjxctrl.physics.backends.base import Backend
+from mjxctrl.physics.backends.kernel import KernelBackend
 from mjxctrl.physics.backends.native import NativeBackend
 from mjxctrl.physics.backends.stock import StockBackend
 from mjxctrl.physics.backends.tuned import TunedBackend
 from mjxctrl.physics.backends.warp import WarpBackend
 
-NAMES = ("mjx", "mujoco", "warp")
+NAMES = ("mjx", "kernel", "mujoco", "warp")
 
 
 def make_backend(
@@ -23,4 +24,6 @@ def make_backend(
         raise UsageError(f"contact_slots must be 1 or more; got {contact_slots}.")
     if name == "warp":
         return WarpBackend(model, contact_slots)
+    if name == "kernel":
+        return KernelBackend(model, contact_slots)
     return TunedBackend(model, contact_slots) if tuned else StockBackend(model)

@@ -111,7 +111,12 @@ class TunedBackend(Backend):
             results = operation(m, State(**inputs), *options, *arrays)
             return {name: results[name] for name in examples}
 
-        return in_lanes(run, examples, is_large=self.mj_model.nv > _LARGE)
+        return self._batch(run, examples)
+
+    def _batch(
+        self, lane_function: Callable[..., Fields], example: object
+    ) -> Callable[..., Fields]:
+        return in_lanes(lane_function, example, is_large=self.mj_model.nv > _LARGE)
 
     def _for_mjx_stages(self) -> mjx.Model:
         model = self.to_mjx_model({})

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms.codegen.call import as_kernel
 from mjxctrl.physics.transforms.lowering import deferred
 from mjxctrl.physics.transforms.platforms import on_cpu
 
@@ -81,12 +82,26 @@ def in_lanes(
         results = jax.lax.map(functools.partial(on_tile, True), args)
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], results)
 
+    return _when_lowered(in_tiles, example)
+
+
+def in_threads(lane_function: Callable[..., Result], example: object) -> Callable[..., Result]:
+    """As `in_lanes`, but each environment is a lane by itself, in code that is generated."""
+
+    def alone(*args: object) -> Result:
+        results = lane_function(*jax.tree.map(lambda x: x[..., None], args))
+        return jax.tree.map(lambda x: x[..., 0], results)
+
+    return _when_lowered(as_kernel(alone), example)
+
+
+def _when_lowered(batch_function: Callable[..., Result], example: object) -> Callable[..., Result]:
     def on_batch(*args: object) -> Result:
         count = len(jax.tree.leaves(args)[0])
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((count, *x.shape), jnp.result_type(x)), example
         )
-        return deferred(in_tiles, shapes, *args)
+        return deferred(batch_function, shapes, *args)
 
     return per_environment(on_batch)
 
@@ -135,6 +150,7 @@ def where_needed(
             results = jax.tree.map(lambda old, new: old.at[group].set(new), results, computed)
             return waiting.at[group].set(False), results
 
-        return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, otherwise))[1]
+        with jax.named_scope("where_needed"):
+            return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, otherwise))[1]
 
     return per_environment(on_batch)(needed, argument, otherwise)

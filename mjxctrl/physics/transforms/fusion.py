@@ -13,7 +13,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.transforms.platforms import on_cpu
+from mjxctrl.physics.transforms.platforms import in_kernel, on_cpu
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -33,7 +33,7 @@ def materialize(values: Result) -> Result:
     """Stops XLA from recomputing these values inside each of their consumers."""
 
     def store(x: object) -> object:
-        if not _is_traced(x):
+        if not _is_traced(x) or in_kernel():
             return x
         if _CPU_FUSES_THROUGH_BARRIERS and on_cpu():
             return set_xla_metadata(_barrier_call(x), inlineable="false")

@@ -9,7 +9,7 @@ import numpy as np
 
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import join, materialize
-from mjxctrl.physics.transforms.platforms import on_cpu
+from mjxctrl.physics.transforms.platforms import is_sequential
 
 Result = TypeVar("Result")
 Index = Array | int
@@ -26,7 +26,7 @@ def reduce_rows(
     def add_row(i: jax.Array, so_far: Result) -> Result:
         return add(so_far, *_row(tables, i))
 
-    is_whole = used is None or not on_cpu()
+    is_whole = used is None or not is_sequential()
     return materialize(
         add(start, *tables) if is_whole else jax.lax.fori_loop(0, used, add_row, start)
     )
@@ -34,7 +34,7 @@ def reduce_rows(
 
 def map_rows(compute: Callable[..., Result], used: Index | None, *tables: object) -> Result:
     """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros."""
-    if used is None or not on_cpu():
+    if used is None or not is_sequential():
         return materialize(compute(*tables))
     count = max(len(x) for x in jax.tree.leaves(tables))
     jitted = jax.jit(compute)  # Traces it once.
@@ -52,7 +52,7 @@ def update_rows(
     compute: Callable[..., Array], start: Index, end: Index, table: Array, *more: Array
 ) -> Array:
     """`compute(table, *more)`, which must change only the rows from `start` up to `end`."""
-    if not on_cpu():
+    if not is_sequential():
         return compute(table, *more)
 
     def update(i: jax.Array, table: Array) -> Array:
@@ -65,7 +65,7 @@ def accumulate_rows(
     tables: Sequence[Array], sources: np.ndarray, targets: np.ndarray, product: np.ndarray
 ) -> Sequence[Array]:
     """Adds each source row to its target in turn, which must equal `product @ table`."""
-    if not on_cpu():
+    if not is_sequential():
         stacked = jnp.stack(jnp.broadcast_arrays(*tables), 1)
         return jnp.unstack(jnp.tensordot(product.astype(float), stacked, 1), axis=1)
     moves = np.array([sources, targets], np.int32).T
@@ -80,7 +80,7 @@ def accumulate_rows(
 
 def if_any(flags: Array, compute: Callable[[], Result], otherwise: Result) -> Result:
     """`compute()`, which must be `otherwise` if no flag is set. A CPU then skips it."""
-    return jax.lax.cond(flags.any(), compute, lambda: otherwise) if on_cpu() else compute()
+    return jax.lax.cond(flags.any(), compute, lambda: otherwise) if is_sequential() else compute()
 
 
 def take_rows(table: Array, start: Index, count: int = 1, axis: int = 0) -> jax.Array:

@@ -53,5 +53,6 @@ _call.def_abstract_eval(
     lambda *args, function, shapes: [jax.core.ShapedArray(x.shape, x.dtype) for x in shapes]
 )
 ad.primitive_jvps[_call] = _differentiate
-mlir.register_lowering(_call, functools.partial(_lower, "cpu"), "cpu")  # type: ignore[arg-type]
-mlir.register_lowering(_call, functools.partial(_lower, "accelerator"))  # type: ignore[arg-type]
+for _platform in ("cpu", "cuda", "tpu", None):
+    _rule = functools.partial(_lower, _platform or "another accelerator")
+    mlir.register_lowering(_call, _rule, _platform)  # type: ignore[arg-type]

@@ -10,8 +10,23 @@ _lowering_for: contextvars.ContextVar[str] = contextvars.ContextVar("platform")
 _forced: contextvars.ContextVar[str] = contextvars.ContextVar("forced platform")
 
 
+def platform() -> str:
+    """JAX's name for it, or "kernel" for a function that will be written out as C++."""
+    lowered = _lowering_for.get(None) or jax.default_backend().replace("gpu", "cuda")
+    return lowered if lowered == "kernel" else _forced.get(None) or lowered
+
+
 def on_cpu() -> bool:
-    return (_forced.get(None) or _lowering_for.get(None) or jax.default_backend()) == "cpu"
+    return platform() == "cpu"
+
+
+def in_kernel() -> bool:
+    return platform() == "kernel"
+
+
+def is_sequential() -> bool:
+    """Whether one thread runs the program, so that a trip round a loop costs next to nothing."""
+    return on_cpu() or in_kernel()
 
 
 def lowering_for(platform: str) -> contextlib.AbstractContextManager[None]:

@@ -4,18 +4,17 @@ A CPU does best with small loops that stop at the rows in use, and an accelerato
 operations on whole arrays. The accelerator's figures are estimates, which no device has checked.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from mjxctrl.physics.transforms.platforms import on_cpu
+from mjxctrl.physics.transforms.platforms import platform
 
 _ALL = 2**30
 
 
 class Tuning(NamedTuple):
-    unrolled_cholesky: (
-        int  # The largest matrix. Unrolling is three times as fast, but slow to compile.
-    )
-    cholesky_rows: int  # Of the factor so far, subtracted from a new row at once.
+    # The largest matrix. Unrolling is three times as fast, but slow to compile.
+    unrolled_cholesky: int
+    cholesky: Literal["rows", "panels", "batched"]  # For larger ones. The last is the library's.
     outer_products: int  # From so many on, their sum is a matrix product.
     candidates: int  # Pairs of geoms that each lane tests at once.
     uniform_candidates: int  # The same, where all lanes test the same pairs.
@@ -25,11 +24,11 @@ class Tuning(NamedTuple):
 
 
 _CPU = Tuning(
-    16, 8, _ALL, candidates=4, uniform_candidates=1, hull_vertices=16, image_tile=12, rays=0
+    16, "rows", _ALL, candidates=4, uniform_candidates=1, hull_vertices=16, image_tile=12, rays=0
 )
 _ACCELERATOR = Tuning(
-    16,
-    _ALL,
+    0,
+    "batched",
     48,
     candidates=4,
     uniform_candidates=16,
@@ -37,7 +36,8 @@ _ACCELERATOR = Tuning(
     image_tile=_ALL,
     rays=2**22,
 )
+_KERNEL = _CPU._replace(unrolled_cholesky=12, cholesky="panels", candidates=1, hull_vertices=1)
 
 
 def tuning() -> Tuning:
-    return _CPU if on_cpu() else _ACCELERATOR
+    return {"cpu": _CPU, "kernel": _KERNEL}.get(platform(), _ACCELERATOR)

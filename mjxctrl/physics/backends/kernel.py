@@ -1,0 +1,24 @@
+"""The `kernel` backend: the engine's pipeline, written out as C++ or CUDA for one environment."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from mjxctrl.physics.backends.tuned import TunedBackend
+from mjxctrl.physics.fields import Fields
+from mjxctrl.physics.transforms.batching import in_threads
+
+Result = TypeVar("Result")
+
+
+class KernelBackend(TunedBackend):
+    name = "kernel"
+    is_vectorised = False
+
+    def parallel(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        """A kernel shares its batch among the cores itself."""
+        return function
+
+    def _batch(
+        self, lane_function: Callable[..., Fields], example: object
+    ) -> Callable[..., Fields]:
+        return in_threads(lane_function, example)

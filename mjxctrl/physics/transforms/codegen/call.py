@@ -1,0 +1,84 @@
+"""Calls a function's generated code from JAX, on a batch."""
+
+import contextlib
+import contextvars
+import ctypes
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms.codegen import compilers
+from mjxctrl.physics.transforms.codegen.source import Source, write
+from mjxctrl.physics.transforms.platforms import lowering_for, platform
+
+Result = TypeVar("Result")
+
+_WARP = 32
+_capabilities: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("GPUs", default=())
+
+
+@contextlib.contextmanager
+def building_for(*capabilities: int) -> Iterator[None]:
+    """Inside, code for a GPU is built for these compute capabilities, and none need be present."""
+    before = _capabilities.set(capabilities)
+    try:
+        yield
+    finally:
+        _capabilities.reset(before)
+
+
+def as_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`jax.vmap(function)`, as one call of native code for the platform being lowered for."""
+
+    @functools.cache
+    def generate(
+        given: jax.tree_util.PyTreeDef, types: tuple[jax.ShapeDtypeStruct, ...], is_x64: bool
+    ) -> tuple[Source, object]:
+        with lowering_for("kernel"):
+            trace = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
+            program, shapes = trace(*jax.tree.unflatten(given, types))
+        return write(program), shapes
+
+    def on_batch(*args: object) -> Result:
+        leaves, given = jax.tree.flatten(args)
+        types = tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
+        compiler, count = _compiler(), len(leaves[0])
+        source, shapes = generate(given, types, jax.config.values["jax_enable_x64"])
+        target = _register(compilers.build(source.with_handler(), compiler), platform())
+        flat, returned = jax.tree.flatten(shapes)
+        wanted = [jax.ShapeDtypeStruct((count, *x.shape), x.dtype) for x in flat]
+        if platform() == "cuda" and not source.is_local:
+            padded = -(-source.scratch_bytes // 8) * 8
+            wanted.append(jax.ShapeDtypeStruct((count + -count % _WARP, padded), np.uint8))
+        return jax.tree.unflatten(returned, jax.ffi.ffi_call(target, wanted)(*leaves)[: len(flat)])
+
+    return on_batch
+
+
+def _compiler() -> compilers.Compiler:
+    if platform() == "cpu":
+        return compilers.for_cpu()
+    if platform() != "cuda":
+        raise UsageError(
+            f"The kernel backend runs on CPUs and NVIDIA GPUs, and this is for {platform()}. "
+            'Use backend="mjx".'
+        )
+    if chosen := _capabilities.get():
+        return compilers.for_gpu(chosen)
+    present = (x.compute_capability for x in jax.local_devices(backend="cuda"))
+    return compilers.for_gpu([int(x.replace(".", "")) for x in present])
+
+
+@functools.cache
+def _register(library: Path, platform: str) -> str:
+    """The name is the library's digest, so that JAX's own cache tells one kernel from another."""
+    name, handler = f"mjxctrl_{library.stem}", ctypes.CDLL(str(library)).Handler
+    jax.ffi.register_ffi_target(
+        name, jax.ffi.pycapsule(handler), {"cuda": "CUDA"}.get(platform, platform)
+    )
+    return name

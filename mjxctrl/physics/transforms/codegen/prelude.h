@@ -1,0 +1,74 @@
+// What the generated code calls. Each function means what XLA's operation does, also where C++
+// leaves the result undefined: integers wrap, and a shift or a division has a result for any input.
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define FUNCTION __device__ __forceinline__
+#define TABLE __device__ const
+#define INDEPENDENT _Pragma("unroll 1")
+#define IN_TURN _Pragma("unroll 1")
+#define COUNT_ONES __popcll
+#else
+#define FUNCTION static inline __attribute__((always_inline))
+#define TABLE static const
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+#define IN_TURN
+#define COUNT_ONES __builtin_popcountll
+#endif
+
+// Threads that share a `Scratch`. A warp's are interleaved, so that its reads are coalesced.
+#if defined(__CUDACC__) && !IS_LOCAL
+constexpr int kLanes = 32;
+#else
+constexpr int kLanes = 1;
+#endif
+
+template <class T> using Unsigned = std::make_unsigned_t<T>;
+template <class T> using Wrapping = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+template <class T> constexpr unsigned kBits = 8 * sizeof(T);
+
+template <class T> FUNCTION T where_(bool condition, T a, T b) { return condition ? a : b; }
+template <class T> FUNCTION T max_(T a, T b) { return (a > b) | (a != a) ? a : b; }
+template <class T> FUNCTION T min_(T a, T b) { return (a < b) | (a != a) ? a : b; }
+template <class T> FUNCTION T sign_(T a) { return a > 0 ? T(1) : a < 0 ? T(-1) : a; }
+
+template <class T> FUNCTION T add_(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
+template <class T> FUNCTION T sub_(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
+template <class T> FUNCTION T mul_(T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); }
+template <class T> FUNCTION T neg_(T a) { return sub_(T(0), a); }
+template <class T> FUNCTION T abs_(T a) { return a < 0 ? neg_(a) : a; }
+template <class T> FUNCTION T div_(T a, T b) {
+  return b == 0 ? T(-1) : std::is_signed_v<T> && b == T(-1) ? neg_(a) : T(a / b);
+}
+template <class T> FUNCTION T rem_(T a, T b) { return sub_(a, mul_(div_(a, b), b)); }
+
+template <class T> FUNCTION T not_(T a) { return ~a; }
+FUNCTION bool not_(bool a) { return !a; }
+template <class T> FUNCTION T count_ones(T a) { return COUNT_ONES(Unsigned<T>(a)); }
+template <class T> FUNCTION T shift_left(T a, T b) {
+  return Unsigned<T>(b) < kBits<T> ? T(Wrapping<T>(a) << b) : T(0);
+}
+template <class T> FUNCTION T shift_right_logical(T a, T b) {
+  return Unsigned<T>(b) < kBits<T> ? T(Unsigned<T>(a) >> b) : T(0);
+}
+template <class T> FUNCTION T shift_right_arithmetic(T a, T b) {
+  return std::make_signed_t<T>(a) >> (Unsigned<T>(b) < kBits<T> ? b : kBits<T> - 1);
+}
+
+// A real that is beyond an integer type becomes its nearest end, and NaN becomes zero.
+template <class To, class From> FUNCTION To convert(From a) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
+    constexpr To high = Unsigned<To>(-1) >> std::is_signed_v<To>, low = ~high;
+    return a != a ? To(0) : a <= From(low) ? low : a >= From(high) ? high : To(a);
+  } else {
+    return To(a);
+  }
+}
+
