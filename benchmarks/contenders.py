@@ -19,8 +19,8 @@ from mujoco.batch import Batch
 
 import mjxctrl
 from mjxctrl.composer.environment import compiled_task
-from mjxctrl.physics.physics import overrides_of
-from mjxctrl.physics.transforms.cores import usable_cores
+from mjxctrl.physics.physics import on_backend, overrides_of
+from mjxctrl.physics.transforms.platforms import usable_cores
 
 WARM_UP_STEPS = 100
 SHORTEST_TURN = 0.3  # Seconds.
@@ -49,9 +49,7 @@ class Start:
 def jitted(start: Start, steps: int | None = None, **options: object) -> Run:
     env, states = mjxctrl.load(start.task, **options), start.states
     if env.backend != "mujoco":  # As `from_mujoco` would, with nothing more to compile.
-        states = states.replace(
-            physics=states.physics.replace(_backend=compiled_task(env).backend, _private={})
-        )
+        states = states.replace(physics=on_backend(states.physics, compiled_task(env).backend))
     actions = start.actions[:steps].astype(env.action_spec().dtype)
     scan = jax.jit(lambda *given: jax.lax.scan(jax.vmap(env.step), *given), keep_unused=True)
     episode = scan.lower(states, actions).compile()

@@ -13,6 +13,7 @@ import pytest
 import mjxctrl
 from mjxctrl import registry
 from mjxctrl.composer.environment import before_first, compiled_task
+from mjxctrl.physics.physics import on_backend
 
 BATCH = 64
 
@@ -103,9 +104,7 @@ def quickly_compiled(function):
 
 def moved_to(env, states):
     """States of the mujoco backend, for this environment on mjx."""
-    return states.replace(
-        physics=states.physics.replace(_backend=compiled_task(env).backend, _private={})
-    )
+    return states.replace(physics=on_backend(states.physics, compiled_task(env).backend))
 
 
 @dataclasses.dataclass(frozen=True)

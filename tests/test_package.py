@@ -14,7 +14,7 @@ import pytest
 
 import mjxctrl
 from mjxctrl.composer.environment import before_first
-from mjxctrl.physics.transforms.cores import usable_cores
+from mjxctrl.physics.transforms.platforms import usable_cores
 from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]

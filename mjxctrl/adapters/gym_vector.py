@@ -19,7 +19,8 @@ from mjxctrl.composer.state import EpisodeSeed, State, has_ended, next_episode
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics import exchange
 from mjxctrl.physics.physics import overrides_of
-from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.physics.transforms.options import compiler_options
+from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.rendering.renderer import camera_id
 from mjxctrl.timestep import TimeStep
 
@@ -62,7 +63,9 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         )
         self._start_all = jax.jit(jax.vmap(self._start))
         self._restart_some = jax.jit(jax.vmap(self._restart_if))
-        self._step_all = jax.jit(jax.vmap(self._step), donate_argnums=0)
+        self._step_all = jax.jit(
+            jax.vmap(self._step), donate_argnums=0, compiler_options=compiler_options()
+        )
         self._states: Any = None
         self._window: Window | None = None
 
@@ -133,7 +136,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         self, needed: jax.Array, seed: EpisodeSeed, otherwise: tuple[State, _Seen]
     ) -> tuple[State, _Seen]:
         return where_needed(
-            needed, self._start, seed, otherwise, compiled_task(self._env).backend.is_vectorised
+            needed, self._start, seed, otherwise, compiled_task(self._env).backend.parallelism
         )
 
     def _step(self, state: State, action: jax.Array) -> tuple[State, _Seen, _Step]:

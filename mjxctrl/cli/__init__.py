@@ -5,7 +5,7 @@ import sys
 import typer
 
 from mjxctrl import memory
-from mjxctrl.cli import evaluate, info, listing, mocap, plot, rollout, train, view
+from mjxctrl.cli import bench, evaluate, info, listing, mocap, plot, rollout, train, view
 from mjxctrl.errors import TrainingError, UsageError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command("list")(listing.command)
 app.command("info")(info.command)
 app.command("rollout")(rollout.command)
+app.command("bench")(bench.command)
 app.command("train")(train.command)
 app.command("eval")(evaluate.command)
 app.command("plot")(plot.command)

@@ -18,9 +18,10 @@ from mjxctrl.errors import StorageError, UsageError
 from mjxctrl.physics.transforms import cores
 
 TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
-Backend = Annotated[str, typer.Option(help="mjx, mujoco for C MuJoCo, or warp.")]
+Backend = Annotated[str, typer.Option(help="mjx, kernel, mujoco for C MuJoCo, warp or auto.")]
 RunBackend = Annotated[
-    str | None, typer.Option(help="mjx, mujoco or warp. By default the run's, or else mjx.")
+    str | None,
+    typer.Option(help="mjx, kernel, mujoco, warp or auto. By default the run's, or else mjx."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts and the actions.")]
 Camera = Annotated[str | None, typer.Option(help="A camera's name or index; -1 is the free one.")]

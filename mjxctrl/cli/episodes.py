@@ -21,6 +21,7 @@ from mjxctrl.composer.rollout import Policy, random_action, scored_steps
 from mjxctrl.composer.state import State
 from mjxctrl.physics.transforms import cores
 from mjxctrl.physics.transforms.batching import padded
+from mjxctrl.physics.transforms.options import compiler_options
 from mjxctrl.timestep import Status, TimeStep
 
 _STEPS_A_CALL = 20
@@ -81,7 +82,7 @@ def run(
         advance = jax.vmap(functools.partial(_advance, env, policy), (0, None))
         places = jax.tree.map(lambda x: x.sharding, episodes)
         jitted = jax.jit(advance, donate_argnums=0, out_shardings=places)
-        compiled = jitted.lower(episodes, 0).compile()
+        compiled = jitted.lower(episodes, 0).compile(compiler_options())
         needed = compiled.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
         memory.check_room({"--envs or --episodes": needed}, shares)
     compile_seconds = time.perf_counter() - started

@@ -19,7 +19,7 @@ def command(
             {
                 "task": task,
                 "tags": registry.tags(task),
-                "backend": backend,
+                "backend": env.backend,
                 "players": env.num_players,
                 "action": {"shape": action.shape, **bounds},
                 "observation": observations,
@@ -40,6 +40,6 @@ def command(
             "step": f"{env.control_timestep:g} s, in physics steps of {model.opt.timestep:g} s",
             "episode": f"{length} steps" if length else "no time limit",
             "model": f"{model.nbody - 1} bodies, {model.nv} degrees of freedom",
-            f"{backend} stages": "\n".join(f"{stage}: {by}" for stage, by in stages.items()),
+            f"{env.backend} stages": "\n".join(f"{stage}: {by}" for stage, by in stages.items()),
         }
     )

@@ -22,14 +22,14 @@ def command(
     env = registry.load(task, backend=backend)
     results, length = episodes.run(env, None, envs, seed, video, camera), scored_steps(env)
     if as_json:
-        run = {"task": task, "backend": backend, "envs": envs, "seed": seed, "steps": length}
+        run = {"task": task, "backend": env.backend, "envs": envs, "seed": seed, "steps": length}
         figures = results._asdict()
         mean = figures.pop("returns").mean(0).tolist()  # One a player, if the task has players.
         common.print_json(run | {"mean_return": mean} | figures)
         return
     batch = f"{envs:,} environment{'s' * (envs > 1)}"
     common.print_rows(
-        {task: f"{batch}, {length:,} steps, {backend} on {jax.default_backend()}"}
+        {task: f"{batch}, {length:,} steps, {env.backend} on {jax.default_backend()}"}
         | results.rows()
         | {
             "steps a second": f"{results.steps_per_second:,.0f}",

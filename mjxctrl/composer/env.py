@@ -31,7 +31,8 @@ from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.fields import OUTPUTS, Array
 from mjxctrl.physics.physics import Physics, memory_of, overrides_of, with_memory
-from mjxctrl.physics.transforms.batching import choose, where_needed
+from mjxctrl.physics.transforms.batching import choose
+from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.timestep import Status, TimeStep
 
 FATAL = Status.BAD_ACTION | Status.DIVERGED
@@ -44,11 +45,12 @@ class Env(Environment):
       task: What to simulate, observe and reward.
       control_timestep: Seconds a step, a multiple of the model's timestep, which is the default.
       time_limit: Seconds an episode. Reaching it ends the episode with discount 1.
-      backend: "mjx", "mujoco" for C MuJoCo behind a host callback, or "warp" for MuJoCo Warp.
+      backend: "mjx"; "kernel" for the same physics as generated C++ or CUDA; "mujoco" for C MuJoCo
+        behind a host callback; "warp" for MuJoCo Warp; or "auto", whose choice `backend` tells.
       tuned: False runs stock `mjx.step` in place of the `mjx` backend's own stages.
       flat_observation: Joins all observations but images into one vector, or one a player, under
         the key "observations".
-      contact_slots: How many simultaneous contacts `mjx` and `warp` have room for.
+      contact_slots: How many simultaneous contacts `mjx`, `kernel` and `warp` have room for.
       vary: Model fields to draw for each episode, such as `{"body_mass": variation}`. A key is a
         field, or a tuple of a field, its rows and its columns, as in `physics.named.model`.
       pixels: Observes a camera's image. All players see the same one.
@@ -148,7 +150,7 @@ class Env(Environment):
             draw,
             following._replace(edits=edits),
             going_on,
-            compiled.backend.is_vectorised,
+            compiled.backend.parallelism,
         )
         outputs = {name: getattr(state.physics.data, name) for name in OUTPUTS}
         return physics.replace(data=physics.data.replace(**outputs)), seed

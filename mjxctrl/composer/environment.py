@@ -21,6 +21,7 @@ from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics, backend_of, check_precision
+from mjxctrl.physics.transforms.batching import across_mesh
 from mjxctrl.rendering.renderer import show_reward
 from mjxctrl.timestep import TimeStep
 
@@ -46,8 +47,8 @@ class Environment(KeepsArguments, abc.ABC):
 
     def __init__(self, compiled: CompiledTask, wrappers: tuple[str, ...] = ()):
         self._compiled, self._wrappers = compiled, wrappers
-        self._jitted_reset = jax.jit(compiled.backend.parallel(self._pure_reset))
-        self._jitted_step = jax.jit(compiled.backend.parallel(self._pure_step))
+        self._jitted_reset = jax.jit(across_mesh(compiled.backend.parallel(self._pure_reset)))
+        self._jitted_step = jax.jit(across_mesh(compiled.backend.parallel(self._pure_step)))
         self._jitted_reward = jax.jit(lambda physics: compiled.reward(physics).ravel()[0])
 
     @property

@@ -249,6 +249,11 @@ def backend_of(physics: Physics) -> Backend:
     return physics._backend
 
 
+def on_backend(physics: Physics, backend: Backend) -> Physics:
+    """For the same model on a backend that has no fields of its own, as all but C's."""
+    return physics.replace(_backend=backend, _private={})
+
+
 def inputs_of(physics: Physics) -> Fields:
     """What the backend's operations take: the integration state, and its own fields."""
     return {name: getattr(physics.data, name) for name in INPUTS} | physics._private

@@ -1,3 +1,5 @@
+import re
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ import pytest
 import mjxctrl
 from mjxctrl import Status
 from mjxctrl.composer.initializers.sampling import random_joints, resample
-from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 from tests.slider import KEY, PUSH, SLIDER, Slide, both_backends, slider
 from tests.support import take
 
@@ -65,10 +67,17 @@ def test_one_state_can_be_stepped_with_a_batch_of_actions():
 
 
 @pytest.mark.parametrize(
-    ("resetting", "is_vectorised", "groups"),
-    [(0, True, 0), (1, True, 1), (64, True, 1), (65, True, 2), (500, True, 8), (32, False, 2)],
+    ("resetting", "parallelism", "groups"),
+    [
+        *(
+            (n, Parallelism.LANES, groups)
+            for n, groups in {0: 0, 1: 1, 64: 1, 65: 2, 500: 8}.items()
+        ),
+        (32, Parallelism.HOST, 2),
+        (1, Parallelism.THREADS, 1),
+    ],
 )
-def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, is_vectorised, groups):
+def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, parallelism, groups):
     calls = []
 
     def compute(x):
@@ -77,12 +86,32 @@ def test_resets_cost_in_proportion_to_the_environments_that_reset(resetting, is_
 
     needed = np.random.default_rng(0).permutation(500) < resetting
     x = jnp.arange(500.0)
-    result = jax.vmap(lambda needed, x: where_needed(needed, compute, x, x, is_vectorised))(
-        needed, x
-    )
+    result = jax.vmap(lambda needed, x: where_needed(needed, compute, x, x, parallelism))(needed, x)
     np.testing.assert_array_equal(result, np.where(needed, -x, x))
     jax.effects_barrier()
     assert len(calls) == groups
+
+
+@pytest.mark.parametrize(
+    ("parallelism", "platform", "size"),
+    [
+        (Parallelism.LANES, "cpu", 64),
+        (Parallelism.LANES, "cuda", 1024),
+        (Parallelism.THREADS, "cuda", 1024),
+        (Parallelism.HOST, "cuda", 125),
+    ],
+)
+def test_resets_are_grouped_for_the_platform_that_is_lowered_for(parallelism, platform, size):
+    each = jax.vmap(lambda x: where_needed(x > 0, jnp.sin, x, x, parallelism))
+    program = jax.jit(each).trace(np.zeros(2000)).lower(lowering_platforms=(platform,)).as_text()
+    assert re.findall(r"stablehlo.sine .* tensor<(\d+)xf32>", program) == [str(size)]
+
+
+def test_what_is_computed_where_needed_may_close_over_a_tracer():
+    def scale(factor, xs):
+        return jax.vmap(lambda x: where_needed(x > 0, lambda y: factor * y, x, x))(xs)
+
+    np.testing.assert_array_equal(jax.jit(scale)(3.0, np.array([-1.0, 2, 5])), [-1, 6, 15])
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (2,)])

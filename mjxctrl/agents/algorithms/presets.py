@@ -49,6 +49,9 @@ _KINDS = {
 }
 _ON_POLICY_STEPS = 10  # Times as many.
 _ON_ACCELERATOR = 8  # Times the environments, the batch and the steps.
+# From state, times the environments again. An iteration then makes as many times the updates.
+_WIDER = 4
+_ON_POLICY_UPDATES: dict[type[Agent], str] = {A3C: "workers", PPO: "minibatches"}
 
 # From pixels, where an update costs far more and a step of replay takes 21 kB at 84 by 84.
 _PIXELS_OFF_POLICY = {
@@ -123,6 +126,10 @@ def _default(kind: type[Agent], interface: Interface) -> tuple[dict[str, Any], i
         steps *= _ON_POLICY_STEPS
         settings |= {"decay_steps": steps * scale} | (_PIXELS_ON_POLICY if interface.pixels else {})
     settings["envs"] *= scale
+    if not (on_cpu() or interface.pixels):
+        count_of_updates = "updates" if issubclass(kind, OffPolicy) else _ON_POLICY_UPDATES[kind]
+        for name in ("envs", count_of_updates):
+            settings[name] = _WIDER * settings.get(name, getattr(kind, name))
     return settings, steps * scale
 
 

@@ -21,6 +21,7 @@ from mjxctrl.agents.networks.normalizer import AnyNormalizer
 from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import scored_steps
 from mjxctrl.composer.state import State, has_ended, with_ended
+from mjxctrl.physics.transforms.options import compiler_options
 from mjxctrl.timestep import Status, TimeStep
 
 FLAGS = {str(flag.name).lower(): int(flag) for flag in Status}
@@ -90,9 +91,10 @@ class Loop:
 
         lowered = [x.lower() for x in (collect, reset, learn, start, normalize)]
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
-            compiled = list(pool.map(lambda x: x.compile(), lowered))
+            compiled = list(pool.map(lambda x: x.compile(compiler_options()), lowered))
         self._collect, self._reset, self._learn, self._start, self._normalize = compiled
-        needed["batch_size or updates"] = self._learn.memory_analysis().temp_size_in_bytes
+        needed["batch_size or updates"] = _scratch(self._learn)
+        needed["envs"] += max(map(_scratch, (self._collect, self._reset)))  # Physics and renderer.
         memory.check_room(needed, jax.local_device_count())
 
     def start(self) -> Carry:
@@ -243,6 +245,10 @@ def _bits(status: jax.Array) -> dict[str, jax.Array]:
 def _key(seed: jax.Array, stream: _Stream, iteration: jax.Array) -> jax.Array:
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), iteration)
     return jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
+
+
+def _scratch(program: jax.stages.Compiled) -> int:
+    return program.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
 
 
 def _bytes(shapes: Any) -> int:

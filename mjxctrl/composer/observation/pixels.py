@@ -12,6 +12,7 @@ from mjxctrl.errors import check_count, check_switches, unknown
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.physics import Physics, backend_of
+from mjxctrl.physics.transforms.meshes import as_constant
 from mjxctrl.rendering.images import HostRenderer, Request
 from mjxctrl.rendering.raycast.caster import RayCaster
 from mjxctrl.rendering.renderer import camera_id
@@ -81,7 +82,6 @@ def view(
     def caster(backend: Backend) -> RayCaster:
         (number,) = backend.index.ids("camera", camera)
         request = Request(number, side, side, False, False, False, False)
-        with jax.ensure_compile_time_eval():
-            return RayCaster(backend.mj_model, request, hidden)
+        return as_constant(lambda: RayCaster(backend.mj_model, request, hidden))
 
     return lambda physics: jnp.asarray(caster(backend_of(physics))(physics)["pixels"])

@@ -14,7 +14,7 @@ from mjxctrl.entities import parts
 from mjxctrl.errors import check_positive
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics, backend_of
-from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 
 GREEN, YELLOW, SKY_BLUE = (0, 0.7, 0), (1, 1, 0.4), (0.4, 0.7, 1)
 UNDERGROUND = -100.0  # The height of a sphere that is not in use.
@@ -48,13 +48,13 @@ class _Spheres(Entity):
 
     def _just_touched(self, physics: Physics) -> jax.Array:
         """As `_touched`, when poses are fresh. A host is asked only if a sphere is in reach."""
-        if backend_of(physics).is_vectorised:
+        if backend_of(physics).parallelism is not Parallelism.HOST:
             return self._touched(physics)
         own, others = physics.bind(self.geoms), physics.bind(self._touched_by)
         reach = own.rbound[:, None] + others.rbound + others.margin + others.gap
         is_near = jnp.linalg.norm(own.xpos[:, None] - others.xpos, axis=-1) < 1.01 * reach
         untouched = jnp.zeros(len(self._bodies), bool)
-        return where_needed(is_near.any(), self._touched, physics, untouched, is_vectorised=False)
+        return where_needed(is_near.any(), self._touched, physics, untouched, Parallelism.HOST)
 
 
 class Collectibles(_Spheres):

@@ -3,6 +3,7 @@
 import mujoco
 
 from mjxctrl.errors import UsageError, unknown
+from mjxctrl.physics.backends import auto
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.kernel import KernelBackend
 from mjxctrl.physics.backends.native import NativeBackend
@@ -10,7 +11,7 @@ from mjxctrl.physics.backends.stock import StockBackend
 from mjxctrl.physics.backends.tuned import TunedBackend
 from mjxctrl.physics.backends.warp import WarpBackend
 
-NAMES = ("mjx", "kernel", "mujoco", "warp")
+NAMES = ("mjx", "kernel", "mujoco", "warp", "auto")
 
 
 def make_backend(
@@ -22,6 +23,8 @@ def make_backend(
         return NativeBackend(model)
     if contact_slots is not None and contact_slots < 1:
         raise UsageError(f"contact_slots must be 1 or more; got {contact_slots}.")
+    if name == "auto" and tuned:
+        return auto.choose(model, contact_slots)
     if name == "warp":
         return WarpBackend(model, contact_slots)
     if name == "kernel":

@@ -17,7 +17,8 @@ from mujoco.batch import MODEL_FIELDS
 from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.model.index import Index
-from mjxctrl.physics.transforms.batching import where_needed
+from mjxctrl.physics.transforms.meshes import as_constant
+from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 
 Result = TypeVar("Result")
 
@@ -34,15 +35,15 @@ class Backend(abc.ABC):
     """
 
     name: ClassVar[str]
-    is_vectorised: ClassVar[bool] = True
-    """Whether a few environments take about as long as some dozens."""
+    parallelism: ClassVar[Parallelism] = Parallelism.LANES
 
     def __init__(self, mj_model: mujoco.MjModel, options: Hashable = None):
         self.mj_model = mj_model
         self.index = Index(mj_model)
         serialised = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)
         mujoco.mj_saveModel(mj_model, None, serialised)
-        self._identity = (type(self), options, hashlib.sha256(serialised.data).digest())
+        self.digest = hashlib.sha256(serialised.data).hexdigest()
+        self._identity = (type(self), options, self.digest)
         self._mjx_models: dict[np.dtype, mjx.Model] = {}
 
     def __eq__(self, other: object) -> bool:
@@ -152,8 +153,7 @@ class Backend(abc.ABC):
     def to_mjx_model(self, overrides: Fields) -> mjx.Model:
         precision = jnp.result_type(float)
         if precision not in self._mjx_models:
-            with jax.ensure_compile_time_eval():
-                self._mjx_models[precision] = conversion.mjx_model(self.mj_model)
+            self._mjx_models[precision] = as_constant(lambda: conversion.mjx_model(self.mj_model))
         return conversion.with_overrides(self._mjx_models[precision], overrides)
 
 

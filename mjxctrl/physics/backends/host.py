@@ -14,7 +14,7 @@ from mujoco.batch import Batch
 
 from mjxctrl.physics.fields import OUTPUTS, Between, HostFields
 from mjxctrl.physics.model import conversion
-from mjxctrl.physics.transforms.cores import usable_cores
+from mjxctrl.physics.transforms.platforms import usable_cores
 from mjxctrl.timestep import Status
 
 TERRAIN = "hfield_data"

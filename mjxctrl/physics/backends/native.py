@@ -18,7 +18,8 @@ from mjxctrl.physics.backends.host import TERRAIN, Bounds, ContactFinder, Simula
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.batching import per_environment
-from mjxctrl.physics.transforms.cores import usable_cores
+from mjxctrl.physics.transforms.platforms import usable_cores
+from mjxctrl.physics.transforms.subsets import Parallelism
 
 _STAGE = mujoco.mjtStage
 _POSITIONS, _VELOCITIES, _ALL = map(
@@ -37,7 +38,7 @@ class NativeBackend(Backend):
     """Keeps the float64 state beside JAX's, bit-cast, so that float32 rounding never feeds back."""
 
     name = "mujoco"
-    is_vectorised = False
+    parallelism = Parallelism.HOST
 
     def __init__(self, mj_model: mujoco.MjModel):
         super().__init__(mj_model)

@@ -15,6 +15,7 @@ from mjxctrl.physics.backends.base import UnmaskedBackend
 from mjxctrl.physics.backends.coverage import check_model
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Between, Fields
 from mjxctrl.physics.transforms.cores import across_cores
+from mjxctrl.physics.transforms.meshes import as_constant
 
 Result = TypeVar("Result")
 
@@ -85,8 +86,7 @@ class StockBackend(UnmaskedBackend):
         return contact.geom, contact.dist < contact.includemargin
 
     def _load(self, inputs: Fields, overrides: Fields) -> tuple[mjx.Model, mjx.Data]:
-        with jax.ensure_compile_time_eval():
-            data = mjx.make_data(self.to_mjx_model({}), impl="jax")
+        data = as_constant(lambda: mjx.make_data(self.to_mjx_model({}), impl="jax"))
         return self.to_mjx_model(overrides), data.replace(**inputs)
 
 

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms.codegen.call import as_kernel
 from mjxctrl.physics.transforms.lowering import deferred
+from mjxctrl.physics.transforms.meshes import is_distributed
 from mjxctrl.physics.transforms.platforms import on_cpu
 
 TILE = 128
@@ -21,10 +22,7 @@ slower an environment, and a quarter is four times slower, so all but tiny batch
 """
 SMALLEST_TILE = TILE // 2
 _SMALLEST_PADDED = 8
-_ACCELERATOR_GROUP = 1024  # Fewer environments would take no less time.
-_SMALLEST_GROUP, _GROUPS = 4, 16  # Each group costs a few host callbacks.
 
-Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 
@@ -82,7 +80,7 @@ def in_lanes(
         results = jax.lax.map(functools.partial(on_tile, True), args)
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], results)
 
-    return _when_lowered(in_tiles, example)
+    return when_lowered(in_tiles, example)
 
 
 def in_threads(lane_function: Callable[..., Result], example: object) -> Callable[..., Result]:
@@ -92,10 +90,25 @@ def in_threads(lane_function: Callable[..., Result], example: object) -> Callabl
         results = lane_function(*jax.tree.map(lambda x: x[..., None], args))
         return jax.tree.map(lambda x: x[..., 0], results)
 
-    return _when_lowered(as_kernel(alone), example)
+    return when_lowered(as_kernel(alone), example)
 
 
-def _when_lowered(batch_function: Callable[..., Result], example: object) -> Callable[..., Result]:
+def across_mesh(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A function of one environment, also for `jax.shard_map` and explicitly sharded batches."""
+
+    @functools.wraps(function)
+    def on_one(*args: object) -> Result:
+        if not is_distributed(args):
+            return function(*args)
+        plain = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), args)
+        return when_lowered(jax.vmap(function), jax.eval_shape(function, *plain))(*args)
+
+    return on_one
+
+
+def when_lowered(batch_function: Callable[..., Result], example: object) -> Callable[..., Result]:
+    """As `per_environment`, but traced only once the platform is known."""
+
     def on_batch(*args: object) -> Result:
         count = len(jax.tree.leaves(args)[0])
         shapes = jax.tree.map(
@@ -118,39 +131,3 @@ def padded(batch: Result, multiple: int) -> Result:
 def choose(condition: ArrayLike, a: Result, b: Result) -> Result:
     """`a if condition else b`, leaf by leaf. A leaf that the two share costs nothing."""
     return jax.tree.map(lambda x, y: x if x is y else jnp.where(condition, x, y), a, b)
-
-
-def where_needed(
-    needed: ArrayLike,
-    compute: Callable[[Argument], Result],
-    argument: Argument,
-    otherwise: Result,
-    is_vectorised: bool = True,
-) -> Result:
-    """`compute(argument) if needed else otherwise`.
-
-    Under vmap, `lax.cond` would compute for every environment. This gathers those that need it
-    into groups and loops over the groups, of which there are usually none. Unless the work
-    `is_vectorised`, an empty place in a group costs as much as a full one, so groups are small.
-    """
-
-    def on_batch(needed: jax.Array, argument: Argument, otherwise: Result) -> Result:
-        count = len(needed)
-        if count == 1:  # XLA would hoist the work out of a loop whose group is always the same.
-            return jax.lax.cond(needed[0], lambda: jax.vmap(compute)(argument), lambda: otherwise)
-        size = min(count, SMALLEST_TILE if on_cpu() else _ACCELERATOR_GROUP)
-        if not is_vectorised:
-            size = min(size, max(_SMALLEST_GROUP, count // _GROUPS))
-
-        def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
-            waiting, results = carry
-            # A group that is not full repeats its first member.
-            (group,) = jnp.nonzero(waiting, size=size, fill_value=jnp.argmax(waiting))
-            computed = jax.vmap(compute)(jax.tree.map(lambda x: x[group], argument))
-            results = jax.tree.map(lambda old, new: old.at[group].set(new), results, computed)
-            return waiting.at[group].set(False), results
-
-        with jax.named_scope("where_needed"):
-            return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, otherwise))[1]
-
-    return per_environment(on_batch)(needed, argument, otherwise)

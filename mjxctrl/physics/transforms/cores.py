@@ -1,7 +1,6 @@
 """Shares a batch among the CPU's cores, each of which JAX takes for a device."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,7 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms.batching import SMALLEST_TILE, padded, per_environment
-from mjxctrl.physics.transforms.platforms import on_cpu
+from mjxctrl.physics.transforms.platforms import on_cpu, usable_cores
 
 Result = TypeVar("Result")
 
@@ -34,10 +33,6 @@ def use_all_cores() -> None:
                 "load a task or make an array."
             ) from None
     _is_sharing = True
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def sharing(count: int) -> int:

@@ -13,7 +13,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.transforms.platforms import in_kernel, on_cpu
+from mjxctrl.physics.transforms.platforms import on_cpu
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -30,12 +30,15 @@ class Kernel(Protocol):
 
 
 def materialize(values: Result) -> Result:
-    """Stops XLA from recomputing these values inside each of their consumers."""
+    """Stops XLA on a CPU from recomputing these values inside each of their consumers.
+
+    On an accelerator that is cheaper than the launch that a barrier would add.
+    """
 
     def store(x: object) -> object:
-        if not _is_traced(x) or in_kernel():
+        if not _is_traced(x) or not on_cpu():
             return x
-        if _CPU_FUSES_THROUGH_BARRIERS and on_cpu():
+        if _CPU_FUSES_THROUGH_BARRIERS:
             return set_xla_metadata(_barrier_call(x), inlineable="false")
         return jax.lax.optimization_barrier(x)
 
@@ -44,6 +47,8 @@ def materialize(values: Result) -> Result:
 
 def join(arrays: Sequence[Array], axis: int = 0) -> jax.Array:
     """`jnp.stack` as block copies. Fused with its operands, a CPU would copy number by number."""
+    if not on_cpu():  # To concatenate along the environment axis would mix a mesh's devices.
+        return jnp.stack(arrays, axis)
     shape = arrays[0].shape
     joined = materialize(jnp.concatenate(materialize(arrays), axis))
     return joined.reshape(*shape[:axis], len(arrays), *shape[axis:])

@@ -12,14 +12,17 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
+from mjxctrl.physics.transforms.meshes import Flat, distributed_like, on_each_device
 from mjxctrl.physics.transforms.platforms import lowering_for
 
 Result = TypeVar("Result")
-_Flat = Callable[..., list[jax.Array]]
 
 
 def deferred(function: Callable[..., Result], shapes: object, *args: object) -> Result:
-    """`function(*args)`, whose results have these `shapes`. It must close over no tracer."""
+    """`function(*args)`, whose results have these `shapes`. It must close over no tracer.
+
+    All arrays have the environment axis first. On a mesh, it is given one device's part of them.
+    """
     leaves, given = jax.tree.flatten(args)
     flat_shapes, returned = jax.tree.flatten(shapes)
     is_x64 = jax.config.values["jax_enable_x64"]
@@ -33,15 +36,16 @@ def deferred(function: Callable[..., Result], shapes: object, *args: object) -> 
 
 
 def _lower(
-    platform: str, context: mlir.LoweringRuleContext, *args: object, function: _Flat, shapes: object
+    platform: str, context: mlir.LoweringRuleContext, *args: object, function: Flat, shapes: object
 ) -> object:
+    # It is a new function each time, or JAX would reuse its trace for another platform.
+    function, given = on_each_device(function, context.avals_in)
     with lowering_for(platform):
-        # A new function each time, or JAX would reuse its trace for another platform.
-        return mlir.lower_fun(lambda *args: function(*args))(context, *args)
+        return mlir.lower_fun(function)(context.replace(avals_in=given), *args)
 
 
 def _differentiate(
-    primals: Sequence[jax.Array], tangents: Sequence[jax.Array], function: _Flat, shapes: object
+    primals: Sequence[jax.Array], tangents: Sequence[jax.Array], function: Flat, shapes: object
 ) -> tuple[object, ...]:
     return jax.jvp(function, tuple(primals), tuple(map(ad.instantiate_zeros, tangents)))
 
@@ -49,9 +53,7 @@ def _differentiate(
 _call = Primitive("deferred")
 _call.multiple_results = True
 _call.def_impl(lambda *args, function, shapes: function(*args))
-_call.def_abstract_eval(
-    lambda *args, function, shapes: [jax.core.ShapedArray(x.shape, x.dtype) for x in shapes]
-)
+_call.def_abstract_eval(lambda *args, function, shapes: [distributed_like(args, x) for x in shapes])
 ad.primitive_jvps[_call] = _differentiate
 for _platform in ("cpu", "cuda", "tpu", None):
     _rule = functools.partial(_lower, _platform or "another accelerator")

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import os
 from collections.abc import Iterator
 
 import jax
@@ -20,13 +21,13 @@ def on_cpu() -> bool:
     return platform() == "cpu"
 
 
-def in_kernel() -> bool:
-    return platform() == "kernel"
-
-
 def is_sequential() -> bool:
     """Whether one thread runs the program, so that a trip round a loop costs next to nothing."""
-    return on_cpu() or in_kernel()
+    return platform() in ("cpu", "kernel")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def lowering_for(platform: str) -> contextlib.AbstractContextManager[None]:

@@ -14,7 +14,8 @@ from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.entities.props.targets import TwoTouchTarget
 from mjxctrl.errors import UsageError, check_positive
 from mjxctrl.physics.physics import Physics, backend_of
-from mjxctrl.physics.transforms.batching import choose, where_needed
+from mjxctrl.physics.transforms.batching import choose
+from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.tasks.locomotion.base import Locomotion
 
 UNTOUCHED, TOUCHED_ONCE, ON_TIME, TOO_SOON, TOO_LATE = range(5)
@@ -80,8 +81,8 @@ class TwoTouch(Locomotion):
     def after_step(self, physics: Physics, key: jax.Array) -> Physics:
         # In dm_control, a step ends with a forward if the target has moved or changed colour.
         has_changed = self._target.touches(physics) != self.recall(physics, "touches")
-        is_vectorised = backend_of(physics).is_vectorised
-        physics = where_needed(has_changed, Physics.forward, physics, physics, is_vectorised)
+        parallelism = backend_of(physics).parallelism
+        physics = where_needed(has_changed, Physics.forward, physics, physics, parallelism)
         return self._change_phase(physics)
 
     def observe(self, physics: Physics) -> dict[str, jax.Array]:

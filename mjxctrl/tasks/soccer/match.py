@@ -17,8 +17,9 @@ from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.pitch import FIELD_BOX_BIT, TEAM_COLOURS, Pitch
 from mjxctrl.entities.props.ball import SoccerBall
 from mjxctrl.entities.walkers.walker import Walker, keep_upright_pose
-from mjxctrl.physics.physics import Physics
-from mjxctrl.physics.transforms.batching import choose, where_needed
+from mjxctrl.physics.physics import Physics, backend_of
+from mjxctrl.physics.transforms.batching import choose
+from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.tasks.soccer.possession import Possession
 from mjxctrl.tasks.soccer.senses import Senses
 
@@ -127,7 +128,11 @@ class Soccer(Task):
         is_out = self.pitch.is_out(physics, self.ball.centre(physics))
         physics = self.remember(physics, was_out=is_out)
         return where_needed(
-            scored.any(), lambda x: self._kick_off(*x).forward(), (physics, key), physics
+            scored.any(),
+            lambda x: self._kick_off(*x).forward(),
+            (physics, key),
+            physics,
+            backend_of(physics).parallelism,
         )
 
     def observe(self, physics: Physics) -> Mapping[str, jax.Array]:

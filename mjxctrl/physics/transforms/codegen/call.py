@@ -40,16 +40,15 @@ def as_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
         given: jax.tree_util.PyTreeDef, types: tuple[jax.ShapeDtypeStruct, ...], is_x64: bool
     ) -> tuple[Source, object]:
         with lowering_for("kernel"):
-            trace = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
-            program, shapes = trace(*jax.tree.unflatten(given, types))
-        return write(program), shapes
+            traced = jax.jit(lambda *args: function(*args)).trace(*jax.tree.unflatten(given, types))
+            return write(traced.lojax.jaxpr), traced.out_info  # In JAX's basic primitives.
 
     def on_batch(*args: object) -> Result:
         leaves, given = jax.tree.flatten(args)
         types = tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
-        compiler, count = _compiler(), len(leaves[0])
+        chosen, count = compiler(), len(leaves[0])
         source, shapes = generate(given, types, jax.config.values["jax_enable_x64"])
-        target = _register(compilers.build(source.with_handler(), compiler), platform())
+        target = _register(compilers.build(source.with_handler(), chosen), platform())
         flat, returned = jax.tree.flatten(shapes)
         wanted = [jax.ShapeDtypeStruct((count, *x.shape), x.dtype) for x in flat]
         if platform() == "cuda" and not source.is_local:
@@ -60,7 +59,8 @@ def as_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     return on_batch
 
 
-def _compiler() -> compilers.Compiler:
+def compiler() -> compilers.Compiler:
+    """For the platform being lowered for, or else JAX's default."""
     if platform() == "cpu":
         return compilers.for_cpu()
     if platform() != "cuda":

@@ -1,0 +1,16 @@
+"""Options for XLA, in the programs that mjxctrl compiles itself. JAX takes none in a nested jit."""
+
+import os
+
+from mjxctrl.physics.transforms.platforms import platform
+
+_COMMAND_BUFFER = "xla_gpu_enable_command_buffer"
+
+
+def compiler_options() -> dict[str, str] | None:
+    """On an NVIDIA GPU, loops join the CUDA graph, so that the host need not read their conditions.
+
+    A user's own choice in `XLA_FLAGS` stands.
+    """
+    is_chosen = _COMMAND_BUFFER in os.environ.get("XLA_FLAGS", "")
+    return {_COMMAND_BUFFER: "+WHILE"} if platform() == "cuda" and not is_chosen else None
