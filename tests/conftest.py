@@ -6,6 +6,7 @@ os.environ.setdefault("MUJOCO_GL", "osmesa")
 # Starts ffmpeg without a fork, which fails while dm_control's rodents reserve 3.4 GB each.
 os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".cache/jax"))
+os.environ.setdefault("MJXCTRL_KERNEL_CACHE", str(Path(__file__).parents[1] / ".cache/kernels"))
 
 import hypothesis
 import jax

@@ -20,6 +20,7 @@ loads libEGL.so.1 || lacks libegl1 EGL
 loads libGL.so.1 || lacks libgl1 OpenGL
 [ -n "$(find /usr/lib /usr/lib64 -maxdepth 3 -name swrast_dri.so 2>/dev/null)" ] ||
   lacks libgl1-mesa-dri "Mesa's software driver"
+command -v g++ >/dev/null || lacks g++ "a C++ compiler"
 command -v Xvfb >/dev/null || lacks xvfb Xvfb
 command -v xdotool >/dev/null || lacks xdotool xdotool
 [ -n "$packages" ] || exit 0
