@@ -24,13 +24,19 @@ class Tuning(NamedTuple):
 
 
 _CPU = Tuning(
-    16, "rows", _ALL, candidates=4, uniform_candidates=1, hull_vertices=16, image_tile=12, rays=0
-)
-_ACCELERATOR = Tuning(
-    0,
-    "batched",
-    48,
+    unrolled_cholesky=16,
+    cholesky="rows",
+    outer_products=_ALL,
     candidates=4,
+    uniform_candidates=1,
+    hull_vertices=16,
+    image_tile=12,
+    rays=0,
+)
+_ACCELERATOR = _CPU._replace(
+    unrolled_cholesky=0,
+    cholesky="batched",
+    outer_products=48,
     uniform_candidates=16,
     hull_vertices=_ALL,
     image_tile=_ALL,
