@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 # Python 3.12 gets jax 0.12, and 3.11 gets jax 0.10. The variable lets pyenv find it.
 SWEEP_PYTHON ?= python3.12
 SWEEP_VENV ?= .venv-3.12
+# The sweep compiles for a GPU too, which takes the CUDA plugin of this very release of JAX.
+SWEEP_JAX ?= 0.12.1
 
 .PHONY: demo test lint sweep sweep-here benchmark system
 .NOTPARALLEL:
@@ -25,10 +27,10 @@ lint: $(VENV)/.tools
 sweep:
 	PYENV_VERSION=3.12 $(MAKE) sweep-here PYTHON=$(SWEEP_PYTHON) VENV=$(SWEEP_VENV)
 
-sweep-here: system $(VENV)/.tools
+sweep-here: system $(VENV)/.cuda
 	@mkdir -p .cache/sweep
 	@if [ -d .ci/sweep ]; then cp -Rn .ci/sweep/. .cache/sweep; fi
-	env -u XLA_FLAGS $(BIN)/pytest -n 2 --dist loadgroup -m sweep --resume \
+	env -u XLA_FLAGS JAX_PLATFORMS=cpu $(BIN)/pytest -n 2 --dist loadgroup -m sweep --resume \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(if $(ONLY),-k '$(ONLY)')
 
 benchmark: $(VENV)/.tools
@@ -47,3 +49,7 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 $(VENV)/.tools: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.product
+
+$(VENV)/.cuda: $(VENV)/.tools
+	$(BIN)/python -m pip install --quiet 'jax[cuda13]==$(SWEEP_JAX)'
+	touch $@

@@ -16,7 +16,7 @@ SLIDER = """
 </worldbody><actuator><motor joint="rail" ctrlrange="-2 2"/></actuator></mujoco>
 """
 KEY, PUSH = jax.random.key(0), np.ones(1, np.float32)
-both_backends = pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+each_backend = pytest.mark.parametrize("backend", ["mujoco", "mjx", "kernel"])
 
 
 @dataclasses.dataclass(frozen=True)

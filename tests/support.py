@@ -20,6 +20,15 @@ BATCH = 64
 QUICK_ON_MJX = ("cartpole/swingup", "hopper/hop", "humanoid/run", "finger/spin")
 """The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
 
+QUICK_ON_KERNEL = ("hopper/hop",)
+
+COMPOSED_ON_KERNEL = (
+    "locomotion/ant_go_to_target",
+    "soccer/boxhead",
+    "manipulation/lift_brick_features",
+)
+"""The sweep runs these and the whole suite on the kernel backend."""
+
 QUICK_COMPOSED = (
     "locomotion/cmu_humanoid_run_gaps",
     "locomotion/ant_maze_forage",
@@ -35,6 +44,8 @@ SIBLINGS = """
 """.split()
 """Each is another task but for its reward, so `make test` compares its model and one episode."""
 
+_QUICK = {"mjx": QUICK_ON_MJX, "kernel": QUICK_ON_KERNEL}
+
 
 def quick_only(values, quick):
     """Parameters, of which all but the `quick` ones are marked for the sweep."""
@@ -47,11 +58,27 @@ def every_task(backend, slow=(), tag="suite"):
     def is_quick(name):
         if name not in mjxctrl.names("suite"):
             return backend == "mujoco" and name in QUICK_COMPOSED
-        return name in QUICK_ON_MJX if backend == "mjx" else name not in (*SIBLINGS, *slow)
+        return name not in (*SIBLINGS, *slow) if backend == "mujoco" else name in _QUICK[backend]
 
     return [
         pytest.param(name, backend, marks=() if is_quick(name) else pytest.mark.sweep)
         for name in mjxctrl.names(tag)
+        if backend in fast_backends(name) or backend == "mujoco"
+    ]
+
+
+def fast_backends(name):
+    """Those of mjx and kernel on which this task is tested."""
+    on_both = name in (*mjxctrl.names("suite"), *COMPOSED_ON_KERNEL)
+    return ["mjx", "kernel"] if on_both else ["mjx"]
+
+
+def on_fast_backends(names, quick=()):
+    """Parameters (name, backend), of which all but the `quick` names are marked for the sweep."""
+    return [
+        pytest.param(name, backend, marks=() if name in quick else pytest.mark.sweep)
+        for name in names
+        for backend in fast_backends(name)
     ]
 
 
@@ -62,7 +89,7 @@ class Batched:
         self.env, self.traces = env, 0
         self.count = (
             BATCH // 2
-            if env.backend != "mjx" and compiled_task(env).backend.mj_model.nv > 32
+            if env.backend == "mujoco" and compiled_task(env).backend.mj_model.nv > 32
             else BATCH
         )
         # `step` holds all of `reset`, so starting from an ended state saves compiling it twice.
@@ -91,10 +118,10 @@ class Batched:
 
 @functools.lru_cache(4)
 def batched(name, backend):
-    """Images are drawn alike on every backend, so on mjx the cameras are off."""
-    options = registry.without_camera(name) if backend == "mjx" else {}
+    """Images are drawn alike on every backend, so the cameras are on for mujoco alone."""
+    options = {} if backend == "mujoco" else registry.without_camera(name)
     env = mjxctrl.load(name, backend=backend, **options)
-    return Batched(env, backend == "mjx" and name not in QUICK_ON_MJX)
+    return Batched(env, backend == "kernel" or (backend == "mjx" and name not in QUICK_ON_MJX))
 
 
 def quickly_compiled(function):
@@ -103,7 +130,7 @@ def quickly_compiled(function):
 
 
 def moved_to(env, states):
-    """States of the mujoco backend, for this environment on mjx."""
+    """States of the mujoco backend, for this environment on another."""
     return states.replace(physics=on_backend(states.physics, compiled_task(env).backend))
 
 

@@ -43,6 +43,7 @@ for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
     ("agent", "backend"),
     [
         ("d4pg", "mjx"),
+        pytest.param("sac", "kernel", marks=pytest.mark.sweep),
         pytest.param("a3c", "mujoco", marks=pytest.mark.sweep),
         pytest.param("ppo", "mujoco", marks=pytest.mark.sweep),
     ],

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import signal
+import types
 
 import chex
 import filelock
@@ -15,6 +16,8 @@ from mjxctrl.agents.algorithms import presets
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.storage import checkpoints, runs
 from mjxctrl.agents.training.loop import Loop
+from mjxctrl.errors import OutOfMemoryError
+from mjxctrl.physics.transforms.platforms import lowering_for
 from tests.agents import tiny
 from tests.agents.tiny import SEEN, metrics
 from tests.slider import KEY, Slide, slider
@@ -195,3 +198,27 @@ def test_settings_may_be_numpys_numbers():
     given |= {"replay_size": 1e3, "policy_widths": np.array([8, 8]), "updates": jnp.int32(2)}
     settings, _ = presets.choose("sac", "default", Interface.of(slider()), given)
     assert json.dumps([settings[x] for x in given]) == "[4, 0.5, false, 1000, [8, 8], 2]"
+
+
+@pytest.mark.parametrize("name", presets.AGENTS)
+def test_on_a_gpu_the_same_budget_takes_a_quarter_of_the_steps_in_a_row(name):
+    interface = Interface.of(slider())
+    on_cpu, cpu_steps = presets.choose(name, "default", interface, {})
+    with lowering_for("cuda"):
+        on_gpu, gpu_steps = presets.choose(name, "default", interface, {})
+    assert on_gpu["envs"] >= 2048
+    assert gpu_steps / on_gpu["envs"] == cpu_steps / on_cpu["envs"] / 4
+    updates = next(x for x in ("updates", "minibatches", "workers") if x in on_cpu)
+    assert on_gpu[updates] == 4 * on_cpu[updates]
+
+
+def test_the_memory_check_counts_the_scratch_of_a_step(monkeypatch):
+    class Wasteful(Slide):
+        def reward(self, physics):
+            return jnp.sort(jnp.sin(physics.data.qpos[0] * jnp.arange(1e7)))[5]
+
+    env = slider(task=Wasteful())
+    agent = presets.build("ppo", Interface.of(env), tiny.SETTINGS["ppo"])
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(available=1e8))
+    with pytest.raises(OutOfMemoryError, match="Lower envs"):
+        Loop(env, agent, seed=0)

@@ -46,6 +46,8 @@ def test_rollout_depends_on_the_seed_and_hardly_on_the_backend(run):
         ("rollout walker/walk --video no/such/folder.mp4", "folder that exists"),
         ("rollout walker/walk --video out.mp4 --camera sid", "Did you mean 'side'"),
         ("view walker/walk --policy no.such:thing", "module:function"),
+        ("bench walker/walk --backend kernal", "Did you mean 'kernel'"),
+        ("bench walker/walk --envs 0", "--envs"),
         ("rolout", "rollout"),
     ],
 )

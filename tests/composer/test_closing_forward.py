@@ -48,6 +48,7 @@ class Watched(Fresh):
     [
         (Fresh, 3, {"backend": "mujoco"}),
         (Fresh, 3, {"backend": "mjx"}),
+        pytest.param(Fresh, 3, {"backend": "kernel"}, marks=pytest.mark.sweep),
         pytest.param(Fresh, 3, {"backend": "mjx", "tuned": False}, marks=pytest.mark.sweep),
         (Watched, 3, {"backend": "mujoco"}),
         (Watched, 1, {"backend": "mujoco"}),

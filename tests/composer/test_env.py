@@ -11,11 +11,11 @@ import mjxctrl
 from mjxctrl import Status
 from mjxctrl.composer.initializers.sampling import random_joints, resample
 from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
-from tests.slider import KEY, PUSH, SLIDER, Slide, both_backends, slider
+from tests.slider import KEY, PUSH, SLIDER, Slide, each_backend, slider
 from tests.support import take
 
 
-@both_backends
+@each_backend
 def test_termination_has_discount_zero_and_is_followed_by_a_new_episode(backend):
     state, timesteps = mjxctrl.rollout(slider(backend), KEY, lambda _: PUSH, steps=5)
     np.testing.assert_array_equal(timesteps.step_type, [0, 1, 1, 2, 0, 1])
@@ -25,7 +25,7 @@ def test_termination_has_discount_zero_and_is_followed_by_a_new_episode(backend)
     np.testing.assert_allclose(state.metrics["speed"], 0.1, rtol=1e-5)
 
 
-@both_backends
+@each_backend
 @pytest.mark.parametrize("speed", [np.nan, 1e12])
 def test_divergence_ends_the_episode_with_a_finite_observation(
     backend, speed, tmp_path, monkeypatch
@@ -43,7 +43,7 @@ def test_divergence_ends_the_episode_with_a_finite_observation(
     assert (first.first(), state.status) == (True, 0)
 
 
-@both_backends
+@each_backend
 def test_nested_vmap_and_any_batch_size_agree_with_no_vmap(backend):
     env = slider(backend, time_limit=0.2)
     keys = jax.random.split(KEY, (2, 35))
@@ -133,7 +133,7 @@ def test_a_start_is_not_drawn_on_a_step_that_needs_none(shape):
     assert len(draws) == 1
 
 
-@both_backends
+@each_backend
 def test_a_users_model_edit_takes_effect_and_outlasts_the_episode(backend):
     env = slider(backend, time_limit=0.1)
     state, _ = env.reset(KEY)
@@ -164,7 +164,7 @@ def test_raw_and_typed_keys_and_a_second_load_give_the_same_state():
     chex.assert_trees_all_equal(slider().reset(jax.random.PRNGKey(0)), slider().reset(KEY))
 
 
-@both_backends
+@each_backend
 def test_a_round_trip_through_mujoco(backend):
     env = slider(backend)
     state, before = env.step(env.reset(KEY)[0], PUSH)

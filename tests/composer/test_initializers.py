@@ -11,7 +11,7 @@ from tests.composer.scenes import CART, FLOOR, KEY, at_rest, entity, prop
 from tests.support import quick_only
 
 KEYS = jax.random.split(KEY, 32)
-backends = pytest.mark.parametrize("backend", quick_only(["mujoco", "mjx"], ["mujoco"]))
+backends = pytest.mark.parametrize("backend", quick_only(["mujoco", "mjx", "kernel"], ["mujoco"]))
 ARM = """
 <mujoco><default><geom type="capsule" size="0.02" fromto="0 0 0 0.3 0 0"/></default><worldbody>
   <body><joint name="lift" type="slide" range="0 0.5"/><joint name="hip" type="ball" range="0 80"/><geom/>

@@ -6,7 +6,7 @@ import pytest
 
 import mjxctrl
 from mjxctrl.wrappers import ActionRepeat, EpisodeStatistics, FrameStack
-from tests.slider import KEY, PUSH, both_backends, slider
+from tests.slider import KEY, PUSH, each_backend, slider
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_a_state_of_another_wrapper(resetting, stepping, message):
     stepping(env).to_mujoco(state)  # Looking at it needs no wrapper's memory.
 
 
-@both_backends
+@each_backend
 def test_an_empty_batch(backend):
     env, keys = slider(backend), jax.random.split(KEY, 0)
     states = jax.tree.map(
@@ -51,7 +51,7 @@ def test_a_rollout_of_impossible_steps(steps):
         mjxctrl.rollout(slider(), KEY, steps=steps)
 
 
-@both_backends
+@each_backend
 @pytest.mark.parametrize("at_reset", [False, True])
 def test_x64_switched_after_reset(at_reset, backend):
     env = slider(backend)

@@ -86,6 +86,7 @@ def resize(spec, geom_names, drawn):
         ("mujoco", 'settotalmass="9" boundmass="3"'),
         pytest.param("mujoco", "", marks=pytest.mark.sweep),
         pytest.param("mjx", "", marks=pytest.mark.sweep),
+        pytest.param("kernel", "", marks=pytest.mark.sweep),
     ],
 )
 def test_drawn_sizes_and_more_match_a_freshly_compiled_model(backend, compiler):
@@ -117,7 +118,7 @@ def test_drawn_sizes_and_more_match_a_freshly_compiled_model(backend, compiler):
 
 
 @pytest.mark.usefixtures("float64")
-@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+@pytest.mark.parametrize("backend", ["mujoco", "mjx", "kernel"])
 @pytest.mark.sweep
 def test_a_walker_of_drawn_masses_and_sizes_matches_a_freshly_compiled_one(backend):
     def rebuild(spec, drawn):
@@ -140,7 +141,7 @@ ONE_A_DOMAIN = list(
 
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize("name", quick_only(ONE_A_DOMAIN, ["point_mass/easy"]))
-def test_any_built_in_task_varies_with_the_same_constants_on_both_backends(name):
+def test_any_built_in_task_varies_with_the_same_constants_on_each_backend(name):
     vary = {"body_mass": SCALED, "dof_armature": SCALED, "actuator_gear": SCALED}
     ours, theirs = (
         jax.jit(compiled_task(env).randomiser)(
@@ -153,11 +154,11 @@ def test_any_built_in_task_varies_with_the_same_constants_on_both_backends(name)
         np.testing.assert_allclose(ours[field], theirs[field], rtol=1e-7, atol=1e-9, err_msg=field)
 
 
-def test_a_drawn_gravity_and_mass_move_a_cart_as_they_should_on_mjx():
+@pytest.mark.parametrize("backend", ["mjx", "kernel"])
+def test_a_drawn_gravity_and_mass_move_a_cart_as_they_should(backend):
     xml = CART.replace('axis="1 0 0"', 'axis="0 0 1"')
-    env = mjxctrl.Env(
-        XmlTask(xml), vary={"opt.gravity": SCALED, "geom_size": SCALED, "body_mass": SCALED}
-    )
+    vary = {"opt.gravity": SCALED, "geom_size": SCALED, "body_mass": SCALED}
+    env = mjxctrl.Env(XmlTask(xml), backend=backend, vary=vary)
     step = jax.jit(jax.vmap(env.step))
     states = jax.vmap(functools.partial(before_first, env))(jax.random.split(KEY, 4))[0]
     physics = step(step(states, np.ones((4, 1)))[0], np.ones((4, 1)))[0].physics

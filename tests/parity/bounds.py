@@ -1,7 +1,8 @@
 """Holds each task's error in one step to what was measured, for each staged moment by itself.
 
 `errors.csv` has the measurements. Each test leaves its own in `.cache/errors`, and
-`python -m tests.parity.bounds` copies those into the table.
+`python -m tests.parity.bounds` copies those into the table. The kernel backend has no rows of its
+own, and is held to those of mjx.
 """
 
 import csv
@@ -28,6 +29,7 @@ def check(name, backend, errors, moments):
     path.write_text(json.dumps({"case": case, "errors": errors.tolist(), "moments": moments}))
 
     table, exceeded = read_table(), {}
+    case = [name, backend.replace("kernel", "mjx"), precision]
     for moment, figures in summarize(errors, moments).items():
         assert (*case, moment) in table, "No figure yet. Run `python -m tests.parity.bounds`."
         bounds = MARGIN * np.maximum(table[*case, moment], np.finfo(precision).eps)
@@ -55,7 +57,7 @@ def read_table():
 
 def write_table():
     table = read_table()
-    for path in LATEST.rglob("*.json"):
+    for path in set(LATEST.rglob("*.json")) - set(LATEST.rglob("*-kernel-*")):
         record = json.loads(path.read_text())
         case = tuple(record["case"])
         table = {key: x for key, x in table.items() if key[:-1] != case}

@@ -96,7 +96,7 @@ def errors(timesteps, expected):
     return relative_error([outcome(x) for x in rows], expected)
 
 
-def step_on_mjx(batch, states, actions):
+def step_on(batch, states, actions):
     """One step of each, at JAX's current precision, from states of the mujoco backend."""
     states, count = moved_to(batch.env, states), len(actions)
     if jax.config.jax_enable_x64:
@@ -119,10 +119,10 @@ def _step_within_episodes(env, states, actions):
     return jax.vmap(step)(states, actions)
 
 
-def check_on_mjx(name, states, actions, expected, moments, bounded=slice(None)):
+def check_step(name, backend, states, actions, expected, moments, bounded=slice(None)):
     """Holds one step of the `bounded` states to its bounds. Gives all `errors` and timesteps."""
-    _, timesteps = step_on_mjx(batched(name, "mjx"), states, actions)
+    _, timesteps = step_on(batched(name, backend), states, actions)
     measured = errors(timesteps, expected)
-    bounds.check(name, "mjx", measured[bounded], np.array(moments)[bounded].tolist())
+    bounds.check(name, backend, measured[bounded], np.array(moments)[bounded].tolist())
     np.testing.assert_array_equal(timesteps.step_type, expected[:, -1])
     return measured, timesteps

@@ -249,7 +249,7 @@ def test_one_step_on_mujoco(name):
 @pytest.mark.parametrize("name", THEIRS)
 def test_one_step_on_mjx(name, precision):
     states, actions, expected, moments, _ = transitions(name)
-    errors, timesteps = composed.check_on_mjx(name, states, actions, expected, moments)
+    errors, timesteps = composed.check_step(name, "mjx", states, actions, expected, moments)
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.75]), (1e-3, 3e-2))
     # What is not for a touch is at most 0.25, for being near a target that was just drawn.
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=0.25)

@@ -14,7 +14,7 @@ import mjxctrl
 from mjxctrl import locomotion
 from mjxctrl.composer.environment import compiled_task
 from tests.parity import bounds, composed, oracle
-from tests.support import quick_only, stack
+from tests.support import on_fast_backends, quick_only, stack
 
 
 def their_env(task, seed):
@@ -121,10 +121,9 @@ def test_one_step_on_mujoco(name, float64):
         assert set(timesteps.discount) == {0, 1}, "A fall is among the states."
 
 
-@pytest.mark.sweep
-@pytest.mark.parametrize("name", NAMES)
-def test_one_step_on_mjx(name, precision):
-    errors, _ = composed.check_on_mjx(name, *transitions(name)[1:])
+@pytest.mark.parametrize(("name", "backend"), on_fast_backends(NAMES))
+def test_one_step_on_a_fast_backend(name, backend, precision):
+    errors, _ = composed.check_step(name, backend, *transitions(name)[1:])
     np.testing.assert_array_less(np.quantile(errors, [0.5, 0.75]), (1e-3, 3e-2))
 
 

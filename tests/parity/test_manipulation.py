@@ -8,7 +8,7 @@ import mjxctrl
 from mjxctrl import manipulation as our_manipulation
 from tests.parity import bounds, bricks, composed
 from tests.parity.bricks import FEATURES, load_theirs
-from tests.support import batched, flatten, quick_only
+from tests.support import batched, flatten, on_fast_backends, quick_only
 
 NAMES = mjxctrl.names("manipulation")
 QUICK = [
@@ -97,15 +97,14 @@ def chatter(ours, states, actions, expected):
     return np.median(composed.errors(jax.device_get(timesteps), expected))
 
 
-@pytest.mark.sweep
-@pytest.mark.parametrize("name", FEATURES)
-def test_one_step_on_mjx(name, precision):
+@pytest.mark.parametrize(("name", "backend"), on_fast_backends(FEATURES))
+def test_one_step_on_a_fast_backend(name, backend, precision):
     with jax.enable_x64():
         ours, states, actions, expected, moments = bricks.transitions(name)
         bound = 5 * chatter(ours, states, actions, expected) if "5_bricks" in name else 1e-3
         stable = is_stable(ours, states, actions, expected)
     assert stable.mean() > 0.5
-    errors, timesteps = composed.check_on_mjx(name, states, actions, expected, moments, stable)
+    errors, timesteps = composed.check_step(name, backend, states, actions, expected, moments, stable)
     assert np.median(errors) < bound
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 

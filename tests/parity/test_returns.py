@@ -7,31 +7,37 @@ import pytest
 
 import mjxctrl
 from tests.parity import oracle, staging
-from tests.support import batched, moved_to, quick_only, stack, take
+from tests.support import batched, moved_to, on_fast_backends, stack, take
 
 NAMES = mjxctrl.names("suite")
 STARTS, STEPS = 8, 3
 
 
-@pytest.mark.parametrize("name", quick_only(NAMES, ["hopper/hop"]))
-def test_random_episodes_raise_no_flag_and_return_what_dm_controls_do(name):
+@pytest.mark.parametrize(("name", "backend"), on_fast_backends(NAMES, ["hopper/hop"]))
+def test_random_episodes_raise_no_flag_and_return_what_dm_controls_do(name, backend):
     """Random actions earn too little in some tasks to tell. The tests below make up for that."""
-    ours, theirs, rng = batched(name, "mjx"), oracle.load(name), np.random.default_rng(0)
+    ours, rng = batched(name, backend), np.random.default_rng(0)
     states, _ = ours.reset(seed=0)
     a = 0
     for _ in range(1000):
         states, timesteps = ours.step(states, ours.actions(rng))
         a += np.asarray(timesteps.reward, float)
     assert not states.status.any()
+    b = their_returns(name, ours.count // 4)
+    # Sparse rewards are rare events, which the smaller sample may lack: so, the pooled spread.
+    standard_error = np.append(a, b).std() * np.sqrt(1 / len(a) + 1 / len(b))
+    assert abs(a.mean() - b.mean()) <= 4 * standard_error + 1e-6
+
+
+@functools.lru_cache(1)
+def their_returns(name, count):
+    theirs, rng = oracle.load(name), np.random.default_rng(1)
 
     def episode():
         theirs.reset()
         return sum(theirs.step(oracle.random_action(theirs, rng)).reward for _ in range(1000))
 
-    b = np.array([episode() for _ in range(ours.count // 4)])
-    # Sparse rewards are rare events, which the smaller sample may lack: so, the pooled spread.
-    standard_error = np.append(a, b).std() * np.sqrt(1 / len(a) + 1 / len(b))
-    assert abs(a.mean() - b.mean()) <= 4 * standard_error + 1e-6
+    return np.array([episode() for _ in range(count)])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -42,9 +48,9 @@ def test_returns_from_rewarding_starts_on_mujoco(name, float64):
     np.testing.assert_allclose(timesteps.reward, expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", quick_only(NAMES, ["hopper/hop"]))
-def test_returns_from_rewarding_starts_on_mjx(name):
-    (states, actions, expected), ours = rewarding_starts(name), batched(name, "mjx")
+@pytest.mark.parametrize(("name", "backend"), on_fast_backends(NAMES, ["hopper/hop"]))
+def test_returns_from_rewarding_starts_on_a_fast_backend(name, backend):
+    (states, actions, expected), ours = rewarding_starts(name), batched(name, backend)
     rows = np.resize(np.arange(STARTS), ours.count)
     states, returns = take(moved_to(ours.env, states), rows), 0
     for action in actions:

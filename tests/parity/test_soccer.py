@@ -177,9 +177,11 @@ def test_possession_through_passes_an_interception_and_a_throw_in(float64):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize(("walker", "team_size"), [("boxhead", 2), ("ant", 2), ("humanoid", 1)])
-def test_one_step_on_mjx(walker, team_size, precision):
-    batch = Batched(mjxctrl.load(f"soccer/{walker}", team_size=team_size))
+@pytest.mark.parametrize(("walker", "team_size", "backend"),
+    [("boxhead", 2, "mjx"), ("boxhead", 2, "kernel"), ("ant", 2, "mjx"), ("humanoid", 1, "mjx")],
+)
+def test_one_step_on_a_fast_backend(walker, team_size, backend, precision):
+    batch = Batched(mjxctrl.load(f"soccer/{walker}", team_size=team_size, backend=backend))
     matches.pair.cache_clear()  # Its moments would depend on the tests before this one.
     rng, errors = np.random.default_rng(0), []
     for moment in MOMENTS * 2:
@@ -187,10 +189,10 @@ def test_one_step_on_mjx(walker, team_size, precision):
             ours, theirs = matches.pair(walker, team_size=team_size)
             state = jax.device_get(stage(ours, theirs, moment, rng))
         action = matches.random_action(ours, rng)
-        after, timestep = take(composed.step_on_mjx(batch, *stack([(state, action)])), 0)
+        after, timestep = take(composed.step_on(batch, *stack([(state, action)])), 0)
         expected = matches.step_alike(theirs, action, batch.env, moved_to(batch.env, state), after)
         errors.append(matches.error(timestep, expected))
-    bounds.check(f"soccer/{walker}", "mjx", errors, [x.__name__ for x in MOMENTS * 2])
+    bounds.check(f"soccer/{walker}", backend, errors, [x.__name__ for x in MOMENTS * 2])
     np.testing.assert_array_less([np.median(errors), max(errors)], [1e-3, 3e-2])
 
 

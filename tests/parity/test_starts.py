@@ -15,7 +15,8 @@ def thin(values):
 
 
 @pytest.mark.parametrize(
-    ("name", "backend"), every_task("mujoco", slow=["quadruped/escape"]) + every_task("mjx")
+    ("name", "backend"),
+    every_task("mujoco", slow=["quadruped/escape"]) + every_task("mjx") + every_task("kernel"),
 )
 def test_start_distribution_is_dm_controls(name, backend):
     """Kolmogorov-Smirnov on each number of the state, the drawn model and the observation."""

@@ -8,7 +8,7 @@ import mjxctrl
 from tests.parity import bounds, oracle
 from tests.support import every_task, relative_error
 
-TASKS = every_task("mujoco") + every_task("mjx")
+TASKS = every_task("mujoco") + every_task("mjx") + every_task("kernel")
 
 
 SIMPLE_CONTACTS = "acrobot cartpole cheetah hopper humanoid pendulum reacher walker".split()
@@ -28,7 +28,7 @@ def measure(name, backend):
 
 @pytest.mark.parametrize(("name", "backend"), TASKS)
 def test_one_step_in_float64(name, backend, float64):
-    is_searched = backend == "mjx" and name in SEARCHED
+    is_searched = backend != "mujoco" and name in SEARCHED
     assert measure(name, backend)[1] < (SEARCHED[name] if is_searched else 1e-6)
     if is_searched:
         # Even then a normal is only as good as the root of tolerance / size, which is about 1e-6.

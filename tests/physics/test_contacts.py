@@ -28,6 +28,7 @@ def resting(xml, **options):
     [
         {"backend": "mujoco"},
         {"backend": "mjx"},
+        {"backend": "kernel"},
         {"backend": "mjx", "tuned": False},
         pytest.param({"backend": "warp"}, marks=pytest.mark.sweep),
     ],

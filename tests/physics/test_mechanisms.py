@@ -1,4 +1,4 @@
-"""One step on mjx against C in float64, on small models that have all that the built-in tasks use.
+"""One step against C in float64, on small models that have all that the built-in tasks use.
 
 Each model's states are moments of C's own simulation, so its contacts are as shallow as real ones.
 """
@@ -17,7 +17,7 @@ from mjxctrl.composer.environment import compiled_task
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
 from mjxctrl.physics.transforms.platforms import as_on_accelerator
 from tests.physics import mechanisms, test_colliders
-from tests.support import BATCH, XmlTask, moved_to, quickly_compiled, relative_error, stack
+from tests.support import BATCH, XmlTask, moved_to, quick_only, quickly_compiled, relative_error, stack
 
 pytestmark = pytest.mark.filterwarnings("ignore::mjxctrl.errors.SingleContactWarning")
 
@@ -140,11 +140,11 @@ def moments(model):
             yield copy.copy(data)
 
 
-def errors_against_c(xml):
+def errors_against_c(xml, backend="mjx"):
     """For each moment, the largest error of any carried field after two substeps."""
     theirs = mjxctrl.Env(XmlTask(xml), backend="mujoco")
     ours, model = (
-        mjxctrl.Env(XmlTask(xml), contact_slots=24),
+        mjxctrl.Env(XmlTask(xml), backend=backend, contact_slots=24),
         compiled_task(theirs).backend.mj_model,
     )
     states = stack([theirs.from_mujoco(model, data)[0] for data in moments(model)])
@@ -163,6 +163,11 @@ def test_a_step_matches_c(model, platform, float64):
     with as_on_accelerator() if platform == "accelerator" else contextlib.nullcontext():
         errors = errors_against_c(MODELS[model])
     assert 0 < errors.max() < BOUNDS.get(model, 1e-11)
+
+
+@pytest.mark.parametrize("model", quick_only(MODELS, ["pyramidal, noslip, 18 dofs"]))
+def test_a_step_on_the_kernel_backend_matches_c(model, float64):
+    assert 0 < errors_against_c(MODELS[model], "kernel").max() < BOUNDS.get(model, 1e-11)
 
 
 @functools.cache

@@ -181,12 +181,13 @@ def test_stock_mjx_is_the_same_physics(float64):
     assert_small(errors_against_c(xml, lambda physics: physics.step(2), tuned=False))
 
 
-def test_a_full_contact_buffer_raises_a_flag():
+@pytest.mark.parametrize("backend", ["mjx", "kernel"])
+def test_a_full_contact_buffer_raises_a_flag(backend):
     xml = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>
       <body pos="0 0 0.09"><joint type="slide"/>
         <geom type="capsule" size="0.1 0.3" zaxis="1 0 0"/></body>
     </worldbody></mujoco>"""
-    env = mjxctrl.Env(XmlTask(xml), contact_slots=1)
+    env = mjxctrl.Env(XmlTask(xml), backend=backend, contact_slots=1)
     state, timestep = env.step(env.reset(jax.random.key(0))[0], np.zeros(0))
     assert state.physics.count_contacts() == 2
     assert (state.status, timestep.mid()) == (mjxctrl.Status.CONTACT_OVERFLOW, True)

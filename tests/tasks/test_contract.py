@@ -14,7 +14,7 @@ SAME_START = ["locomotion/ant_run_corridor"]  # As in dm_control.
 
 
 @pytest.mark.parametrize(
-    ("name", "backend"), every_task("mujoco", tag=None) + every_task("mjx", tag=None)
+    ("name", "backend"), [x for y in ("mujoco", "mjx", "kernel") for x in every_task(y, tag=None)]
 )
 def test_contract(name, backend):
     batch = batched(name, backend)

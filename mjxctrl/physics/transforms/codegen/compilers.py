@@ -42,7 +42,8 @@ def for_cpu() -> Compiler:
 def for_gpu(capabilities: Sequence[int]) -> Compiler:
     """For NVIDIA GPUs of these compute capabilities, such as 90 for an H100."""
     nvcc, host = _nvcc(), _host_compiler()
-    targets = (f"-gencode=arch=compute_{x:d},code=sm_{x:d}" for x in sorted(set(capabilities)))
+    machines = ",".join(f"sm_{x:d}" for x in sorted(set(capabilities)))
+    targets = f"-arch=compute_{min(capabilities):d}", f"-code={machines}"
     options = "-ccbin", host, "-Xcompiler=-fPIC", "-Xptxas=-v", f"-L{nvcc.parents[1] / 'lib'}"
     versions = _output(str(nvcc), "--version") + _output(host, "--version")
     return Compiler((str(nvcc), *_COMMON, *options, *targets), ".cu", versions)
