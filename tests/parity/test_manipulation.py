@@ -104,7 +104,9 @@ def test_one_step_on_a_fast_backend(name, backend, precision):
         bound = 5 * chatter(ours, states, actions, expected) if "5_bricks" in name else 1e-3
         stable = is_stable(ours, states, actions, expected)
     assert stable.mean() > 0.5
-    errors, timesteps = composed.check_step(name, backend, states, actions, expected, moments, stable)
+    errors, timesteps = composed.check_step(
+        name, backend, states, actions, expected, moments, stable
+    )
     assert np.median(errors) < bound
     np.testing.assert_allclose(timesteps.reward, expected[:, -3], atol=1e-2)
 

@@ -177,7 +177,8 @@ def test_possession_through_passes_an_interception_and_a_throw_in(float64):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize(("walker", "team_size", "backend"),
+@pytest.mark.parametrize(
+    ("walker", "team_size", "backend"),
     [("boxhead", 2, "mjx"), ("boxhead", 2, "kernel"), ("ant", 2, "mjx"), ("humanoid", 1, "mjx")],
 )
 def test_one_step_on_a_fast_backend(walker, team_size, backend, precision):

@@ -17,7 +17,15 @@ from mjxctrl.composer.environment import compiled_task
 from mjxctrl.physics.fields import INPUTS, OUTPUTS
 from mjxctrl.physics.transforms.platforms import as_on_accelerator
 from tests.physics import mechanisms, test_colliders
-from tests.support import BATCH, XmlTask, moved_to, quick_only, quickly_compiled, relative_error, stack
+from tests.support import (
+    BATCH,
+    XmlTask,
+    moved_to,
+    quick_only,
+    quickly_compiled,
+    relative_error,
+    stack,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::mjxctrl.errors.SingleContactWarning")
 

@@ -60,7 +60,7 @@ def solve(
         return _Iterate(at.qacc + size * step, residuals, done, at.iterations + 1)
 
     def unfinished(at: _Iterate) -> Array:
-        return ~jnp.all(at.done) & (at.iterations < _MAX_ITERATIONS)
+        return jnp.any(~at.done & (at.iterations < _MAX_ITERATIONS))
 
     residuals = [group.multiply(warmstart) - group.rows.aref for group in groups]
     start = _Iterate(warmstart, residuals, jnp.zeros(warmstart.shape[-1], bool), jnp.int32(0))
@@ -140,7 +140,7 @@ def _line_search(line: _Line, descent: Array, skip: Array) -> Array:
         return _Bracket(jnp.where(done, at.size, guess), low, high, done, at.steps + 1)
 
     def unfinished(at: _Bracket) -> Array:
-        return ~jnp.all(at.done) & (at.steps < _MAX_SEARCH_STEPS)
+        return jnp.any(~at.done & (at.steps < _MAX_SEARCH_STEPS))
 
     ones = jnp.ones_like(descent)
     start = _Bracket(ones, jnp.zeros_like(ones), jnp.inf * ones, skip, jnp.int32(0))

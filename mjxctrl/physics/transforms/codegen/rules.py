@@ -1,19 +1,52 @@
 """What a rule for a primitive is given."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypedDict
 
+import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr
 
 from mjxctrl.physics.transforms.codegen.arrays import Array, Place
 from mjxctrl.physics.transforms.codegen.graph import Graph
 from mjxctrl.physics.transforms.codegen.nodes import Shape, Value
 
 
+class Params(TypedDict, total=False):
+    """Those of JAX's primitives' parameters that the rules read. Each primitive has a few."""
+
+    axis: int
+    axes: Sequence[int]
+    dimension: int
+    dimensions: Sequence[int]
+    dimension_numbers: tuple
+    broadcast_dimensions: Sequence[int]
+    permutation: Sequence[int]
+    start_indices: Sequence[int]
+    strides: Sequence[int] | None
+    sizes: Sequence[int]
+    slice_sizes: Sequence[int]
+    padding_config: Sequence[tuple[int, int, int]]
+    mode: jax.lax.GatherScatterMode
+    fill_value: float
+    update_jaxpr: Jaxpr | None
+    num_keys: int
+    y: int
+    rounding_method: jax.lax.RoundingMethod
+    jaxpr: ClosedJaxpr
+    cond_jaxpr: ClosedJaxpr
+    body_jaxpr: ClosedJaxpr
+    branches: Sequence[ClosedJaxpr]
+    cond_nconsts: int
+    body_nconsts: int
+    length: int
+    reverse: bool
+
+
 class Equation(NamedTuple):
     graph: Graph
     name: str
-    params: Mapping[str, Any]  # JAX's own, whose types differ from one primitive to the next.
+    params: Params
     shapes: list[Shape]  # Of the results.
     dtypes: list[np.dtype]
 
