@@ -6,9 +6,10 @@ all. Tracing the physics for those would take longer than tracing it for the bat
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import jax
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
@@ -39,7 +40,7 @@ def _lower(
     platform: str, context: mlir.LoweringRuleContext, *args: object, function: Flat, shapes: object
 ) -> object:
     # It is a new function each time, or JAX would reuse its trace for another platform.
-    function, given = on_each_device(function, context.avals_in)
+    function, given = on_each_device(function, cast(Sequence[ShapedArray], context.avals_in))
     with lowering_for(platform):
         return mlir.lower_fun(function)(context.replace(avals_in=given), *args)
 

@@ -7,7 +7,7 @@ from mjxctrl.physics.transforms.platforms import platform
 _COMMAND_BUFFER = "xla_gpu_enable_command_buffer"
 
 
-def compiler_options() -> dict[str, str] | None:
+def compiler_options() -> dict[str, str | bool] | None:
     """On an NVIDIA GPU, loops join the CUDA graph, so that the host need not read their conditions.
 
     A user's own choice in `XLA_FLAGS` stands.

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import jax
 
-_lowering_for: contextvars.ContextVar[str] = contextvars.ContextVar("platform")
-_forced: contextvars.ContextVar[str] = contextvars.ContextVar("forced platform")
+_lowering_for = contextvars.ContextVar("platform", default="")
+_forced = contextvars.ContextVar("forced platform", default="")
 
 
 def platform() -> str:
     """JAX's name for it, or "kernel" for a function that will be written out as C++."""
-    lowered = _lowering_for.get(None) or jax.default_backend().replace("gpu", "cuda")
-    return lowered if lowered == "kernel" else _forced.get(None) or lowered
+    lowered = _lowering_for.get() or jax.default_backend().replace("gpu", "cuda")
+    return lowered if lowered == "kernel" else _forced.get() or lowered
 
 
 def on_cpu() -> bool:

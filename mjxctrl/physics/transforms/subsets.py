@@ -74,11 +74,11 @@ def where_needed(
 
 def _closed(
     program: core.ClosedJaxpr, structure: jax.tree_util.PyTreeDef
-) -> tuple[Callable[[list[jax.Array]], Result], list[jax.Array]]:
+) -> tuple[Callable[[list[jax.Array]], object], list[jax.Array]]:
     """The program as a function that first takes the tracers in its closure, and those."""
     traced = {i: x for i, x in enumerate(program.consts) if isinstance(x, jax.core.Tracer)}
 
-    def function(arrays: list[jax.Array]) -> Result:
+    def function(arrays: list[jax.Array]) -> object:
         given = iter(arrays)
         consts = [next(given) if i in traced else x for i, x in enumerate(program.consts)]
         return structure.unflatten(

@@ -99,14 +99,14 @@ class Shapes:
 
     def seen_from(self, m: Snapshot, eye: Camera) -> Shape:
         pos, mat, size = (self._shown(m, name) for name in ("xpos", "xmat", "size"))
-        surface = np.searchsorted(self._kinds, self.kind)
-        surface[self.kind == HFIELD] = len(self._kinds) + np.arange(len(self._terrains))
+        surfaces = np.searchsorted(self._kinds, self.kind)
+        surfaces[self.kind == HFIELD] = len(self._kinds) + np.arange(len(self._terrains))
         is_flat, flat = self._is_flat, _FIRST_FLAT + np.searchsorted(self.wrapped, self.kind)
         mapping = np.where(is_flat, flat, np.where(self._texture < 0, _PLAIN, _CUBE))
         repeats = jnp.pad(self._of_material(m, "texrepeat", [1, 1]), ((0, 0), (0, 1)))
         half = self._half_extents(size)
         in_metres = self._of_material(m, "texuniform", 0)[:, None].astype(bool) | (half <= 0)
-        whole = (np.arange(len(size)), surface, self._mesh, mapping)
+        whole = (np.arange(len(size)), surfaces, self._mesh, mapping)
         index, surface, mesh, wrapping = (jnp.int32(x) for x in whole)
         return Shape(
             index, surface, mesh, jnp.asarray(size), half,

@@ -165,9 +165,8 @@ class Graph:
         domain = value.domain
         index = index[len(index) - len(domain) :]
         depths = range(len(domain) - 1, -1, -1)
-        if all(
-            n == 1 or is_counter(*x) for *x, n in zip(index, domain, depths, domain, strict=True)
-        ):
+        places = zip(index, domain, depths, strict=True)
+        if all(n == 1 or is_counter(i, n, depth) for i, n, depth in places):
             return value
         value = _without_copy(value)
         if isinstance(value, Read):

@@ -127,4 +127,5 @@ RULES: dict[str, Rule] = {
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _dynamic_update_slice,
     "gather": _gather,
-} | dict.fromkeys(["scatter", *_SCATTERS], _scatter)
+    **dict.fromkeys(["scatter", *_SCATTERS], _scatter),
+}

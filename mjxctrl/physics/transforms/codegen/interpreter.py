@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from jax.extend import core
@@ -13,7 +14,7 @@ from mjxctrl.physics.transforms.codegen.blocks import Arrays
 from mjxctrl.physics.transforms.codegen.graph import BOOL, Graph, Index
 from mjxctrl.physics.transforms.codegen.nodes import Constant, Shape, Value
 from mjxctrl.physics.transforms.codegen.operations import C_TYPES
-from mjxctrl.physics.transforms.codegen.rules import Equation, Rule
+from mjxctrl.physics.transforms.codegen.rules import Equation, Params, Rule
 
 _LARGEST_UNROLLED = 200  # Equations in a loop's body.
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
@@ -34,7 +35,8 @@ def run(graph: Graph, program: core.ClosedJaxpr | core.Jaxpr, arguments: Sequenc
         name, types = equation.primitive.name, [type_of(x) for x in equation.outvars]
         if name not in _RULES:
             raise _refusal(f"the primitive {name!r}")
-        e = Equation(graph, name, equation.params, [x for x, _ in types], [x for _, x in types])
+        params = cast(Params, equation.params)
+        e = Equation(graph, name, params, [x for x, _ in types], [x for _, x in types])
         try:
             results = _RULES[name](e, *map(read, equation.invars))
         except NotImplementedError as error:
@@ -59,8 +61,8 @@ def _call(e: Equation, *operands: Array) -> Arrays:
     return run(e.graph, _callee(e.params), operands)
 
 
-def _callee(params: dict[str, core.Jaxpr] | object) -> core.Jaxpr:
-    return params["jaxpr" if "jaxpr" in params else "call_jaxpr"]  # type: ignore[index, operator]
+def _callee(params: Params) -> core.ClosedJaxpr:
+    return params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
 
 
 def _while(e: Equation, *operands: Array) -> Arrays:
@@ -139,9 +141,9 @@ def _size(program: core.ClosedJaxpr | core.Jaxpr) -> int:
 
 def _are_updated(program: core.ClosedJaxpr | core.Jaxpr) -> list[bool]:
     """For each result, whether it comes from an update in place."""
-    jaxpr, updated = getattr(program, "jaxpr", program), set()
+    jaxpr, updated = getattr(program, "jaxpr", program), set[core.Var]()
     for equation in jaxpr.eqns:
-        name, params = equation.primitive.name, equation.params
+        name, params = equation.primitive.name, cast(Params, equation.params)
         if name == "dynamic_update_slice":
             updated.update(equation.outvars)
         elif name in ("while", "scan", *_CALLS):

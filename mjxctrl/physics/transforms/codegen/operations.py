@@ -23,6 +23,10 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a / b if a.dtype.kind == "f" else np.where(b == 0, ~(a & 0), (a - np.fmod(a, b)) // b)
 
 
+def _sign(x: np.ndarray) -> np.ndarray:
+    return np.where(x == 0, x, np.sign(x))
+
+
 def _remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where((b == 0) & (a.dtype.kind != "f"), a, np.fmod(a, b))
 
@@ -73,7 +77,7 @@ PRIMITIVES = {name: Definition(f"std::{name}({{0}})", x) for name, x in _OF_MATH
     "rem": Definition("std::fmod({0}, {1})", _remainder, "rem_({0}, {1})"),
     "neg": Definition("-{0}", np.negative, "neg_({0})"),
     "abs": Definition("std::fabs({0})", np.abs, "abs_({0})"),
-    "sign": Definition("sign_({0})", lambda x: np.where(x == 0, x, np.sign(x))),
+    "sign": Definition("sign_({0})", _sign),
     "max": Definition("max_({0}, {1})", np.maximum),
     "min": Definition("min_({0}, {1})", np.minimum),
     "rsqrt": Definition("1 / std::sqrt({0})", lambda x: 1 / np.sqrt(x)),

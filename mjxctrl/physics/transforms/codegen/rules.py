@@ -25,7 +25,7 @@ class Params(TypedDict, total=False):
     start_indices: Sequence[int]
     strides: Sequence[int] | None
     sizes: Sequence[int]
-    slice_sizes: Sequence[int]
+    slice_sizes: Shape
     padding_config: Sequence[tuple[int, int, int]]
     mode: jax.lax.GatherScatterMode
     fill_value: float
@@ -34,6 +34,7 @@ class Params(TypedDict, total=False):
     y: int
     rounding_method: jax.lax.RoundingMethod
     jaxpr: ClosedJaxpr
+    call_jaxpr: ClosedJaxpr
     cond_jaxpr: ClosedJaxpr
     body_jaxpr: ClosedJaxpr
     branches: Sequence[ClosedJaxpr]

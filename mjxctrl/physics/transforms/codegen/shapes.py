@@ -140,11 +140,23 @@ def _pad(e: Equation, x: Array, padding: Array) -> Array:
     return filled.put([(among(targets, at), x[among(sources, at)]) for at in inside])
 
 
+def _squeeze(e: Equation, x: Array) -> Array:
+    return Array(e.graph, e.shape, e.dtype, x.values, x.memory)
+
+
+def _transpose(e: Equation, x: Array) -> Array:
+    return _transposed(x, e.params["permutation"])
+
+
+def _iota(e: Equation) -> Array:
+    return e.tabulate(lambda at: e.graph.constant(np.asarray(at[e.params["dimension"]]), e.dtype))
+
+
 RULES: dict[str, Rule] = {
     "reshape": _reshape,
-    "squeeze": lambda e, x: Array(e.graph, e.shape, e.dtype, x.values, x.memory),
+    "squeeze": _squeeze,
     "broadcast_in_dim": _broadcast,
-    "transpose": lambda e, x: _transposed(x, e.params["permutation"]),
+    "transpose": _transpose,
     "slice": _slice,
     "rev": _reverse,
     "tile": _tile,
@@ -153,5 +165,5 @@ RULES: dict[str, Rule] = {
     "concatenate": _concatenate,
     "stack": _concatenate,
     "pad": _pad,
-    "iota": lambda e: e.tabulate(lambda at: e.graph.constant(at[e.params["dimension"]], e.dtype)),
+    "iota": _iota,
 }

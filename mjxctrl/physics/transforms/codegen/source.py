@@ -183,7 +183,7 @@ class _Printer:
             return self._load(value.source, self._address(value.address))
         if isinstance(value, Constant):
             if not value.domain:
-                return _literal(value.numbers[()])
+                return _literal(value.numbers.flat[0])
             if value.strides is not None:
                 return f"{C_TYPES[value.dtype.name]}({_sum(value)})"
         elif not value.domain or self._schedule.step_of[value] is self._step:
