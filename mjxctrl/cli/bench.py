@@ -43,7 +43,7 @@ class Timing(NamedTuple):
     def __str__(self) -> str:
         return (
             f"{self.envs:>6,} at {self.steps_per_second:>10,.0f} steps a second, "
-            f"error {self.median_error:.0e}{'' if self.matches else ', DIFFERS FROM C'}"
+            f"error {self.median_error:.0e}{'' if self.matches else ', TOO LARGE'}"
         )
 
 

@@ -33,7 +33,7 @@ def test_a_backend_that_differs_from_c_fails_the_command(run, monkeypatch):
     monkeypatch.setattr(KernelBackend, "step", step)
     status, out, _ = run(f"{LINE} --backend kernel")
     assert status == 1
-    assert "DIFFERS FROM C" in out
+    assert "TOO LARGE" in out
     assert "none matches C" in out
 
 

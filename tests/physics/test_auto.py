@@ -78,5 +78,5 @@ def test_loops_join_a_gpus_command_buffer_unless_the_user_has_chosen(monkeypatch
         options = compiler_options()
         monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_command_buffer=")
         assert compiler_options() is None
-    assert options == {"xla_gpu_enable_command_buffer": "+WHILE"}
+    assert options["xla_gpu_enable_command_buffer"].endswith("FUSION,WHILE")
     jax.jit(lambda: 1).lower().compile(options)  # XLA refuses an option that it cannot read.

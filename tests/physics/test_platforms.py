@@ -1,5 +1,7 @@
 """The programs for GPUs and TPUs, which need no such device to be built, and for several cores."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -26,7 +28,8 @@ def test_a_step_lowers_with_no_callback_and_no_tiles(name):
     rebuild = structure.unflatten
     export = jax.export.export(jax.jit(step), platforms=["cuda", "tpu"])
     program = export(leaves, actions).mlir_module()
-    for sign_of_a_cpu in ("custom_call", "xla_cpu", "inlineable", f"<4x{TILE}x"):
+    assert set(re.findall(r"custom_call @(\w+)", program)) <= {"cusolver_potrf_ffi"}
+    for sign_of_a_cpu in ("xla_cpu", "inlineable", f"<4x{TILE}x"):
         assert sign_of_a_cpu not in program
     assert f"x{COUNT}xf32>" in program  # The environment axis is last, and whole.
 

@@ -5,6 +5,8 @@ import os
 from mjxctrl.physics.transforms.platforms import platform
 
 _COMMAND_BUFFER = "xla_gpu_enable_command_buffer"
+# XLA's defaults, and WHILE. Unlike the flag, the option cannot add to the list.
+_COMMANDS = "CONDITIONAL,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,FUSION,WHILE"
 
 
 def compiler_options() -> dict[str, str | bool] | None:
@@ -13,4 +15,4 @@ def compiler_options() -> dict[str, str | bool] | None:
     A user's own choice in `XLA_FLAGS` stands.
     """
     is_chosen = _COMMAND_BUFFER in os.environ.get("XLA_FLAGS", "")
-    return {_COMMAND_BUFFER: "+WHILE"} if platform() == "cuda" and not is_chosen else None
+    return {_COMMAND_BUFFER: _COMMANDS} if platform() == "cuda" and not is_chosen else None
