@@ -46,12 +46,19 @@ class Start:
         return self.env.to_mujoco(jax.tree.map(lambda x: x[i], self.states))
 
 
-def jitted(start: Start, steps: int | None = None, **options: object) -> Run:
+def jitted(
+    start: Start, steps: int | None = None, physics_alone: bool = False, **options: object
+) -> Run:
+    def step_physics(state: mjxctrl.State, action: jax.Array) -> tuple[mjxctrl.State, None]:
+        physics = state.physics.named.data.ctrl.at[:].set(action)
+        return state.replace(physics=physics.step(compiled_task(env).substeps)), None
+
     env, states = mjxctrl.load(start.task, **options), start.states
     if env.backend != "mujoco":  # As `from_mujoco` would, with nothing more to compile.
         states = states.replace(physics=on_backend(states.physics, compiled_task(env).backend))
     actions = start.actions[:steps].astype(env.action_spec().dtype)
-    scan = jax.jit(lambda *given: jax.lax.scan(jax.vmap(env.step), *given), keep_unused=True)
+    step = jax.vmap(step_physics if physics_alone else env.step)
+    scan = jax.jit(lambda *given: jax.lax.scan(step, *given), keep_unused=True)
     episode = scan.lower(states, actions).compile()
     given = jax.device_put((states, actions), episode.input_shardings[0])
 
@@ -151,6 +158,7 @@ def _serve(pipe: Connection, task: str, envs: int, steps: int) -> None:
 def rivals(peers: str) -> dict[str, Callable[[Start], Run | None]]:
     return {
         "mjx on one core": one_core,
+        "kernel backend": lambda start: jitted(start, backend="kernel"),
         "stock MJX": stock,
         "mujoco backend": lambda start: jitted(start, backend="mujoco"),
         "mujoco.batch": c_batch,

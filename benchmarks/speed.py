@@ -32,7 +32,7 @@ def measure(task: str, envs: int, options: argparse.Namespace) -> dict[str, floa
     mjxctrl.use_all_cores()
     start = contenders.Start(task, envs, options.steps)
     began = time.perf_counter()
-    runs = {"mjxctrl": contenders.jitted(start, backend=options.backend)}
+    runs = {"mjxctrl": contenders.jitted(start, None, options.physics, backend=options.backend)}
     compile_seconds = time.perf_counter() - began
     runs["mjxctrl"]()
     costs = dict(zip(COSTS, (compile_seconds, footprint.peak_gigabytes()), strict=True))
@@ -72,6 +72,7 @@ def make_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--against", nargs="*", choices=rivals, default=rivals)
     parser.add_argument("--peers", default=sys.executable, help="a Python with the peers")
     parser.add_argument("--backend", default="mjx", help="the one that runs as mjxctrl")
+    parser.add_argument("--physics", action="store_true", help="times mjxctrl's physics alone")
     parser.add_argument("--steps", type=int, default=10, help="control steps a call")
     parser.add_argument("--turns", type=int, default=3)
     return parser
