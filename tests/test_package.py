@@ -104,7 +104,7 @@ def test_the_readmes_make_targets_exist(arguments):
 @pytest.mark.parametrize("has_apt", [True, False])
 def test_missing_system_packages_are_installed_or_named(has_apt, tmp_path):
     """On a machine whose only programs are these stand-ins."""
-    programs = {"id": "echo 0", "find": "echo driver", "Xvfb": "", "env": 'shift; "$@"'}
+    programs = {"id": "echo 0", "find": "echo driver", "g++": "", "Xvfb": "", "env": 'shift; "$@"'}
     programs |= {"apt-get": 'echo "apt-get $*"'} if has_apt else {}
     for name, script in programs.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
