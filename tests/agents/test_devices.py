@@ -53,7 +53,9 @@ def test_devices_share_the_environments_and_agree_on_the_weights(agent, backend)
 
 
 @pytest.mark.sweep
-def test_two_hosts_train_as_two_devices_do(tmp_path):
+def test_two_hosts_train_as_two_devices_do(tmp_path, monkeypatch):
+    """The second run would find the first one's programs in JAX's cache."""
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

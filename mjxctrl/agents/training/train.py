@@ -63,8 +63,8 @@ def train(
     started, folder, is_leader = time.monotonic(), Path(out), jax.process_index() == 0
     stored = planning.stored_config(folder, resume)
     config = planning.configure(env, stored, agent, preset, settings or {}, seed, steps)
-    devices.on_any_host(False)  # All hosts have read the folder before one writes to it.
-    with contextlib.ExitStack() as stack:
+    with devices.compiling_alike(), contextlib.ExitStack() as stack:
+        devices.on_any_host(False)  # All hosts have read the folder before one writes to it.
         if is_leader:
             stack.enter_context(_claimed(folder))
             planning.stored_config(folder, resume)
