@@ -33,7 +33,7 @@ class Tree:
     @functools.cached_property
     def subtree(self) -> np.ndarray:
         """[a, b]: body b is body a or descends from it."""
-        return _lineage(np.append(-1, self._model.body_parentid[1:])).T
+        return _lineage(np.concatenate([[-1], self._model.body_parentid[1:]])).T
 
     @functools.cached_property
     def moves(self) -> np.ndarray:

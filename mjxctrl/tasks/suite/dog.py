@@ -169,6 +169,7 @@ _TASKS = {
     "run": Move(move_speed=9),
     "fetch": Fetch(),
 }
+# In C, the most contacts of a random episode are usually 25, and 45 in one episode of a hundred.
 DOMAIN = Domain(
-    _TASKS, time_limit=_TIME_LIMIT, control_timestep=0.015, extra=_TASKS, contact_slots=48
+    _TASKS, time_limit=_TIME_LIMIT, control_timestep=0.015, extra=_TASKS, contact_slots=80
 )
