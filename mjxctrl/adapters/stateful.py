@@ -61,7 +61,7 @@ class Stateful(abc.ABC):
         with jax.enable_x64(self._float64):
             self._episode_fields = compiled.episode_fields
             self._action_shape = env.action_spec().shape
-        model = copy.copy(self._backend.mj_model)
+        model = self._backend.model_for(self._episode_fields)
         conversion.prepare_for_overrides(model, self._episode_fields)
         self.physics, self._unedited = MutablePhysics(model), copy.copy(model)
         keep_source(self.physics, compiled.source)

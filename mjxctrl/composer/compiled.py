@@ -26,10 +26,10 @@ from mjxctrl.physics.physics import (
     Physics,
     at_rest,
     carrying,
+    edited,
     memory_of,
     overrides_of,
     with_memory,
-    with_overrides,
 )
 from mjxctrl.rendering.renderer import Renderer
 
@@ -66,6 +66,7 @@ class CompiledTask:
         self.scene = Scene(task, built if isinstance(built, Entity) else None, self.substeps)
         self.backend = make_backend(model)
         self.backend.index.layout = layout
+        self.backend.spec = functools.partial(to_spec, built)
         self.observer = Observer(
             self.scene.observe, model, task.num_players, flat_observation, pixels
         )
@@ -137,7 +138,7 @@ class CompiledTask:
     @jax.default_matmul_precision("highest")
     def _initialize(self, seed: EpisodeSeed) -> tuple[Physics, jax.Array]:
         key, next_key = jax.random.split(as_key(seed.seed))
-        physics = with_overrides(at_rest(self.backend), seed.edits or {})
+        physics = edited(at_rest(self.backend), seed.edits or {})
         if self.randomiser:
             episode = jnp.asarray(seed.episode, jnp.int32)
             physics = self.randomiser(physics, stream(seed.seed, VARIATIONS), episode)

@@ -25,7 +25,7 @@ from mjxctrl.composer.state import (
     next_episode,
     stream,
 )
-from mjxctrl.composer.task import Task
+from mjxctrl.composer.task import Task, extra_fields_of
 from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
@@ -72,7 +72,11 @@ class Env(Environment):
         if not time_limit > 0:
             raise UsageError(f"time_limit must be a positive number of seconds; got {time_limit}.")
         on_backend = functools.partial(
-            make_backend, backend, tuned=tuned, contact_slots=contact_slots
+            make_backend,
+            backend,
+            tuned=tuned,
+            contact_slots=contact_slots,
+            extra_fields=extra_fields_of(task),
         )
         compiled = CompiledTask(task, on_backend, control_timestep, flat_observation, vary, pixels)
         super().__init__(compiled)
@@ -180,6 +184,7 @@ class Env(Environment):
 
         compiled = self._compiled
         is_plain = compiled.scene.only_simulates and not compiled.remembered - {VARY}
+        is_plain &= not compiled.backend.extra_fields
         if self.backend == "mujoco" and is_plain and type(self).step is Environment.step:
             return DirectStepping(compiled.substeps, evaluate)
         return None

@@ -15,14 +15,13 @@ from mjxctrl.errors import UsageError
 from mjxctrl.mjcf import naming
 from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.backends import make_backend
-from mjxctrl.physics.model import constants
+from mjxctrl.physics.model import constants, placement
 from mjxctrl.physics.model.index import Key, NumpyKey
 from mjxctrl.physics.physics import Physics, at_rest, backend_of, model_field, overrides_of
 from mjxctrl.variations import Parameter, evaluate
 
 # A zero in one of these leaves the feature out of the compiled simulation.
-_SWITCHES = ("frictionloss", "gravcomp", "adhesion", "surfacevel", "poly", "yield", "delay")
-_MORE_SWITCHES = ("actuator_damping", "actuator_armature", "pair_solreffriction")
+_SWITCHES = ("yield", "delay")
 _TRIALS = 64
 _SERVO_COLUMNS = np.array([False, True, True])  # Of biasprm: a position's and a velocity's.
 
@@ -75,7 +74,19 @@ class Randomiser:
         shaped = self._solids.weigh(apply(physics, *SHAPES))
         physics = apply(shaped, "body_mass", "actuator_gainprm")
         physics = _scale_inertias(shaped, _keep_servos(shaped, physics))
-        return apply(physics, *SHAPES, "body_mass", "actuator_gainprm", others=True).set_const()
+        physics = apply(physics, *SHAPES, "body_mass", "actuator_gainprm", others=True)
+        return self._move_reference_poses(physics).set_const()
+
+    def _move_reference_poses(self, physics: Physics) -> Physics:
+        """The compiler takes a free joint's `qpos0` and its spring's rest from where its body is."""
+        model = physics.mj_model
+        for name in ("body_pos", "body_quat"):
+            bodies, places = placement.of_free_bodies(model, name)
+            if (is_varied := self._rows(name, model.nbody)[bodies]).any():
+                values = model_field(physics, name).values[bodies[is_varied]]
+                physics = physics.named.model.qpos0.at[places[is_varied]].set(values)
+                physics = physics.named.model.qpos_spring.at[places[is_varied]].set(values)
+        return physics
 
     def _rows(self, field: str, count: int) -> np.ndarray:
         return np.any([np.zeros(count), *(x.rows for x in self._changes if x.field == field)], 0)
@@ -97,7 +108,7 @@ def _parse(physics: Physics, target: Target, variation: Parameter) -> _Change:
         return model_field(_apply(physics, change, jax.random.key(i), i), field).values
 
     jax.eval_shape(trial, 0)
-    if field.endswith(_SWITCHES) or field in _MORE_SWITCHES:
+    if field.endswith(_SWITCHES):
         is_set = jax.jit(jax.vmap(trial))(np.arange(_TRIALS)).any(0)
         for row in np.argwhere((view.values == 0) & is_set)[:1, 0]:
             name = index.rows(field).names(len(view))[row] or int(row)

@@ -1,7 +1,7 @@
 """The definition of a task."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 import jax
@@ -14,7 +14,8 @@ from mjxctrl import mjcf
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.hooks import Hooks
 from mjxctrl.composer.observation.observable import Observable
-from mjxctrl.errors import UsageError
+from mjxctrl.errors import UsageError, unknown
+from mjxctrl.physics.fields import EXTRA
 from mjxctrl.physics.physics import Physics
 
 
@@ -30,11 +31,15 @@ class Task(Hooks, abc.ABC):
         this length. The players share the discount, and their episodes end together.
       ends_with_forward: Whether a control step ends with a whole `forward`, so that forces and
         their sensors describe the new state and not the last substep.
+      extra_fields: What to compute beyond the usual fields. "cfrc_ext", "cinert", "qfrc_bias",
+        "qfrc_constraint", "M" (dense) and "substep_xpos" (`xpos` as `mj_step` leaves it) appear in
+        `physics.named.data`, and "contact" gives `physics.contacts`.
     """
 
     observables: Mapping[str, Observable] = MappingProxyType({})
     num_players: int | None = None
     ends_with_forward: bool = False
+    extra_fields: Sequence[str] = ()
 
     @abc.abstractmethod
     def build(self) -> mujoco.MjSpec | mjcf.Model | Entity:
@@ -88,6 +93,13 @@ class Task(Hooks, abc.ABC):
     ) -> Mapping[str, np.ndarray]:
         """One player's own observation, in the order and the shapes that dm_env users expect."""
         return observation
+
+
+def extra_fields_of(task: Task) -> tuple[str, ...]:
+    asked = [task.extra_fields] if isinstance(task.extra_fields, str) else task.extra_fields
+    for name in set(asked) - set(EXTRA):
+        raise unknown("entry of extra_fields", name, EXTRA)
+    return tuple(name for name in EXTRA if name in asked)
 
 
 def model_of(built: object) -> mujoco.MjSpec | mjcf.Model:

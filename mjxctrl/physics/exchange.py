@@ -1,6 +1,5 @@
 """Hands one moment of one episode to plain MuJoCo, and takes one back."""
 
-import copy
 from collections.abc import Iterable
 
 import jax
@@ -16,6 +15,7 @@ from mjxctrl.physics.physics import (
     Physics,
     at_rest,
     backend_of,
+    check_writable,
     inputs_of,
     overrides_of,
     with_overrides,
@@ -25,7 +25,7 @@ _LAYOUT = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "nmocap", 
 
 
 def to_mujoco(physics: Physics) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    model = copy.copy(physics.mj_model)
+    model = backend_of(physics).model_for(overrides_of(physics))
     conversion.prepare_for_overrides(model, overrides_of(physics))
     data = mujoco.MjData(model)
     load(physics, model, data, overrides_of(physics))
@@ -66,4 +66,6 @@ def from_mujoco(
     overrides: Fields = {
         x: jnp.array(conversion.model_field(model, x), float) for x in model_fields
     }
+    for name in overrides:
+        check_writable(backend, name)
     return with_overrides(at_rest(backend, jax.tree.map(jnp.array, written)), overrides)

@@ -34,6 +34,16 @@ FORCES = ("qacc", "actuator_force", "qfrc_actuator")
 
 OUTPUTS = (*POSES, *MOTION, *FORCES, "sensordata")
 
+EXTRA = ("cinert", "M", "qfrc_bias", "cfrc_ext", "qfrc_constraint", "contact", "substep_xpos")
+"""Computed only if a task asks. After a step, all but the first three describe its last substep."""
+
+
+def empty_contacts(slots: int) -> HostFields:
+    """The fields that "contact" stands for."""
+    shapes = {"dist": (), "pos": (3,), "frame": (3, 3), "force": (6,)}
+    reals = {f"contact_{name}": np.zeros((slots, *shape)) for name, shape in shapes.items()}
+    return {"contact_geom": np.full((slots, 2), -1, np.int32)} | reals
+
 
 class Between(NamedTuple):
     """Two groups of geom ids."""

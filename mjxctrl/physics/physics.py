@@ -12,14 +12,16 @@ import chex
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 from jax.typing import ArrayLike
 from mujoco import mjx
 
 from mjxctrl.errors import UnknownFieldError, UsageError, unknown
 from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Array, Between, Fields
-from mjxctrl.physics.model import constants
+from mjxctrl.physics.contacts import Contacts, net_force
+from mjxctrl.physics.fields import EXTRA, GRAVITY, INPUTS, OUTPUTS, Array, Between, Fields
+from mjxctrl.physics.model import constants, jacobians, placement
 from mjxctrl.physics.model.index import Elements
 from mjxctrl.physics.views.binding import Binding
 from mjxctrl.physics.views.named import Field, Named, Struct
@@ -48,6 +50,8 @@ class Physics:
     status: jax.Array
     _overrides: Fields  # The model fields that this episode has written.
     _private: Fields  # What the backend keeps between calls.
+    _extra: Fields  # The fields that the task has asked for.
+    _most_contacts: jax.Array  # At once, so far in this episode, if they need slots.
     _backend: Backend = dataclasses.field(metadata={"static": True})
     _memory: Memory = dataclasses.field(default_factory=dict)
 
@@ -66,7 +70,7 @@ class Physics:
         """`named.model` and `named.data`, whose fields are indexed by element name."""
         return Named(
             Struct(self._model_view, self._backend.model_arrays - {GRAVITY} | {"opt"}),
-            Struct(self._data_field, INPUTS + OUTPUTS),
+            Struct(self._data_field, (*INPUTS, *OUTPUTS, *self._extra.keys() & set(EXTRA))),
         )
 
     def bind(self, elements: Element | Sequence[Element]) -> Binding[Physics]:
@@ -141,6 +145,38 @@ class Physics:
             return jnp.zeros((*self._batch_shape, 0), bool)
         return jnp.asarray(self._run(self._backend.touching, groups, in_gap))
 
+    @property
+    def contacts(self) -> Contacts:
+        """Those of the last substep, with their forces. The task's `extra_fields` has "contact"."""
+        self._check_asked("contact")
+        return Contacts(*(jnp.asarray(self._extra[f"contact_{x}"]) for x in Contacts._fields))
+
+    def contact_force(
+        self, these: Elements | None, others: Elements | None = None, *, kind: str = "geom"
+    ) -> jax.Array:
+        """The force on `these` from `others`, or from anything, in world axes: a sum of `contacts`.
+
+        Each is an element of this `kind`, "geom" or "body", its name or id, or a list of those.
+        """
+        owners = {"geom": np.arange(self.mj_model.ngeom), "body": self.mj_model.geom_bodyid}
+        if kind not in owners:
+            raise unknown("kind of element", kind, owners)
+        on, by = (np.isin(owners[kind], self.ids(kind, x)) for x in (these, others))
+        return net_force(self.contacts, on, by)
+
+    def jacobian(self, kind: str, element: Element | str | int) -> tuple[jax.Array, jax.Array]:
+        """The linear and the angular Jacobian, (3, nv) each, of a "body", a "geom" or a "site"."""
+        data, model = self.data, self.mj_model
+        frames = {
+            "body": (np.arange(model.nbody), data.xpos),
+            "geom": (model.geom_bodyid, data.geom_xpos),
+            "site": (model.site_bodyid, data.site_xpos),
+        }
+        if kind not in frames:
+            raise unknown("kind of element", kind, frames)
+        (bodies, points), (i,) = frames[kind], self.ids(kind, [element])
+        return jacobians.at_point(model, data, bodies[i], points[..., i, :])
+
     def step(self, substeps: int = 1) -> Physics:
         """Advances by `substeps` physics timesteps.
 
@@ -175,9 +211,24 @@ class Physics:
 
     def _absorb(self, results: Mapping[str, Array]) -> Physics:
         results = dict(results)
+        most = jnp.maximum(self._most_contacts, results.pop("most_contacts", 0))
         status = self.status | results.pop("status", 0)
-        private = {name: results.pop(name, old) for name, old in self._private.items()}
-        return self.replace(data=self.data.replace(**results), status=status, _private=private)
+        private, extra = (
+            {name: results.pop(name, old) for name, old in x.items()}
+            for x in (self._private, self._extra)
+        )
+        data = self.data.replace(**results)
+        return self.replace(
+            data=data, status=status, _private=private, _extra=extra, _most_contacts=most
+        )
+
+    def _check_asked(self, name: str) -> None:
+        if name not in self._backend.extra_fields:
+            asked = (*self._backend.extra_fields, name)
+            raise UnknownFieldError(
+                f"{name} is computed only if the task asks for it. Give the task's class the "
+                f"attribute extra_fields = {asked}."
+            )
 
     def _field(self, name: str) -> Field[Physics]:
         return (self._model_field if name in self._backend.model_arrays else self._data_field)(name)
@@ -189,14 +240,18 @@ class Physics:
         return self._model_field(name)
 
     def _data_field(self, name: str) -> Field[Physics]:
-        if name not in INPUTS + OUTPUTS:
+        if name in EXTRA:
+            self._check_asked(name)
+            if name == "contact":
+                raise UnknownFieldError("The contacts have no names. Read physics.contacts.")
+        elif name not in INPUTS + OUTPUTS:
             if hasattr(mujoco.MjData, name):
                 raise UnknownFieldError(
                     f"The {self._backend.name} backend does not compute {name}. Add a sensor to "
                     f"the model, or read it from the MjData of `env.to_mujoco(state)`."
                 )
             raise UnknownFieldError(str(unknown("data field", name, INPUTS + OUTPUTS)))
-        values = jnp.asarray(getattr(self.data, name))
+        values = jnp.asarray(self._extra[name] if name in EXTRA else getattr(self.data, name))
         if name.endswith("mat"):
             values = values.reshape(*values.shape[:-2], 9)
         write = functools.partial(self._write_data, name)
@@ -232,7 +287,7 @@ class Physics:
                 f"Set it in the task's build()."
             )
         written = {name: values} | constants.following(self._backend.mj_model, name, values)
-        return self.replace(_overrides=self._overrides | written)
+        return edited(self, written)
 
 
 # What the rest of the package may do with a Physics, beyond what users may.
@@ -242,7 +297,30 @@ def at_rest(backend: Backend, written: Mapping[str, Array] = MappingProxyType({}
     """The compiled model in its reference pose, but for these data fields."""
     fields = jax.tree.map(lambda x: jnp.asarray(x.copy()), backend.reference_fields)
     own = jax.tree.map(jnp.asarray, backend.own_fields(mujoco.MjData(backend.mj_model)))
-    return Physics(backend.to_mjx_data(fields), jnp.int32(0), {}, own, backend)._absorb(written)
+    extra, zero = jax.tree.map(jnp.asarray, backend.blank_extra_fields), jnp.int32(0)
+    return Physics(backend.to_mjx_data(fields), zero, {}, own, extra, zero, backend)._absorb(
+        written
+    )
+
+
+def edited(physics: Physics, written: Fields) -> Physics:
+    """With these model fields. A mocap body or a free one moves to where it has been put anew."""
+    data, model = physics.data, physics.mj_model
+    for name, values in written.items():
+        check_writable(physics._backend, name)
+        if name in ("body_pos", "body_quat"):
+            data = placement.follow(model, data, name, physics._model_values(name), values)
+    return physics.replace(data=data, _overrides=physics._overrides | written)
+
+
+def check_writable(backend: Backend, name: str) -> None:
+    if refusal := backend.refusal_to_write(name):
+        raise UsageError(f"{name} {refusal}.")
+
+
+def most_contacts(physics: Physics) -> jax.Array:
+    """The most at once in this episode, on a backend that counts them."""
+    return physics._most_contacts
 
 
 def backend_of(physics: Physics) -> Backend:
@@ -317,5 +395,7 @@ def stored_physics(physics: Physics) -> dict[str, object]:
         "data": physics.data,
         "model": physics._overrides,
         "memory": physics._memory,
+        "extra": physics._extra,
+        "most_contacts": physics._most_contacts,
         "float64_state": physics._private.get("precise"),
     }

@@ -53,7 +53,7 @@ def episodes(request, float64):
     """Episodes in plain MuJoCo, and the same as a batch of one model with overrides."""
     rng = np.random.default_rng(0)
     theirs = [draw(rng, request.param) for _ in range(COUNT)]
-    rest = at_rest(NativeBackend(mujoco.MjModel.from_xml_string(HOPPER)))
+    rest = at_rest(NativeBackend(mujoco.MjModel.from_xml_string(HOPPER), None, ()))
     ours = jax.tree.map(lambda x: np.stack([x] * COUNT), rest)
     for name in ("geom_pos", "geom_size", *["hfield_data"] * request.param):
         ours = ours._write_model(name, np.array([getattr(x, name) for x, _ in theirs], float))

@@ -160,7 +160,7 @@ def _check_fit(
     old = {name: tuple(x.shape) for name, x in stored.items()}
     new = {name: x.shape for name, x in wanted.items() if x.size}
     for name in sorted(old.keys() | new.keys()):
-        if old.get(name) != new.get(name) and not name.startswith(names.FLAGS):
+        if old.get(name) != new.get(name) and not name.startswith(names.COUNTS):
             has, needs = (f"shape {x[name]}" if name in x else "nothing" for x in (old, new))
             raise UsageError(
                 f"The checkpoint {checkpoint} is of another environment or agent: for {name} it "
@@ -169,7 +169,7 @@ def _check_fit(
 
 
 def _load(stored: tensorstore.TensorStore | None, like: jax.ShapeDtypeStruct) -> jax.Array:
-    """Empty arrays, and the counts of newer flags, are not stored."""
+    """Empty arrays, and counts that are newer than the checkpoint, are not stored."""
     source = np.zeros(like.shape, like.dtype) if stored is None else stored
 
     def part(index: tuple[slice, ...] | None) -> np.ndarray:

@@ -8,6 +8,8 @@ from mjxctrl.agents.training.loop import Carry
 from mjxctrl.composer.state import stored_parts
 
 FLAGS = "episodes:flags:"
+COUNTS = (FLAGS, "environments:most_contacts")
+"""What a checkpoint may lack, and is then zero."""
 
 # What the names began with in formats 1 and 2.
 _BEFORE_3 = {

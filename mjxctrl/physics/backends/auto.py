@@ -28,8 +28,10 @@ _CHECKED_STATES, _STEPS_BETWEEN = 64, 5
 _log = logging.getLogger("mjxctrl")
 
 
-def choose(model: mujoco.MjModel, contact_slots: int | None) -> Backend:
-    backend, reason = _choose(model, contact_slots)
+def choose(
+    model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]
+) -> Backend:
+    backend, reason = _choose(model, contact_slots, extra_fields)
     _log.info('backend="auto" chose %s. %s', backend.name, reason)
     return backend
 
@@ -45,24 +47,27 @@ def is_as_promised(errors: np.ndarray) -> bool:
     return bool((np.quantile(errors, [0.5, 0.95], method="higher") < [1e-3, 3e-2]).all())
 
 
-def _choose(model: mujoco.MjModel, contact_slots: int | None) -> tuple[Backend, str]:
+def _choose(
+    model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]
+) -> tuple[Backend, str]:
+    arguments = model, contact_slots, extra_fields
     try:
-        mjx = TunedBackend(model, contact_slots)
+        mjx = TunedBackend(*arguments)
     except UsageError as refusal:
-        return NativeBackend(model), str(refusal)
+        return NativeBackend(*arguments), str(refusal)
     if platform() == "cpu" and model.nv <= _SMALL_DOFS:
         return mjx, "It is the fastest for wide batches of a small model on a CPU."
     if platform() == "cpu" and model.nv > _KERNEL_DOFS:
-        return NativeBackend(model), "It is the fastest for a large model on a CPU."
+        return NativeBackend(*arguments), "It is the fastest for a large model on a CPU."
     try:
-        kernel, compiler = KernelBackend(model, contact_slots), call.compiler()
+        kernel, compiler = KernelBackend(*arguments), call.compiler()
         if platform() == "cpu":
             return kernel, "It is the fastest for a model of this size on a CPU."
         if _matches_c(kernel, compiler):
             return kernel, "A step of it matches C MuJoCo's on this GPU."
     except UsageError as lack:
         if isinstance(lack, CompilerError) and platform() == "cpu" and model.nv > _MJX_DOFS:
-            return NativeBackend(model), str(lack)
+            return NativeBackend(*arguments), str(lack)
         return mjx, str(lack)
     except jax.errors.JaxRuntimeError as failure:
         cause = f"The kernel backend failed on this GPU: {failure}"

@@ -1,9 +1,10 @@
 """What every engine offers, and the compiled model that it runs."""
 
 import abc
+import copy
 import functools
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection
 from typing import ClassVar, TypeVar
 
 import jax
@@ -14,9 +15,19 @@ from jax.typing import ArrayLike
 from mujoco import mjx
 from mujoco.batch import MODEL_FIELDS
 
-from mjxctrl.physics.fields import GRAVITY, INPUTS, OUTPUTS, Array, Between, Fields, HostFields
+from mjxctrl.physics.fields import (
+    GRAVITY,
+    INPUTS,
+    OUTPUTS,
+    Array,
+    Between,
+    Fields,
+    HostFields,
+    empty_contacts,
+)
 from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.model.index import Index
+from mjxctrl.physics.model.pairs import default_slots
 from mjxctrl.physics.transforms.meshes import as_constant
 from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 
@@ -28,22 +39,32 @@ class Backend(abc.ABC):
 
     Each operation is pure, and is for one environment. It takes the integration state (with the
     backend's own fields) and the episode's model fields, and returns the fields it computed,
-    with `status` if it has flags to raise.
+    with `status` if it has flags to raise, and `most_contacts` if it has slots that may overflow.
 
     A backend is the static part of a `Physics` pytree. Two that would behave alike are equal, so
     states pass between two loads of a task.
+
+    Attributes:
+      spec: Gives what the model was compiled from. Whoever compiled it sets this.
     """
 
     name: ClassVar[str]
     parallelism: ClassVar[Parallelism] = Parallelism.LANES
 
-    def __init__(self, mj_model: mujoco.MjModel, options: Hashable = None):
-        self.mj_model = mj_model
+    def __init__(
+        self, mj_model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]
+    ):
+        self.mj_model, self.extra_fields, self._contact_slots = (
+            mj_model,
+            extra_fields,
+            contact_slots,
+        )
+        self.spec: Callable[[], mujoco.MjSpec] | None = None
         self.index = Index(mj_model)
         serialised = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)
         mujoco.mj_saveModel(mj_model, None, serialised)
         self.digest = hashlib.sha256(serialised.data).hexdigest()
-        self._identity = (type(self), options, self.digest)
+        self._identity = (type(self), contact_slots, extra_fields, self.digest)
         self._mjx_models: dict[np.dtype, mjx.Model] = {}
 
     def __eq__(self, other: object) -> bool:
@@ -105,7 +126,27 @@ class Backend(abc.ABC):
     def constants(self, inputs: Fields, overrides: Fields, wanted: tuple[str, ...]) -> Fields:
         """These of the model's derived constants."""
         with jax.default_matmul_precision("highest"):
-            return constants.compute(self.mj_model, self.to_mjx_model(overrides), wanted)
+            rotors = overrides.get("actuator_armature", self.mj_model.actuator_armature)
+            return constants.compute(self.mj_model, self.to_mjx_model(overrides), rotors, wanted)
+
+    @functools.cached_property
+    def slots(self) -> int:
+        """How many contacts there is room for."""
+        return self._contact_slots or default_slots(self.mj_model)
+
+    def refusal_to_write(self, name: str) -> str | None:
+        """Why a write to this one of the `overridable` fields would have no effect, if so."""
+        if name.endswith(("_delay", "_springyield")) and not self.compiled(name).any():
+            return "is 0 in the model, which compiles the feature out. Set it in the task's build()"
+        return None
+
+    def model_for(self, overridden: Collection[str]) -> mujoco.MjModel:
+        """A copy of the model, in which C MuJoCo heeds a change to these fields."""
+        model = copy.copy(self.mj_model)
+        if self.spec and conversion.would_couple_dofs(model, overridden):
+            model = conversion.with_full_inertia(model, self.spec())
+        conversion.forget_shortcuts(model, overridden)
+        return model
 
     def own_fields(self, mj_data: mujoco.MjData) -> Fields:
         """What this backend keeps beside the fields of `mj_data`."""
@@ -142,9 +183,21 @@ class Backend(abc.ABC):
         mujoco.mj_forward(model, data)
         return conversion.read_fields(data, INPUTS + OUTPUTS)
 
+    @functools.cached_property
+    def blank_extra_fields(self) -> HostFields:
+        """The arrays that `extra_fields` stands for."""
+        nbody, nv = self.mj_model.nbody, self.mj_model.nv
+        shapes = {"cinert": (nbody, 10), "cfrc_ext": (nbody, 6), "substep_xpos": (nbody, 3)}
+        shapes_by_dof = {"M": (nv, nv), "qfrc_bias": (nv,), "qfrc_constraint": (nv,)}
+        blank = {
+            x: np.zeros(y) for x, y in (shapes | shapes_by_dof).items() if x in self.extra_fields
+        }
+        return blank | (empty_contacts(self.slots) if "contact" in self.extra_fields else {})
+
     def examples(self, names: tuple[str, ...]) -> HostFields:
         """Arrays like these data or model fields."""
-        examples = self.reference_fields | dict.fromkeys(("status", "ncon"), np.zeros((), np.int32))
+        counts = dict.fromkeys(("status", "ncon", "most_contacts"), np.zeros((), np.int32))
+        examples = self.reference_fields | self.blank_extra_fields | counts
         return {x: examples[x] if x in examples else self.compiled(x) for x in names}
 
     def to_mjx_data(self, fields: Fields) -> mjx.Data:

@@ -6,12 +6,13 @@ fields. No result depends on an earlier call.
 
 import copy
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from mjxctrl.physics.backends import host_extra_fields
 from mjxctrl.physics.fields import OUTPUTS, Between, HostFields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.platforms import usable_cores
@@ -33,8 +34,7 @@ _NO_ACTUATION = int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
 class Simulations:
     """So many simulations on a thread pool. Their results last until the next call."""
 
-    def __init__(self, mj_model: mujoco.MjModel, count: int, overridden: Collection[str]):
-        model = _prepared(mj_model, overridden)
+    def __init__(self, model: mujoco.MjModel, count: int, overridden: Collection[str]):
         # Batch's own default counts the cores that this process may not use too.
         self._batch = Batch(model, count, nthread=min(count, usable_cores()))
         if TERRAIN in overridden:  # Batch shares assets, unless each simulation has a model.
@@ -93,23 +93,43 @@ class Simulations:
         return self._results | {"state": self._batch.state, "status": np.asarray(status)}
 
 
-class ContactFinder:
-    """A batch cannot give its contacts, so this finds them anew, for one environment at a time."""
+class OneByOne:
+    """What a batch cannot give, computed anew for one environment at a time."""
 
-    def __init__(self, mj_model: mujoco.MjModel, overridden: Collection[str]):
-        self._model = _prepared(mj_model, overridden)
-        self._data = mujoco.MjData(self._model)
+    def __init__(self, model: mujoco.MjModel):
+        self._model, self._data = model, mujoco.MjData(model)
+
+    def extra_fields(
+        self,
+        state: np.ndarray,
+        fields: HostFields,
+        substeps: np.ndarray,
+        forwards: np.ndarray,
+        actuated: np.ndarray,
+        wanted: tuple[str, ...],
+        slots: int,
+    ) -> HostFields:
+        """After each environment's `substeps`, and a whole `forward` in those that `forwards`."""
+        model, data, rows = self._model, self._data, []
+        flags = model.opt.disableflags
+        for i in self._each(state, fields):
+            model.opt.disableflags = flags | (0 if actuated[i] else _NO_ACTUATION)
+            mujoco.mj_step(model, data, int(substeps[i]))
+            if forwards[i]:
+                mujoco.mj_forward(model, data)
+            of_forces = host_extra_fields.of_forces(model, data, wanted, slots)
+            mujoco.mj_fwdPosition(model, data)
+            mujoco.mj_fwdVelocity(model, data)
+            rows.append(of_forces | host_extra_fields.of_motion(model, data, wanted))
+            model.opt.disableflags = flags
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
     def count(
         self, state: np.ndarray, fields: HostFields, pairs: tuple[Between, ...], in_gap: bool
     ) -> HostFields:
         """The contact points between each pair of groups."""
         model, data, found = self._model, self._data, []
-        writes = [(conversion.model_field(model, x)[: y.shape[1]], y) for x, y in fields.items()]
-        for i, row in enumerate(state):
-            for own, values in writes:
-                own[...] = values[i]
-            mujoco.mj_setState(model, data, row, _INTEGRATION)
+        for _ in self._each(state, fields):
             mujoco.mj_fwdKinematics(model, data)
             mujoco.mj_collision(model, data)
             listed = data.contact
@@ -123,6 +143,16 @@ class ContactFinder:
         np.add.at(counts, np.repeat(np.arange(len(state)), list(map(len, found))), joins)
         return {"ncon": counts, "state": state}
 
+    def _each(self, state: np.ndarray, fields: HostFields) -> Iterator[int]:
+        """Loads each environment in turn."""
+        model = self._model
+        writes = [(conversion.model_field(model, x)[: y.shape[1]], y) for x, y in fields.items()]
+        for i, row in enumerate(state):
+            for own, values in writes:
+                own[...] = values[i]
+            mujoco.mj_setState(model, self._data, row, _INTEGRATION)
+            yield i
+
 
 class Bounds:
     """The bounding volumes of so many environments' geoms, refitted where those have changed.
@@ -130,13 +160,12 @@ class Bounds:
     Turning the midphase off instead would reorder the contacts, which noslip's result shows.
     """
 
-    def __init__(self, mj_model: mujoco.MjModel, count: int, overridden: Collection[str]):
-        self._model = _prepared(mj_model, overridden)
-        self._data = mujoco.MjData(self._model)
+    def __init__(self, model: mujoco.MjModel, count: int, overridden: Collection[str]):
+        self._model, self._data = model, mujoco.MjData(model)
         self._sources = {name: self._repeated(name, count) for name in overridden}
         self._bounds = {name: self._repeated(name, count) for name in _BOUNDS}
-        nodes = mj_model.body_bvhnum.sum()  # The meshes' own follow.
-        self._bounds["bvh_aabb"] = np.stack([mj_model.bvh_aabb[:nodes]] * count)
+        nodes = model.body_bvhnum.sum()  # The meshes' own follow.
+        self._bounds["bvh_aabb"] = np.stack([model.bvh_aabb[:nodes]] * count)
 
     def fit(self, fields: HostFields) -> HostFields:
         changes = [(x != fields[name]).reshape(len(x), -1) for name, x in self._sources.items()]
@@ -162,9 +191,3 @@ def _members(pairs: tuple[Between, ...], ngeom: int) -> np.ndarray:
         for side, geoms in enumerate(pair):
             members[side, list(geoms), i] = True
     return members
-
-
-def _prepared(mj_model: mujoco.MjModel, overridden: Collection[str]) -> mujoco.MjModel:
-    model = copy.copy(mj_model)
-    conversion.forget_shared_frames(model, overridden)
-    return model

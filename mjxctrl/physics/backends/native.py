@@ -14,12 +14,13 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.backends.host import TERRAIN, Bounds, ContactFinder, Simulations
+from mjxctrl.physics.backends.host import TERRAIN, Bounds, OneByOne, Simulations
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.batching import per_environment
 from mjxctrl.physics.transforms.platforms import usable_cores
 from mjxctrl.physics.transforms.subsets import Parallelism
+from mjxctrl.timestep import Status
 
 _STAGE = mujoco.mjtStage
 _POSITIONS, _VELOCITIES, _ALL = map(
@@ -40,12 +41,16 @@ class NativeBackend(Backend):
     name = "mujoco"
     parallelism = Parallelism.HOST
 
-    def __init__(self, mj_model: mujoco.MjModel):
-        super().__init__(mj_model)
-        self._lock = threading.Lock()
-        self._simulations = functools.lru_cache(_COPIES_KEPT)(self._make_simulations)
-        self._finder = functools.lru_cache(_COPIES_KEPT)(functools.partial(ContactFinder, mj_model))
-        self._bounds = functools.lru_cache(_COPIES_KEPT)(functools.partial(Bounds, mj_model))
+    def __init__(
+        self, mj_model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]
+    ):
+        super().__init__(mj_model, contact_slots, extra_fields)
+        self._lock, kept = threading.Lock(), functools.lru_cache(_COPIES_KEPT)
+        self._simulations = kept(self._make_simulations)
+        self._one_by_one = kept(lambda names: OneByOne(self.model_for(names)))
+        self._bounds = kept(lambda count, names: Bounds(self.model_for(names), count, names))
+        listed = ("most_contacts",) if "contact" in extra_fields else ()
+        self._computed = (*OUTPUTS, *self.blank_extra_fields, *listed, "status")
 
     def step(
         self,
@@ -57,15 +62,17 @@ class NativeBackend(Backend):
     ) -> Fields:
         def step(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
             simulations = self._simulations(len(state), tuple(fields))
-            return simulations.step(
-                state, fields, mask, substeps, _ALL if then_forward else _VELOCITIES
+            stage = _ALL if then_forward else _VELOCITIES
+            results = simulations.step(state, fields, mask, substeps, stage)
+            return self._with_extra(
+                results, state, fields, substeps * mask, then_forward | ~mask, mask
             )
 
-        returned = self.examples((*INPUTS, *OUTPUTS, "status"))
+        returned = self.examples((*INPUTS, *self._computed))
         return self._call(step, inputs, overrides, returned, True if mask is None else mask)
 
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
-        return self._forward(inputs, overrides, (*OUTPUTS, "status"), _ALL, actuation)
+        return self._forward(inputs, overrides, self._computed, _ALL, actuation)
 
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
         return self._forward(inputs, overrides, POSES, _POSITIONS)
@@ -108,7 +115,18 @@ class NativeBackend(Backend):
         self, count: int, overridden: tuple[str, ...], use: Use = "simulation"
     ) -> Simulations:
         """Each `use` gets its own."""
-        return Simulations(self.mj_model, count, overridden)
+        return Simulations(self.model_for(overridden), count, overridden)
+
+    def _with_extra(
+        self, results: HostFields, state: np.ndarray, fields: HostFields, *what_was_done: np.ndarray
+    ) -> HostFields:
+        if not self.extra_fields:
+            return results
+        extra = self._one_by_one(tuple(fields)).extra_fields(
+            state, fields, *what_was_done, wanted=self.extra_fields, slots=self.slots
+        )
+        overflows = int(Status.CONTACT_OVERFLOW) * (extra.get("most_contacts", 0) > self.slots)
+        return results | extra | {"status": results["status"] | overflows}
 
     def _forward(
         self,
@@ -120,7 +138,10 @@ class NativeBackend(Backend):
     ) -> Fields:
         def forward(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
             simulations = self._simulations(len(state), tuple(fields))
-            return simulations.forward(state, fields, stage, actuation)
+            results = simulations.forward(state, fields, stage, actuation)
+            if stage != _ALL:
+                return results
+            return self._with_extra(results, state, fields, 0 * mask, mask, mask & actuation)
 
         return self._call(forward, inputs, overrides, self.examples(wanted))
 
@@ -128,7 +149,7 @@ class NativeBackend(Backend):
         self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
     ) -> Array:
         def count(state: np.ndarray, fields: HostFields, mask: np.ndarray) -> HostFields:
-            return self._finder(tuple(fields)).count(state, fields, pairs, in_gap)
+            return self._one_by_one(tuple(fields)).count(state, fields, pairs, in_gap)
 
         shapes = {"ncon": np.zeros(len(pairs), np.int32)}
         return self._call(count, inputs, overrides, shapes)["ncon"]

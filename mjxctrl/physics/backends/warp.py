@@ -18,6 +18,7 @@ from mujoco.mjx import warp as mjx_warp
 from mujoco.mjx._src import math
 
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.backends import mjx_extra_fields
 from mjxctrl.physics.backends.base import UnmaskedBackend
 from mjxctrl.physics.fields import FORCES, GRAVITY, INPUTS, OUTPUTS, POSES, Between, Fields
 from mjxctrl.physics.transforms.batching import per_environment
@@ -33,11 +34,13 @@ Result = TypeVar("Result")
 class WarpBackend(UnmaskedBackend):
     name = "warp"
 
-    def __init__(self, mj_model: mujoco.MjModel, contact_slots: int | None):
+    def __init__(
+        self, mj_model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]
+    ):
         if not mjx_warp.WARP_INSTALLED:
             raise UsageError("The warp backend needs Warp: pip install 'mjxctrl[warp]'.")
         mjx_warp.warp.config.log_level = mjx_warp.warp.LOG_WARNING  # It would greet on stdout.
-        super().__init__(mj_model, contact_slots)
+        super().__init__(mj_model, contact_slots, extra_fields)
         # Pairs that only pass the broad phase take up slots too.
         self._slots = contact_slots or max(_FEWEST_SLOTS, 2 * mj_model.ngeom)
         self._source = copy.copy(mj_model)
@@ -51,7 +54,14 @@ class WarpBackend(UnmaskedBackend):
         # These pass 32 bits with a subtree sensor. JAX refuses such a Python int but lets NumPy's
         # by, and Warp reads them whole while it is traced.
         masks = {f"_impl.{x}": np.int64(getattr(model._impl, x)) for x in _SENSOR_TYPE_MASKS}
-        self._model = model.tree_replace({"opt._impl.warn_overflow": 0} | masks)
+        options = {"warn_overflow": 0} | (
+            {"run_rne_postconstraint": True} if "cfrc_ext" in extra_fields else {}
+        )
+        self._model = model.tree_replace({f"opt._impl.{x}": y for x, y in options.items()} | masks)
+
+    @functools.cached_property
+    def slots(self) -> int:
+        return self._slots
 
     def _step(self, inputs: Fields, overrides: Fields, substeps: int) -> Fields:
         m = self.mj_model
@@ -62,7 +72,8 @@ class WarpBackend(UnmaskedBackend):
             # MJX offers Warp's position and velocity stages only as part of a whole `forward`.
             now = mjx.forward(model.tree_replace({"opt.iterations": 0}), last)
             sensordata = jnp.where(is_force, last.sensordata, now.sensordata)
-            return _read(now, OUTPUTS) | _read(last, INPUTS + FORCES) | {"sensordata": sensordata}
+            fields = _read(now, OUTPUTS) | _read(last, INPUTS + FORCES) | {"sensordata": sensordata}
+            return self._extra(now, last) | fields
 
         return self._call(step, inputs, overrides)
 
@@ -70,7 +81,8 @@ class WarpBackend(UnmaskedBackend):
         def forward(model: mjx.Model, data: mjx.Data) -> Fields:
             flags = model.opt.disableflags | (0 if actuation else mjx.DisableBit.ACTUATION)
             model = model.tree_replace({"opt.disableflags": flags})
-            return _read(mjx.forward(model, data), OUTPUTS)
+            data = mjx.forward(model, data)
+            return self._extra(data, data) | _read(data, OUTPUTS)
 
         return self._call(forward, inputs, overrides)
 
@@ -101,6 +113,19 @@ class WarpBackend(UnmaskedBackend):
 
     def describe(self) -> dict[str, str]:
         return {"all": f"MuJoCo Warp, with {self._slots} contact slots an environment"}
+
+    def _extra(self, now: mjx.Data, last: mjx.Data) -> Fields:
+        fields = mjx_extra_fields.of_motion(self.mj_model, now, self.extra_fields)
+        fields |= mjx_extra_fields.of_forces(last, self.extra_fields)
+        if "contact" not in self.extra_fields:
+            return fields
+        found, names = last._impl, ("geom", "dist", "pos", "frame", "friction", "dim")
+        address = found.contact__efc_address
+        address = jnp.pad(address, ((0, 0), (0, 10 - address.shape[1])), constant_values=-1)
+        rows = jnp.where(address >= 0, found.efc__force[address], 0)
+        geometry = (getattr(found, f"contact__{name}") for name in names)
+        listed = mjx_extra_fields.Listed._make([_are_own(last, in_gap=True), *geometry, rows])
+        return fields | mjx_extra_fields.contact_list(self.mj_model, listed, self.slots)
 
     def _call(
         self, operation: Callable[[mjx.Model, mjx.Data], Result], inputs: Fields, overrides: Fields
@@ -150,14 +175,19 @@ class WarpBackend(UnmaskedBackend):
 
 def _collide(model: mjx.Model, data: mjx.Data, in_gap: bool) -> tuple[jax.Array, jax.Array]:
     """The two geoms in each of all environments' slots, and whether they touch in this one."""
-    found = mjx.forward(model.tree_replace({"opt.iterations": 0}), data)._impl
+    data = mjx.forward(model.tree_replace({"opt.iterations": 0}), data)
+    return data._impl.contact__geom, _are_own(data, in_gap)
+
+
+def _are_own(data: mjx.Data, in_gap: bool) -> jax.Array:
+    found = data._impl
     is_own = found.contact__worldid == jax.lax.axis_index("world")
     is_filled = jnp.arange(len(is_own)) < found.nacon
     if in_gap:  # The others are there for a distance sensor.
         counts = found.contact__type & int(mjx_warp.mjwp_types.ContactType.CONSTRAINT) != 0
     else:
         counts = found.contact__dist < found.contact__includemargin
-    return found.contact__geom, is_own & is_filled & counts
+    return is_own & is_filled & counts
 
 
 def _place_geoms(model: mjx.Model, data: mjx.Data) -> mjx.Data:

@@ -1,4 +1,4 @@
-"""Advances the state by one timestep: Euler with implicit damping, implicitfast, and RK4."""
+"""The integrators: Euler, implicit, implicitfast and RK4."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,21 +7,20 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from mujoco import mjx
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math import quaternions
-from mjxctrl.physics.engine.math.arrays import collapse
-from mjxctrl.physics.engine.math.linalg import Symmetric
-from mjxctrl.physics.engine.math.sparse_vectors import Vector
-from mjxctrl.physics.engine.mjx_stages import run_mjx
-from mjxctrl.physics.engine.model import Model, may_be_nonzero
-from mjxctrl.physics.engine.smooth import forces
+from mjxctrl.physics.engine.math.arrays import collapse, replace_rows
+from mjxctrl.physics.engine.math.linalg import Symmetric, solve_unsymmetric
+from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Vector
+from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.smooth import derivatives
+from mjxctrl.physics.engine.smooth.actuation import next_activation
 from mjxctrl.physics.engine.types import Dynamics, Forces, State, stage
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import as_one_kernel, materialize
 
-_DISABLE = mujoco.mjtDisableBit
+_DISABLE, _INTEGRATOR = mujoco.mjtDisableBit, mujoco.mjtIntegrator
 
 
 class _Rates(NamedTuple):
@@ -30,28 +29,69 @@ class _Rates(NamedTuple):
     act_dot: Array
 
 
+class _Stages(NamedTuple):
+    """Of Runge-Kutta, so far."""
+
+    kept: Forces
+    last: _Rates
+    mean: _Rates
+    actuator_length: Array
+
+
 @stage
 def euler(m: Model, now: Dynamics) -> State:
-    """Semi-implicit, and implicit in the forces that `_implicit_mass` takes in."""
-    state, mass, qacc = now.motion.state, now.inertia.mass_matrix, now.solution.qacc
-    if implicit := _implicit_mass(m, now):
-        qacc = as_one_kernel(lambda: implicit().solve(mass.multiply(now.solution.qacc)))
+    """Semi-implicit Euler, with the velocity from (M + h D) Δv = h M qacc."""
+    state, qacc = now.motion.state, now.solution.qacc
+    is_undamped = m.disables(_DISABLE.mjDSBL_EULERDAMP) or (
+        derivatives.joint_damping(m, state.qvel) is ZERO
+    )
+    if m.opt.integrator != int(_INTEGRATOR.mjINT_EULER) or not is_undamped:
+        qacc = as_one_kernel(lambda: _IMPLICIT[m.opt.integrator](m, now))
     qvel = state.qvel + m.opt.timestep * qacc
     rates = _Rates(qvel, qacc, now.actuation.act_dot)
-    after = _advance(m, state, rates, now.actuation.actuator_length)
+    after = _advance(m, state, rates, now.actuation.transmission.actuator_length)
     return after._replace(qvel=qvel, qacc_warmstart=now.solution.qacc)
 
 
-def _implicit_mass(m: Model, now: Dynamics) -> Callable[[], Symmetric] | None:
-    """M - h ∂f/∂v, where f is joint damping, or under implicitfast every smooth force but bias."""
-    mass, timestep = now.inertia.mass_matrix, m.opt.timestep
-    if m.opt.integrator == int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST):
-        derivative = forces.velocity_derivative(m, now.motion)
-        return lambda: mass.plus(-timestep * derivative)
-    is_off = m.disables(_DISABLE.mjDSBL_EULERDAMP, _DISABLE.mjDSBL_DAMPER)
-    if may_be_nonzero(m.dof_damping) and not is_off:
-        return lambda: mass.plus_diagonal(timestep * m.dof_damping)
-    return None
+def _implicit_in_joint_damping(m: Model, now: Dynamics) -> Array:
+    mass, damping = now.inertia.mass_matrix, derivatives.joint_damping(m, now.motion.state.qvel)
+    return mass.plus_diagonal(m.opt.timestep * damping).solve(mass.multiply(now.solution.qacc))
+
+
+def _implicit(m: Model, now: Dynamics) -> Array:
+    """D has every smooth force."""
+    mass = now.inertia.mass_matrix
+    damped = derivatives.add_damping(m, now, mass, m.opt.timestep)
+    return _unsymmetric(m, now, damped, mass.multiply(now.solution.qacc), np.arange(m.nv)[None])
+
+
+def _implicit_fast(m: Model, now: Dynamics) -> Array:
+    """D is made symmetric and lacks the bias forces, but for a lone free body."""
+    mass, timestep, lone = now.inertia.mass_matrix, m.opt.timestep, m.tree.lone_free_dofs
+    damped = matrix = derivatives.add_damping(m, now, mass, timestep)
+    if (fluid := derivatives.of_fluid(m, now.motion, np.arange(m.nv)[None])[0]) is not ZERO:
+        matrix = damped.plus(timestep * (fluid + fluid.swapaxes(0, 1)) / 2)
+    force = mass.multiply(now.solution.qacc)
+    qacc = matrix.solve(force)
+    return (
+        replace_rows(qacc, lone, _unsymmetric(m, now, damped, force, lone)) if lone.size else qacc
+    )
+
+
+def _unsymmetric(
+    m: Model, now: Dynamics, damped: Symmetric, force: Array, dofs: np.ndarray
+) -> Array:
+    """The accelerations of k sets of `dofs`, (k, n), none of which is coupled to another dof."""
+    rest = derivatives.of_bias(m, now, dofs) + derivatives.of_fluid(m, now.motion, dofs)
+    matrix = damped.entries()[dofs[:, :, None], dofs[:, None]] + m.opt.timestep * rest
+    return collapse(solve_unsymmetric(matrix, force[dofs]))
+
+
+_IMPLICIT = {
+    int(_INTEGRATOR.mjINT_EULER): _implicit_in_joint_damping,
+    int(_INTEGRATOR.mjINT_IMPLICIT): _implicit,
+    int(_INTEGRATOR.mjINT_IMPLICITFAST): _implicit_fast,
+}
 
 
 @stage
@@ -66,8 +106,8 @@ def runge_kutta(
     offsets = jnp.array([[0], [0.5], [0.5], [1]]) * jnp.where(mask, m.opt.timestep, 0)
     weights = jnp.array([1, 2, 2, 1]) / 6
 
-    def add_stage(i: Array, carry: tuple[Forces, _Rates, _Rates]) -> tuple[Forces, _Rates, _Rates]:
-        (kept, rates, mean), offset = carry, offsets[i]
+    def add_stage(i: Array, carry: _Stages) -> _Stages:
+        (kept, rates, mean, _), offset = carry, offsets[i]
         displacement = offset * rates.qvel
         trial = start._replace(
             time=start.time + offset,
@@ -78,21 +118,20 @@ def runge_kutta(
         now, kept = evaluate(trial, i == 0, kept)
         qvel = _rate_of_displacement(m, displacement, trial.qvel)
         rates = _Rates(qvel, now.solution.qacc, now.actuation.act_dot)
-        return kept, rates, jax.tree.map(lambda x, y: x + weights[i] * y, mean, rates)
+        mean = jax.tree.map(lambda x, y: x + weights[i] * y, mean, rates)
+        return _Stages(kept, rates, mean, now.actuation.transmission.actuator_length)
 
     zero = jax.tree.map(jnp.zeros_like, _Rates(start.qvel, start.qvel, start.act))
-    kept, _, mean = jax.lax.fori_loop(0, 4, add_stage, (kept, zero, zero))
-    after = _advance(m, start, mean, jnp.zeros_like(kept.actuator_force))
+    none = _Stages(kept, zero, zero, jnp.zeros_like(start.ctrl))
+    kept, _, mean, actuator_length = jax.lax.fori_loop(0, 4, add_stage, none)
+    after = _advance(m, start, mean, actuator_length)
     qvel = start.qvel + m.opt.timestep * mean.qacc
     return after._replace(qvel=qvel, qacc_warmstart=kept.qacc), kept._replace(qacc=mean.qacc)
 
 
 def _advance(m: Model, state: State, rates: _Rates, actuator_length: Array) -> State:
     """The time, the positions and the activations, one timestep on."""
-    act = state.act
-    if m.na:  # MJX's has the exact filters and the clamping.
-        given = {"qacc": rates.qacc, "act_dot": rates.act_dot, "actuator_length": actuator_length}
-        (act,) = run_mjx(m, mjx.euler, (state,), "act", **given)
+    act = next_activation(m, state.act, rates.act_dot, actuator_length)
     qpos = integrate_positions(m, state.qpos, m.opt.timestep * rates.qvel)
     return state._replace(time=state.time + m.opt.timestep, qpos=qpos, act=act)
 

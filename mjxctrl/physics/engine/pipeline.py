@@ -1,17 +1,22 @@
 """The whole step, stage by stage: C's mj_forward and mj_step."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import mujoco
 
-from mjxctrl.physics.engine import integrators
+from mjxctrl.physics.engine import extra_fields, integrators
 from mjxctrl.physics.engine.collision.detection import Detector
 from mjxctrl.physics.engine.constraints import assembly
-from mjxctrl.physics.engine.constraints.general import general_rows
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.sensors import readings
-from mjxctrl.physics.engine.smooth import dynamics, forces
+from mjxctrl.physics.engine.sensors.contact import Source
+from mjxctrl.physics.engine.smooth import dynamics, tendons
+from mjxctrl.physics.engine.smooth.actuation import actuation
 from mjxctrl.physics.engine.smooth.kinematics import kinematics
+from mjxctrl.physics.engine.smooth.passive import passive
+from mjxctrl.physics.engine.smooth.transmission import transmission
 from mjxctrl.physics.engine.solver import newton, noslip
 from mjxctrl.physics.engine.types import (
     Bias,
@@ -29,27 +34,34 @@ from mjxctrl.physics.transforms.batching import choose
 from mjxctrl.physics.transforms.fusion import materialize, one_kernel
 
 
+class Detectors(NamedTuple):
+    dynamics: Detector
+    sensors: Detector | None  # For the contacts that are sensed after the last substep.
+
+
 def forward_dynamics(m: Model, detector: Detector, state: State, actuated: Array) -> Dynamics:
     """The accelerations at a state. `actuated`, (L,), is MuJoCo's actuation flag in each lane."""
     poses, velocities, inertia, bias = _rigid_bodies(m, state)
-    motion = Motion(state, poses, velocities, forces.tendon(m, state, poses, velocities))
-    inertia, bias = forces.tendon_armature(m, motion, inertia, bias)
-    passive = forces.passive(m, motion)
-    actuation = forces.actuation(m, motion, passive, actuated)
-    smooth = passive.qfrc_passive - bias.qfrc_bias + actuation.qfrc_actuator + state.qfrc_applied
+    motion = Motion(state, poses, velocities, tendons.tendon(m, state, poses, velocities))
+    inertia, bias = tendons.add_armature(m, motion, inertia, bias)
+    pairs, contacts = detector.pairs, detector.collision(m, poses.geoms)
 
-    contacts = detector.collision(m, poses.geoms)
-    general = general_rows(m, motion)  # MJX's matrix products would split the kernel.
+    passive_forces = passive(m, motion, pairs, contacts)
+    drive = actuation(m, state, transmission(m, motion, pairs, contacts), passive_forces, actuated)
+    smooth = passive_forces.qfrc_passive - bias.qfrc_bias + drive.qfrc_actuator + state.qfrc_applied
 
     @one_kernel
     def constrained(smooth: Array) -> Solution:
-        constraints = assembly.make_constraint(m, motion, general, detector.pairs, contacts)
-        mass = inertia.mass_matrix
+        constraints, mass = (
+            assembly.make_constraint(m, motion, bias, pairs, contacts),
+            inertia.mass_matrix,
+        )
         solved = newton.solve(mass, smooth, state.qacc_warmstart, constraints.groups)
-        qacc, contact_force = noslip.noslip(m, mass, constraints, solved)
-        return Solution(qacc, assembly.on_bodies(m, detector.pairs, contacts, contact_force))
+        qacc, general_force, contact_force = noslip.noslip(m, mass, constraints, solved)
+        return Solution(qacc, assembly.on_bodies(m, pairs, contacts, contact_force), general_force)
 
-    return Dynamics(motion, inertia, bias, actuation, contacts, constrained(materialize(smooth)))
+    smooth = materialize(smooth)
+    return Dynamics(motion, inertia, bias, drive, smooth, pairs, contacts, constrained(smooth))
 
 
 @one_kernel
@@ -60,14 +72,15 @@ def _rigid_bodies(m: Model, state: State) -> tuple[Poses, Velocities, Inertia, B
     return poses, velocities, inertia, dynamics.newton_euler(m, state, poses, velocities, inertia)
 
 
-def forward(m: Model, detector: Detector, state: State, actuated: Array) -> tuple[Motion, Forces]:
+def forward(m: Model, detectors: Detectors, state: State, actuated: Array) -> tuple[Motion, Forces]:
     """The forward dynamics and all the sensors."""
-    now = forward_dynamics(m, detector, state, actuated)
-    return _observed(m, now.motion, _forces(m, now, _no_forces(m, state), sense=True))
+    now = forward_dynamics(m, detectors.dynamics, state, actuated)
+    kept = _forces(m, now, _no_forces(m, detectors, state), sense=True, is_last=True)
+    return _observed(m, detectors, now.motion, kept)
 
 
 def step(
-    m: Model, detector: Detector, state: State, mask: Array, substeps: int, then_forward: bool
+    m: Model, detectors: Detectors, state: State, mask: Array, substeps: int, then_forward: bool
 ) -> tuple[Motion, Forces]:
     """The motion after `substeps` timesteps, and the forces of the last, or `then_forward`'s.
 
@@ -78,8 +91,8 @@ def step(
 
     def substep(i: Array | int, carry: tuple[State, Forces]) -> tuple[State, Forces]:
         def evaluate(state: State, is_start: Array | bool, kept: Forces) -> tuple[Dynamics, Forces]:
-            now = forward_dynamics(m, detector, state, actuated=mask)
-            return now, _forces(m, now, kept, sense=is_start & (i == passes - 1))
+            now = forward_dynamics(m, detectors.dynamics, state, actuated=mask)
+            return now, _forces(m, now, kept, is_start & (i == passes - 1), i == passes - 1)
 
         state, kept = carry
         moves = mask & (i < substeps) if then_forward else mask
@@ -90,11 +103,11 @@ def step(
             after = integrators.euler(m, now)
         return choose(moves, after, state), kept
 
-    start = state, _no_forces(m, state)
+    start = state, _no_forces(m, detectors, state)
     state, kept = substep(0, start) if passes == 1 else jax.lax.fori_loop(0, passes, substep, start)
     poses, velocities = _poses_and_velocities(m, state)
-    tendons = forces.tendon(m, state, poses, velocities)
-    return _observed(m, Motion(state, poses, velocities, tendons), kept)
+    motion = Motion(state, poses, velocities, tendons.tendon(m, state, poses, velocities))
+    return _observed(m, detectors, motion, kept)
 
 
 @one_kernel
@@ -103,20 +116,37 @@ def _poses_and_velocities(m: Model, state: State) -> tuple[Poses, Velocities]:
     return poses, dynamics.com_velocities(m, state, poses)
 
 
-def _observed(m: Model, motion: Motion, kept: Forces) -> tuple[Motion, Forces]:
-    return motion, kept._replace(sensordata=readings.sense_motion(m, motion, kept.sensordata))
-
-
-def _forces(m: Model, now: Dynamics, kept: Forces, sense: Array | bool) -> Forces:
-    sensordata = readings.sense_forces(m, now, kept.sensordata, sense)
-    overflowed = kept.overflowed | now.contacts.overflows if now.contacts else kept.overflowed
-    actuation = now.actuation
-    return Forces(
-        now.solution.qacc, actuation.actuator_force, actuation.qfrc_actuator, sensordata, overflowed
+def _observed(
+    m: Model, detectors: Detectors, motion: Motion, kept: Forces
+) -> tuple[Motion, Forces]:
+    watched, most = None, kept.most_contacts
+    if (detector := detectors.sensors) and (contacts := detector.collision(m, motion.poses.geoms)):
+        watched, most = Source(motion, detector.pairs, contacts), jnp.maximum(most, contacts.found)
+    return motion, kept._replace(
+        sensordata=readings.sense_motion(m, motion, watched, kept.sensordata),
+        most_contacts=most,
+        extra=kept.extra | extra_fields.of_motion(m, motion),
     )
 
 
-def _no_forces(m: Model, state: State) -> Forces:
-    sizes = m.nv, m.compiled.nu, m.nv, m.compiled.nsensordata
+def _forces(
+    m: Model, now: Dynamics, kept: Forces, sense: Array | bool, is_last: Array | bool
+) -> Forces:
+    extra = kept.extra
+    if extra:
+        extra = jax.lax.cond(is_last, lambda: extra_fields.of_forces(m, now), lambda: kept.extra)
+    return Forces(
+        now.solution.qacc,
+        now.actuation.actuator_force,
+        now.actuation.qfrc_actuator,
+        readings.sense_forces(m, now, kept.sensordata, sense),
+        jnp.maximum(kept.most_contacts, now.contacts.found) if now.contacts else kept.most_contacts,
+        extra,
+    )
+
+
+def _no_forces(m: Model, detectors: Detectors, state: State) -> Forces:
+    sizes = m.nv, m.nu, m.nv, m.compiled.nsensordata
     qacc, force, qfrc, sensordata = (jnp.zeros((size, state.lanes)) for size in sizes)
-    return Forces(qacc, force, qfrc, sensordata, jnp.zeros(state.lanes, bool))
+    extra = extra_fields.no_forces(m, detectors.dynamics.slots, state.lanes)
+    return Forces(qacc, force, qfrc, sensordata, jnp.zeros(state.lanes, jnp.int32), extra)

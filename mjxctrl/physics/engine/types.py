@@ -11,7 +11,8 @@ import numpy as np
 from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.math.sparse_vectors import Matrix, Vector
 from mjxctrl.physics.engine.math.spatial import SpatialInertia
-from mjxctrl.physics.fields import Array
+from mjxctrl.physics.fields import Array, Fields
+from mjxctrl.physics.model.pairs import Pairs
 
 Arguments = ParamSpec("Arguments")
 Record = TypeVar("Record")
@@ -125,6 +126,7 @@ class Bias(NamedTuple):
     qfrc_bias: Array  # Less the users' forces on bodies.
     cdof_dot: Array
     subspace_rate: Vector  # `cdof_dot`.
+    tendon_acceleration: Array | None = None  # At zero `qacc`, if any tendon has an armature.
 
 
 class Passive(NamedTuple):
@@ -132,8 +134,14 @@ class Passive(NamedTuple):
     qfrc_gravcomp: Array
 
 
-class Actuation(NamedTuple):
+class Transmission(NamedTuple):
     actuator_length: Array
+    actuator_velocity: Array
+    actuator_moment: Array  # (nu, nv, L)
+
+
+class Actuation(NamedTuple):
+    transmission: Transmission
     actuator_force: Array
     qfrc_actuator: Array
     act_dot: Array
@@ -157,10 +165,6 @@ class Contacts(NamedTuple):
     def filled(self) -> Array:
         return np.arange(len(self.dist))[:, None] < self.found
 
-    @property
-    def overflows(self) -> Array:
-        return self.found > len(self.dist)
-
 
 class ContactForces(NamedTuple):
     force: Array  # (K, dims, L), in each contact's frame. It acts on the second body.
@@ -171,6 +175,7 @@ class ContactForces(NamedTuple):
 class Solution(NamedTuple):
     qacc: Array
     contacts: ContactForces | None
+    general_force: Array | None  # Of the rows of `constraints.general`.
 
 
 class Dynamics(NamedTuple):
@@ -180,6 +185,8 @@ class Dynamics(NamedTuple):
     inertia: Inertia
     bias: Bias
     actuation: Actuation
+    qfrc_smooth: Array
+    pairs: Pairs
     contacts: Contacts | None  # None if no two geoms can touch.
     solution: Solution
 
@@ -191,4 +198,5 @@ class Forces(NamedTuple):
     actuator_force: Array
     qfrc_actuator: Array
     sensordata: Array
-    overflowed: Array  # (L,): whether contacts were dropped, in any substep.
+    most_contacts: Array  # (L,): in any substep, whether or not they had a slot.
+    extra: Fields

@@ -10,7 +10,7 @@ from mujoco import mjx
 
 from mjxctrl import rotations
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.fields import Fields
+from mjxctrl.physics.fields import Array, Fields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.model.tree import Tree
 
@@ -20,7 +20,14 @@ _ONLY_SLIDES = 2  # A value of body_simple.
 _PLACES = ("qpos0", "body_pos", "body_quat", "jnt_pos", "jnt_axis")
 _MASSES = (*_PLACES, "body_mass", "body_ipos")
 _ROUTES = (*_PLACES, "site_pos", "site_quat", "geom_pos", "geom_quat", "geom_size", "wrap_prm")
-_INERTIAS = (*_MASSES, "body_inertia", "body_iquat", "dof_armature", "tendon_armature")
+_INERTIAS = (
+    *_MASSES,
+    "body_inertia",
+    "body_iquat",
+    "dof_armature",
+    "tendon_armature",
+    "actuator_armature",
+)
 _DRIVES = (*_ROUTES, "actuator_gear", "actuator_cranklength")
 _FOLLOWS = {
     ("dof_M0", "dof_invweight0", "body_invweight0"): _INERTIAS,
@@ -47,21 +54,32 @@ def stale(model: mujoco.MjModel, written: Collection[str]) -> tuple[str, ...]:
     follows = dict(_FOLLOWS)
     if np.isin(model.eq_type, [mjx.EqType.CONNECT, mjx.EqType.WELD]).any():
         follows["eq_data",] = (*_PLACES, "eq_data")
+    if model.actuator_armature.any() or "actuator_armature" in written:
+        follows = {
+            x: (*y, "actuator_gear") if "dof_armature" in y else y for x, y in follows.items()
+        }
     if model.geom_fluid[:, 0].any():
         follows["geom_fluid",] = ("geom_size",)
     due = (names for names, sources in follows.items() if any(x in written for x in sources))
     return tuple(name for names in due for name in names if getattr(model, name).size)
 
 
-def compute(compiled: mujoco.MjModel, model: mjx.Model, wanted: tuple[str, ...]) -> Fields:
-    """These constants of `model`, which is `compiled` with other real numbers."""
-    if model.impl != mjx.Impl.JAX or {"eq_data", "geom_fluid"} & set(wanted):
+def compute(
+    compiled: mujoco.MjModel, model: mjx.Model, rotors: Array, wanted: tuple[str, ...]
+) -> Fields:
+    """These constants of `model`, which is `compiled` with other real numbers.
+
+    `rotors` is its `actuator_armature`, which MJX lacks.
+    """
+    has_crank = int(mujoco.mjtTrn.mjTRN_SLIDERCRANK) in compiled.actuator_trntype
+    if model.impl != mjx.Impl.JAX or "geom_fluid" in wanted or has_crank:
         raise UsageError('This model\'s constants can be refreshed only on backend="mujoco".')
     model = model.tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
-    data = _reference_pose(compiled, model)
+    data = _reference_pose(compiled, _with_rotors(compiled, model, rotors))
     mass, tendons, drives = (
         conversion.data_field(data, x) for x in ("M", "ten_J", "actuator_moment")
     )
+    mass = mass * Tree(compiled).coupled
     inverse = jnp.linalg.inv(mass)
     found = {
         "dof_M0": jnp.diag(mass),
@@ -71,7 +89,38 @@ def compute(compiled: mujoco.MjModel, model: mjx.Model, wanted: tuple[str, ...])
         "actuator_acc0": jnp.linalg.norm(drives @ inverse, axis=1),
     }
     found |= _inverse_weights(compiled, model, data, inverse) | _viewpoints(compiled, model, data)
+    found |= {"eq_data": _anchors(compiled, model, data)} if "eq_data" in wanted else {}
     return {name: found[name] for name in wanted}
+
+
+def _with_rotors(compiled: mujoco.MjModel, model: mjx.Model, rotors: Array) -> mjx.Model:
+    """With the actuators' armature moved to their joints and tendons, and adhesion idle."""
+    tree, reflected = Tree(compiled), rotors * model.actuator_gear[:, 0] ** 2
+    adheres = compiled.actuator_trntype == int(mujoco.mjtTrn.mjTRN_BODY)
+    return model.replace(
+        dof_armature=model.dof_armature + tree.driven_dofs @ reflected,
+        tendon_armature=model.tendon_armature + tree.driven_tendons @ reflected,
+        actuator_trntype=np.where(adheres, int(mujoco.mjtTrn.mjTRN_JOINT), model.actuator_trntype),
+        actuator_trnid=np.where(adheres[:, None], [0, -1], model.actuator_trnid),
+        actuator_gear=model.actuator_gear * ~adheres[:, None],
+    )
+
+
+def _anchors(compiled: mujoco.MjModel, model: mjx.Model, data: mjx.Data) -> jax.Array:
+    """`eq_data`, with which the bodies of each connect and weld fit in the reference pose."""
+    values = jnp.asarray(model.eq_data)
+    for i in np.flatnonzero(compiled.eq_objtype == int(mujoco.mjtObj.mjOBJ_BODY)):
+        is_weld = compiled.eq_type[i] == mjx.EqType.WELD
+        if is_weld and not compiled.eq_data[i, 11]:  # The model gives its relative pose.
+            continue
+        first, second = compiled.eq_obj1id[i], compiled.eq_obj2id[i]
+        given, other = (second, first) if is_weld else (first, second)
+        point = data.xpos[given] + data.xmat[given] @ values[i, :3]
+        values = values.at[i, 3:6].set((point - data.xpos[other]) @ data.xmat[other])
+        if is_weld:
+            inverse = rotations.inverse(data.xquat[first])
+            values = values.at[i, 6:10].set(rotations.multiply(inverse, data.xquat[second]))
+    return values
 
 
 def _reference_pose(compiled: mujoco.MjModel, model: mjx.Model) -> mjx.Data:

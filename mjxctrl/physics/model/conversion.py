@@ -17,6 +17,13 @@ BOUNDED = frozenset(
 )
 """The model fields that the midphase's bounding volumes are compiled from."""
 
+_OFF_CENTRE = frozenset({"body_ipos", "body_iquat", "jnt_pos", "jnt_axis"})
+_DIAGONAL, _SEVERAL_ACTUATORS = 1, -2  # Values of body_simple and of jnt_actuatorid.
+# Zero in all of these is a model that MJX accepts.
+_CHECKED_BY_MJX = (
+    "geom_contype", "geom_conaffinity", "actuator_trntype", "actuator_dyntype", "actuator_gaintype",
+    "actuator_biastype", "sensor_type",
+)  # fmt: skip
 _DISABLE = mujoco.mjtDisableBit
 _SIZED = range(int(mujoco.mjtGeom.mjGEOM_SPHERE), int(mujoco.mjtGeom.mjGEOM_BOX) + 1)
 _MJX_MODEL_FIELDS = frozenset(field.name for field in mjx.Model.fields())
@@ -61,15 +68,33 @@ def without_actuation(model: mujoco.MjModel) -> mujoco.MjModel:
 
 def prepare_for_overrides(model: mujoco.MjModel, names: Collection[str]) -> None:
     """Turns off the shortcuts with which C MuJoCo would overlook a change to these fields."""
-    forget_shared_frames(model, names)
+    forget_shortcuts(model, names)
     if BOUNDED.intersection(names):
         model.opt.disableflags |= _DISABLE.mjDSBL_MIDPHASE
     if "geom_size" in names:  # Each geom's own box is tested even without the midphase.
         model.geom_aabb[np.isin(model.geom_type, _SIZED), 3:] = mujoco.mjMAXVAL
 
 
-def forget_shared_frames(model: mujoco.MjModel, names: Collection[str]) -> None:
-    """C copies a body's frame to whatever was compiled at its origin, wherever that is now."""
+def would_couple_dofs(model: mujoco.MjModel, names: Collection[str]) -> bool:
+    """Whether these fields could fill in a mass matrix of which C keeps only the diagonal."""
+    return bool(_OFF_CENTRE.intersection(names) and (model.body_simple == _DIAGONAL).any())
+
+
+def with_full_inertia(model: mujoco.MjModel, spec: mujoco.MjSpec) -> mujoco.MjModel:
+    """`model` compiled again from its `spec`, with room for the whole mass matrix."""
+    spec = spec.copy()
+    for body, simple in zip(spec.bodies, model.body_simple, strict=True):
+        body.simple = body.simple and simple != _DIAGONAL
+    return spec.compile()
+
+
+def forget_shortcuts(model: mujoco.MjModel, names: Collection[str]) -> None:
+    """C skips a feature that was compiled as zero, and copies frames that were compiled as one."""
+    model.flg_gravcomp |= "body_gravcomp" in names
+    model.flg_surfacevel |= "geom_surfacevel" in names
+    model.flg_adhesion |= "geom_adhesion" in names or "pair_adhesion" in names
+    if {"actuator_armature", "actuator_damping", "actuator_dampingpoly"}.intersection(names):
+        model.jnt_actuatorid[:] = model.tendon_actuatorid[:] = _SEVERAL_ACTUATORS
     shortcuts = {
         "body_sameframe": ("body_ipos", "body_iquat"),
         "geom_sameframe": ("geom_pos", "geom_quat", "body_ipos", "body_iquat"),
@@ -82,26 +107,33 @@ def forget_shared_frames(model: mujoco.MjModel, names: Collection[str]) -> None:
 
 def mjx_model(model: mujoco.MjModel) -> mjx.Model:
     """The model as an `mjx.Model`, even where MJX could not simulate it."""
+    try:
+        return _put(model, copy.copy(model), "jax")
+    except NotImplementedError:
+        try:
+            return mjx_model_for_stages(model)
+        except NotImplementedError:  # The "cpp" model has all the public fields and checks nothing.
+            return _put(model, copy.copy(model), "cpp")
+
+
+def mjx_model_for_stages(model: mujoco.MjModel) -> mjx.Model:
+    """One that serves MJX's stages but its collisions, whatever MJX lacks in the others."""
     accepted = copy.copy(model)
+    accepted.geom_type[:] = mujoco.mjtGeom.mjGEOM_SPHERE
+    for name in _CHECKED_BY_MJX:
+        getattr(accepted, name)[:] = 0
+    true = {name: getattr(model, name).copy() for name in (*_CHECKED_BY_MJX, "geom_type")}
+    result = _put(model, accepted, "jax").replace(**true)
+    return result.tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
+
+
+def _put(model: mujoco.MjModel, accepted: mujoco.MjModel, implementation: str) -> mjx.Model:
     accepted.opt.enableflags = 0
     accepted.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
     accepted.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
-    try:
-        result = mjx.put_model(accepted, impl="jax")
-    except NotImplementedError:
-        result = _without_collisions_or_implementation(accepted)
-    return result.tree_replace(
+    return mjx.put_model(accepted, impl=implementation).tree_replace(
         {"opt.integrator": model.opt.integrator, "opt.solver": model.opt.solver}
     )
-
-
-def _without_collisions_or_implementation(model: mujoco.MjModel) -> mjx.Model:
-    masks = {name: getattr(model, name).copy() for name in ("geom_contype", "geom_conaffinity")}
-    model.geom_contype[:] = model.geom_conaffinity[:] = 0
-    try:
-        return mjx.put_model(model, impl="jax").replace(**masks)
-    except NotImplementedError:  # The "cpp" model has all the public fields and checks nothing.
-        return mjx.put_model(model, impl="cpp").replace(**masks)
 
 
 def with_overrides(model: mjx.Model, overrides: Fields) -> mjx.Model:

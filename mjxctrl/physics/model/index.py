@@ -193,7 +193,7 @@ class Index:
         return self._rows[size]
 
     def columns(self, field: str) -> Axis:
-        return _columns(field)
+        return self.rows(field) if field == "M" else _columns(field)
 
     def table(self, field: str, values: np.ndarray) -> str:
         """`values` of one environment's `field`, a labelled row a line."""
@@ -270,4 +270,5 @@ def _extents() -> dict[str, tuple[str | int, ...]]:
     from mujoco.introspect.structs import STRUCTS  # Takes 0.2 s, so not on import.
 
     fields = (*STRUCTS["mjModel"].fields, *STRUCTS["mjData"].fields)
-    return {f.name: f.array_extent for f in fields if getattr(f, "array_extent", None)}
+    extents = {f.name: f.array_extent for f in fields if getattr(f, "array_extent", None)}
+    return extents | {"M": ("nv", "nv"), "substep_xpos": extents["xpos"]}

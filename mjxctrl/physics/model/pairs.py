@@ -10,11 +10,12 @@ import mujoco
 import numpy as np
 
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.model.shapes import HFIELD, PLANE
+from mjxctrl.physics.model.shapes import CAPSULE, ELLIPSOID, HFIELD, PLANE, SPHERE
 
 Rule = Callable[[Array, Array], Array]
 
 _DISABLE = mujoco.mjtDisableBit
+_RESTING_POINTS = {SPHERE: 1, ELLIPSOID: 1, CAPSULE: 2}  # The other shapes have four.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,16 @@ def find_pairs(model: mujoco.MjModel) -> Pairs:
     condim[explicit >= 0] = model.pair_dim[explicit[explicit >= 0]]
     # JAX remembers how it converted an array, and int64 would convert by the precision then in use.
     return Pairs(*(x.astype(np.int32) for x in (first, second, explicit, condim)))
+
+
+def default_slots(model: mujoco.MjModel) -> int:
+    """Room for every moving geom to lie on something, up to the four a dof that a heap comes to."""
+    pairs = find_pairs(model)
+    geoms = np.union1d(pairs.first, pairs.second)
+    moving = geoms[model.body_dofnum[model.body_weldid[model.geom_bodyid[geoms]]] > 0]
+    resting = sum(_RESTING_POINTS.get(kind, 4) for kind in model.geom_type[moving])
+    triangles = 3 if HFIELD in model.geom_type[geoms] else 1  # Each makes contacts of its own.
+    return max(16, model.nv, min(resting, 4 * model.nv) * triangles)
 
 
 def _passes_filters(model: mujoco.MjModel) -> np.ndarray:

@@ -17,11 +17,13 @@ from mjxctrl.physics.engine.collision.groups import PairGroup, group_pairs
 from mjxctrl.physics.engine.collision.parameters import contact_parameters
 from mjxctrl.physics.engine.collision.slots import Slots, add_touching, to_contacts
 from mjxctrl.physics.engine.math.arrays import any_of, pick
-from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.model import Model, may_be_nonzero
 from mjxctrl.physics.engine.types import Contacts, GeomPoses, stage
 from mjxctrl.physics.fields import Array, Between
-from mjxctrl.physics.model.pairs import Pairs, find_pairs
+from mjxctrl.physics.model.pairs import Pairs, default_slots, find_pairs
 from mjxctrl.physics.transforms.fusion import Kernel, as_one_kernel, in_line, materialize
+
+_CONTACT_SENSOR, _ON_BODY = mujoco.mjtSensor.mjSENS_CONTACT, mujoco.mjtTrn.mjTRN_BODY
 
 Result = TypeVar("Result")
 Select = Callable[[Array, Sequence[Point], Array, Result], Result]
@@ -38,7 +40,7 @@ class Detector:
             self.pairs = Pairs(*(x[kept] for x in vars(self.pairs).values()))
         self.groups = group_pairs(model, self.pairs)
         possible = sum(group.most_points for group in self.groups)
-        self.slots = min(possible, max(16, model.nv) if slots is None else slots)
+        self.slots = min(possible, default_slots(model) if slots is None else slots)
         self._coincidence = heightfields.coincidence(model, self.pairs.first, self.pairs.second)
         # A kernel compiles in time that grows with the square of its size, and libccd's are large.
         kernels = (in_line, as_one_kernel) if uses_libccd(model) else (as_one_kernel, in_line)
@@ -47,26 +49,29 @@ class Detector:
 
     @stage
     def collision(self, m: Model, poses: GeomPoses) -> Contacts | None:
-        """None if no two geoms can touch."""
+        """None if no two geoms can touch. Contacts in the gap are kept if anything needs them."""
+        parameters = contact_parameters(m, self.pairs)
+        is_listed = "contact" in m.extra_fields or int(_CONTACT_SENSOR) in m.sensor_type
+        adheres = may_be_nonzero(parameters.adhesion) or int(_ON_BODY) in m.actuator_trntype
+        reach = parameters.margin + parameters.gap if is_listed or adheres else parameters.margin
 
         def finish(slots: Slots) -> Contacts:
-            if m.opt.noslip_iterations or self._coincidence.any():
+            if is_listed or m.opt.noslip_iterations or self._coincidence.any():
                 slots = ordering.as_in_c(slots, self._coincidence)
             return to_contacts(slots)
 
         def detect() -> Contacts:
-            slots = self._fill(m, poses, self.slots)
+            slots = self._fill(m, poses, reach, self.slots)
             return self._part(lambda: finish(slots))
 
         return self._whole(detect) if self.slots else None
 
     def count(self, m: Model, poses: GeomPoses, enough: int) -> Array:
         """(L,): the contacts, of which it may stop counting at `enough`."""
+        fill = functools.partial(self._fill, m, poses, contact_parameters(m, self.pairs).margin)
         if enough > 1 and self._coincidence.any():
-            return self._whole(
-                lambda: ordering.as_in_c(self._fill(m, poses, self.slots), self._coincidence).found
-            )
-        return self._whole(lambda: self._fill(m, poses, 0, enough).found)
+            return self._whole(lambda: ordering.as_in_c(fill(self.slots), self._coincidence).found)
+        return self._whole(lambda: fill(0, enough).found)
 
     def touching(self, m: Model, poses: GeomPoses) -> Array:
         """(len(between), L): whether each pair of groups has a contact."""
@@ -77,26 +82,30 @@ class Detector:
             return found | any_of(pick(asked, pair) & touches[:, None])
 
         start: Array = jnp.zeros((len(self._between), poses.lanes), bool)
-        return self._whole(lambda: self._search(m, poses, add, start, lambda found: any_of(~found)))
+        margins = contact_parameters(m, self.pairs).margin
+        return self._whole(
+            lambda: self._search(m, poses, margins, add, start, lambda x: any_of(~x))
+        )
 
     def _asked(self) -> np.ndarray:
         """(pairs, len(between))."""
         return np.stack([x.joins(self.pairs.first, self.pairs.second) for x in self._between], 1)
 
-    def _fill(self, m: Model, poses: GeomPoses, slots: int, enough: int = 2**30) -> Slots:
+    def _fill(
+        self, m: Model, poses: GeomPoses, margins: Array, slots: int, enough: int = 2**30
+    ) -> Slots:
         start = Slots.empty(slots, poses.lanes)
-        return self._search(m, poses, add_touching, start, lambda x: x.found < enough)
+        return self._search(m, poses, margins, add_touching, start, lambda x: x.found < enough)
 
     def _search(
         self,
         m: Model,
         poses: GeomPoses,
+        margins: Array,
         select: Select[Result],
         result: Result,
         wants_more: Callable[[Result], Array],
     ) -> Result:
-        margins = contact_parameters(m, self.pairs).margin
-
         def test(group: PairGroup, chosen: Array, is_real: Array, so_far: Result) -> Result:
             margin = margins[group.pairs]
             place, points = self._part(lambda: narrowphase.collide(m, poses, group, margin, chosen))

@@ -7,7 +7,14 @@ import mujoco
 import numpy as np
 
 from mjxctrl.physics.engine.collision.clusters import Blocks, find_blocks
-from mjxctrl.physics.engine.collision.colliders import box_box, capsule_box, capsules, gjk, planes
+from mjxctrl.physics.engine.collision.colliders import (
+    box_box,
+    capsule_box,
+    capsules,
+    gjk,
+    manifold,
+    planes,
+)
 from mjxctrl.physics.engine.collision.colliders.libccd import Libccd, uses_libccd
 from mjxctrl.physics.engine.collision.geometry import Collider
 from mjxctrl.physics.model.pairs import Pairs
@@ -30,6 +37,7 @@ class Method(NamedTuple):
     is_uniform: bool = False  # All lanes test the same pair, and so read the same vertices.
 
 
+_ONE_POINT, _PATCH = Method(gjk.convex_convex, 1), Method(manifold.convex_convex, 4)
 _AGAINST_PLANE = {
     SPHERE: Method(capsules.plane_capsule, 2, 24),
     CAPSULE: Method(capsules.plane_capsule, 2, 24),
@@ -59,6 +67,8 @@ def group_pairs(model: mujoco.MjModel, pairs: Pairs) -> list[PairGroup]:
     for pair, (first, second) in enumerate(zip(pairs.first.tolist(), pairs.second, strict=True)):
         kinds = model.geom_type[first], model.geom_type[second]
         members.setdefault(first if kinds[0] == HFIELD else _method(model, *kinds), []).append(pair)
+    if _ONE_POINT in members and _PATCH in members:  # So that the search is compiled once.
+        members[_PATCH] = sorted(members[_PATCH] + members.pop(_ONE_POINT))
     is_bounded = ~np.isin(model.geom_type[pairs.first], [PLANE, HFIELD]) & (pairs.explicit < 0)
     groups = []
     for key, x in members.items():
@@ -87,4 +97,5 @@ def _method(model: mujoco.MjModel, first: int, second: int) -> Method:
     if uses_libccd(model) and not has_own:
         collider = Libccd.of(model)
         return Method(collider, collider.points, is_uniform=second == MESH)
-    return Method(gjk.convex_convex, 1)
+    is_single = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+    return _ONE_POINT if is_single or {first, second} & {SPHERE, ELLIPSOID} else _PATCH

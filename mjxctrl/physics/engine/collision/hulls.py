@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import mujoco
 import numpy as np
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import least, pick
+from mjxctrl.physics.engine.math.arrays import least, look_up, pick
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import take_rows
@@ -26,29 +27,33 @@ class Hulls:
 
     def furthest(self, direction: Array) -> Array:
         """The place in `_vertices` of the vertex that lies furthest in this direction."""
-        padded = self._vertices.shape[1]
+        return self.which * self._vertices.shape[1] + self._best(
+            lambda x, d: -vec.dot(x, d), direction
+        )
+
+    def nearest(self, point: Array) -> Array:
+        """The place, among its own mesh's `corners`, of the vertex that is nearest to the point."""
+        return self._best(lambda x, p: vec.dot(x - p, x - p), point)
+
+    def _best(self, cost: Callable[[Array, Array], Array], query: Array) -> Array:
         vertices = materialize(pick(self._vertices, self.which))
         if tuning().hull_vertices > _PADDING:
-            reach = vec.dot(vertices, direction[..., None, :, :])
-            return self.which * padded + jnp.argmax(reach, axis=-2)
-        width = min(padded, tuning().hull_vertices)
+            return jnp.argmin(cost(vertices, query[..., None, :, :]), axis=-2).astype(jnp.int32)
+        width = min(self._vertices.shape[1], tuning().hull_vertices)
 
         def compare(i: Array, best: list[Array]) -> list[Array]:
             some = take_rows(vertices, i * width, width, axis=1)
-            keys = [-vec.dot(some[:, k], direction) for k in range(width)]
+            keys = [cost(some[:, k], query) for k in range(width)]
             return least([best[0], *keys], [best[1], *(i * width + k for k in range(width))])
 
-        counts = np.array([[len(x)] for x in self._corners], np.int32)
+        counts = np.array([[len(x)] for x in self.corners], np.int32)
         passes = (pick(counts, self.which).max() + width - 1) // width
-        blank = jnp.zeros_like(vec.dot(vertices[:, 0], direction))
+        blank = jnp.zeros_like(cost(vertices[:, 0], query))
         start = [blank + jnp.inf, blank.astype(jnp.int32)]
-        return (
-            self.which * padded
-            + jax.lax.fori_loop(jnp.int32(0), jnp.int32(passes), compare, start)[1]
-        )
+        return jax.lax.fori_loop(jnp.int32(0), jnp.int32(passes), compare, start)[1]
 
     def support(self, direction: Array) -> Array:
-        return _look_up(self._vertices.reshape(-1, 3, 1), materialize(self.furthest(direction)))
+        return look_up(self._vertices.reshape(-1, 3, 1), materialize(self.furthest(direction)))
 
     def patch(self, direction: Array) -> Array:
         """(pairs, 4, 3, L): the furthest vertex, and three more of its best-aligned face.
@@ -57,7 +62,7 @@ class Hulls:
         """
         rows: list[np.ndarray] = []
         spans = np.zeros((*self._vertices.shape[:2], 2, 1), np.int32)
-        for i, (mesh, corners) in enumerate(zip(self.meshes, self._corners, strict=True)):
+        for i, (mesh, corners) in enumerate(zip(self.meshes, self.corners, strict=True)):
             for j, patches in enumerate(_patches(self.model, mesh, corners)):
                 spans[i, j, :, 0] = len(rows), len(rows) + len(patches) - 1
                 rows += patches
@@ -65,11 +70,11 @@ class Hulls:
         first, last = vec.parts(pick(spans.reshape(-1, 2, 1), vertex))
         ranks = np.arange(np.diff(spans, axis=2).max() + 1, dtype=np.int32)[:, None, None]
         faces = jnp.minimum(first + ranks, last)
-        facing = materialize(vec.dot(_look_up(table[:, 0], faces), direction))
+        facing = materialize(vec.dot(look_up(table[:, 0], faces), direction))
         return pick(table[:, 1:], least(-facing, faces)[1])
 
     @functools.cached_property
-    def _corners(self) -> list[np.ndarray]:
+    def corners(self) -> list[np.ndarray]:
         """For each mesh, which of its vertices are on its hull."""
         return [
             np.unique(np.concatenate(mesh_polygons(self.model, x))) if x >= 0 else np.zeros(0, int)
@@ -79,11 +84,11 @@ class Hulls:
     @functools.cached_property
     def _vertices(self) -> np.ndarray:
         """(meshes, V, 3, 1), padded with repeats."""
-        most = max(map(len, self._corners))
+        most = max(map(len, self.corners))
         most += -most % min(most, _PADDING)
         hulls = (
             mesh_vertices(self.model, x)[ids]
-            for x, ids in zip(self.meshes, self._corners, strict=True)
+            for x, ids in zip(self.meshes, self.corners, strict=True)
         )
         return np.stack([np.resize(hull, (most, 3)) for hull in hulls])[..., None].astype(float)
 
@@ -115,9 +120,3 @@ def _patches(model: mujoco.MjModel, mesh: int, corners: np.ndarray) -> list[list
                 np.vstack([normal, vertices[face[(i + steps) % len(face)]], padding])
             )
     return list(patches.values())
-
-
-def _look_up(vectors: np.ndarray, index: Array) -> Array:
-    """`pick` for an index with any number of leading axes."""
-    found = pick(vectors, index.reshape(-1, index.shape[-1]))
-    return found if len(found) == 1 and index.ndim == 2 else found.reshape(*index.shape[:-1], 3, -1)

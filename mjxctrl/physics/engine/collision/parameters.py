@@ -1,5 +1,6 @@
 """The margin, friction and softness of each pair of geoms."""
 
+import operator
 from typing import NamedTuple
 
 import mujoco
@@ -12,8 +13,11 @@ from mjxctrl.physics.model.pairs import Pairs, Rule, by_priority, where_by_pair
 
 class Parameters(NamedTuple):
     margin: Array  # (pairs, L)
+    gap: Array
+    adhesion: Array
     friction: Array  # (pairs, 5, L)
     solref: Array  # (pairs, 2, L)
+    solreffriction: Array
     solimp: Array  # (pairs, 5, L)
 
 
@@ -27,15 +31,28 @@ def contact_parameters(m: Model, pairs: Pairs) -> Parameters:
         int(mujoco.mjtFricMix.mjFRICMIX_MIN): xp.minimum,
         int(mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC): lambda a, b: xp.sqrt(a * b),
     }[m.opt.fricmix]
+    solref = mix(m.geom_solref, _mix_solref)
     mixed = Parameters(
         m.geom_margin[pairs.first] + m.geom_margin[pairs.second],
+        m.geom_gap[pairs.first] + m.geom_gap[pairs.second],
+        mix(m.geom_adhesion, operator.add),
         mix(m.geom_friction, friction_rule)[:, [0, 0, 1, 2, 2]],
-        mix(m.geom_solref, _mix_solref),
+        solref,
+        solref,
         mix(m.geom_solimp, lambda a, b: (a + b) / 2),
     )
     if not m.npair:
         return mixed
-    declared = m.pair_margin, m.pair_friction, m.pair_solref, m.pair_solimp
+    is_given = (m.pair_solreffriction[:, :1] != 0) | (m.pair_solreffriction[:, 1:] != 0)
+    declared = Parameters(
+        m.pair_margin,
+        m.pair_gap,
+        m.pair_adhesion,
+        m.pair_friction,
+        m.pair_solref,
+        numpy_for(is_given, m.pair_solref).where(is_given, m.pair_solreffriction, m.pair_solref),
+        m.pair_solimp,
+    )
     return Parameters(
         *(
             where_by_pair(pairs.explicit >= 0, own[pairs.explicit], other)

@@ -21,15 +21,20 @@ def pyramid_edges(
     residual: Array, stiffness: Array, friction: Array, impratio: float
 ) -> list[Array]:
     """The forces along each friction axis's two edges of the pyramid, which never pull."""
+    per_edge = edge_stiffness(friction, impratio)
+    normal, sideways = residual[..., :1, :], friction * residual
+    edges = normal + sideways, normal - sideways
+    return [jnp.where(edge < 0, -stiffness[:, None] * per_edge * edge, 0) for edge in edges]
+
+
+def edge_stiffness(friction: Array, impratio: float) -> Array:
+    """Of one edge along each axis, in units of `stiffness`."""
     xp, slide = numpy_for(friction), friction[:, 1:2]
-    per_edge = xp.where(
+    return xp.where(
         slide > 0,
         (friction > 0) * impratio / xp.maximum(2 * slide**2 * (1 + slide**2), vec.TINY),
         0.5 / (friction.shape[1] - 1),  # Without friction all the edges are the normal.
     )
-    normal, sideways = residual[..., :1, :], friction * residual
-    edges = normal + sideways, normal - sideways
-    return [jnp.where(edge < 0, -stiffness[:, None] * per_edge * edge, 0) for edge in edges]
 
 
 def elliptic(residual: Array, stiffness: Array, friction: Array, impratio: float) -> Array:

@@ -21,15 +21,21 @@ class Softness(NamedTuple):
     hardness: Array  # d / (1 - d), of the impedance d.
 
 
-def softness(m: Model, pos: Array, solref: Sequence[Array], solimp: Sequence[Array]) -> Softness:
-    """For rows that are violated by `pos`."""
+def softness(
+    m: Model,
+    pos: Array,
+    solref: Sequence[Array],
+    solimp: Sequence[Array],
+    norm: Array | None = None,
+) -> Softness:
+    """For rows that are violated by `pos`. Those that share an impedance give their `norm`."""
     xp = numpy_for(*solref, *solimp)
     low, high, width, middle, power = solimp
     low, high, middle = (xp.clip(x, mujoco.mjMINIMP, mujoco.mjMAXIMP) for x in (low, high, middle))
     power = numpy_for(power).maximum(power, 1)
     # A known square is a product, and not a call of pow.
     exponent = 2 if isinstance(power, np.ndarray) and (power == 2).all() else power
-    x = jnp.minimum(jnp.abs(pos) / xp.maximum(width, vec.TINY), 1)
+    x = jnp.minimum((jnp.abs(pos) if norm is None else norm) / xp.maximum(width, vec.TINY), 1)
     rising = middle * (x / middle) ** exponent
     falling = (1 - middle) * ((1 - x) / (1 - middle)) ** exponent
     impedance = low + (high - low) * jnp.where(x < middle, rising, 1 - falling)

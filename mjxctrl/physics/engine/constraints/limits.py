@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 
 from mjxctrl.physics.engine.constraints.impedance import softness
 from mjxctrl.physics.engine.constraints.rows import Group, slope
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math.linalg import Symmetric
-from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.model import Model, may_hold
 from mjxctrl.physics.engine.types import State
 from mjxctrl.physics.fields import Array
 
@@ -36,16 +37,32 @@ class LimitRows(NamedTuple):
         return hessian.plus_diagonal(-slope(self, residual))
 
 
-def limit_rows(m: Model, state: State) -> Group[LimitRows] | None:
-    is_limited = m.jnt_limited.astype(bool) & ~m.tree.has_quat
-    if not is_limited.any() or m.disables(_DISABLE.mjDSBL_LIMIT, _DISABLE.mjDSBL_CONSTRAINT):
-        return None
+def limit_rows(m: Model, state: State) -> list[Group[LimitRows]]:
     joint = m.dof_jntid
-    angle = state.qpos[m.jnt_qposadr[joint]]
-    below, above = angle - m.jnt_range[joint, 0], m.jnt_range[joint, 1] - angle
-    pos = jnp.minimum(below, above) - m.jnt_margin[joint]
+    if not (limited := (is_limited(m, m.jnt_limited) & ~m.tree.has_quat)[joint]).any():
+        return []
     solref, solimp = vec.parts(m.jnt_solref[joint]), vec.parts(m.jnt_solimp[joint])
-    damping, spring, hardness = softness(m, pos, solref, solimp)
+
+    def rows(side: Array, pos: Array) -> LimitRows:
+        damping, spring, hardness = softness(m, pos, solref, solimp)
+        stiffness = jnp.where(limited[:, None] & (pos < 0), hardness / m.dof_invweight0, 0)
+        return LimitRows(side, stiffness, -damping * side * state.qvel - spring)
+
+    angle, margin = state.qpos[m.jnt_qposadr[joint]], m.jnt_margin[joint] * limited[:, None]
+    return [Group(rows(*x)) for x in distances(angle, m.jnt_range[joint], margin)]
+
+
+def is_limited(m: Model, flags: np.ndarray) -> np.ndarray:
+    return flags.astype(bool) & (not m.disables(_DISABLE.mjDSBL_LIMIT, _DISABLE.mjDSBL_CONSTRAINT))
+
+
+def distances(x: Array, limits: Array, margin: Array) -> list[tuple[Array, Array]]:
+    """The side of the nearer limit, and the distance to its margin.
+
+    Those of the further limit follow, if the two margins may overlap.
+    """
+    low, high = vec.parts(limits)
+    below, above = x - low - margin, high - x - margin
     side = jnp.where(below < above, 1.0, -1.0)
-    stiffness = jnp.where(is_limited[joint, None] & (pos < 0), hardness / m.dof_invweight0, 0)
-    return Group(LimitRows(side, stiffness, -damping * side * state.qvel - spring))
+    nearer, further = (side, jnp.minimum(below, above)), (-side, jnp.maximum(below, above))
+    return [nearer, further] if may_hold(high - low < 2 * margin).any() else [nearer]

@@ -42,7 +42,7 @@ class Rows(Protocol):
 Kind = TypeVar("Kind", bound=Rows, covariant=True)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Group(Generic[Kind]):
     rows: Kind
     used: Array | None = None  # If given, no lane has more rows than these in use.
@@ -53,6 +53,11 @@ class Group(Generic[Kind]):
 
     def multiply(self, x: Array) -> Array:
         return map_rows(lambda rows: rows.multiply(x), self.used, self.rows)
+
+
+def bounded(force: Array, low: Array, high: Array) -> Array:
+    """`jnp.clip`, but with no slope at a bound."""
+    return jnp.where(force <= low, low, jnp.where(force >= high, high, force))
 
 
 def linearize(rows: Rows, residual: Array, change: Array) -> tuple[Array, Array]:

@@ -2,8 +2,9 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxctrl.physics.fields import Array
+
+Rows = TypeVar("Rows")
 
 
 def add_up(arrays: Iterable[Array]) -> Array:
@@ -58,6 +61,37 @@ def pick(table: Array, index: Array) -> Array:
         return table[:1]
     index = index.reshape(len(index), *(1,) * (table.ndim - 2), index.shape[-1])
     return jnp.take_along_axis(jnp.asarray(table), index, 0, mode="clip")
+
+
+def look_up(table: np.ndarray, index: Array) -> Array:
+    """`pick` from a known table, for an index with any number of leading axes."""
+    found = pick(table, index.reshape(-1, index.shape[-1]))
+    leading = index.shape[:-1] if len(found) > 1 else (1,) * (index.ndim - 1)
+    return found.reshape(*leading, *found.shape[1:])
+
+
+def sparse_product(matrix: Array, pattern: np.ndarray, x: Array) -> Array:
+    """`matrix @ x`, of (n, k, L) and (k, L). The matrix is zero outside `pattern`, (n, k)."""
+    if not (width := pattern.sum(1).max(initial=0)):
+        return np.zeros((len(pattern), 1))
+    columns = np.argsort(~pattern, axis=1, kind="stable")[:, :width]
+    rows = np.arange(len(pattern))
+    return add_up(matrix[rows, column] * x[column] for column in columns.T)
+
+
+def by_kind(kinds: np.ndarray, compute: Callable[[int, np.ndarray], Rows]) -> Rows:
+    """Joins the rows that `compute(kind, ids)` gives for each kind, in the order of the ids."""
+    groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+    parts = [compute(int(kinds[ids[0]]), ids) for ids in groups]
+    order = np.argsort(np.concatenate(groups))
+    return jax.tree.map(lambda *xs: concatenate(xs)[order], *parts) if parts[1:] else parts[0]
+
+
+def replace_rows(table: Array, places: np.ndarray, rows: Array) -> Array:
+    """`table.at[places.ravel()].set(rows)` as a gather, which fuses where a scatter does not."""
+    source = np.arange(len(table))
+    source[places.ravel()] = len(table) + np.arange(places.size)
+    return concatenate([table, rows])[source]
 
 
 def numpy_for(*arrays: object) -> ModuleType:

@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.engine.math.arrays import contract, total
+from mjxctrl.physics.engine.math.arrays import concatenate, contract, total
 from mjxctrl.physics.engine.math.cholesky import Cholesky, solve_once
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import take_rows
 from mjxctrl.physics.transforms.tuning import tuning
 
 
@@ -35,6 +36,10 @@ class Symmetric:
         chex.assert_shape(rhs, (len(self._entries), None))
         return solve_once(self._entries, rhs)
 
+    def entries(self) -> Array:
+        """(n, n, L)."""
+        return self._entries
+
     def trace(self) -> Array:
         diagonal = np.arange(len(self._entries))
         return total(self._entries[diagonal, diagonal])
@@ -50,3 +55,16 @@ class Symmetric:
         if len(a) >= tuning().outer_products:
             return self.plus(jnp.einsum("kil,kjl->ijl", a, b))
         return self.plus(contract(a[:, :, None], b))
+
+
+def solve_unsymmetric(matrix: Array, rhs: Array) -> Array:
+    """Gauss-Jordan elimination of (k, n, n, L) and (k, n, L), with no pivoting, as in C."""
+    rank = np.arange(matrix.shape[1])[:, None, None]
+
+    def eliminate(i: Array, system: Array) -> Array:
+        row, column = take_rows(system, i, axis=1), take_rows(system, i, axis=2)
+        row = materialize(row / take_rows(row, i, axis=2))
+        return jnp.where(rank == i, row, system - materialize(column) * row)
+
+    augmented = concatenate([matrix, rhs[:, :, None]], 2)
+    return jax.lax.fori_loop(0, len(rank), eliminate, augmented)[:, :, -1]

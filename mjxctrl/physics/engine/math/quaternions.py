@@ -21,6 +21,24 @@ def from_axis_angle(axis: Vector, angle: Array) -> Vector:
     return Vector([cosine, *axis * sine])
 
 
+def to_rotation_vector(quat: Vector) -> Vector:
+    """The axis times the angle, which is at most π."""
+    w, axis = _scalar_and_axis(quat)
+    w, squared = w + jnp.zeros(()), dot(axis, axis) + jnp.zeros(())
+    sine = jnp.sqrt(jnp.maximum(squared, TINY**2))
+    return axis * (jnp.where(w < 0, -2, 2) * jnp.arctan2(sine, jnp.abs(w)) / sine)
+
+
+def conjugate(quat: Vector) -> Vector:
+    w, axis = _scalar_and_axis(quat)
+    return Vector([w, *axis * -1])
+
+
+def difference(p: Vector, q: Vector) -> Vector:
+    """The rotation vector that takes `q` to `p`, in `q`'s frame: C's mju_subQuat."""
+    return to_rotation_vector(multiply(conjugate(q), p))
+
+
 def multiply(p: Vector, q: Vector) -> Vector:
     (a, u), (b, v) = _scalar_and_axis(p), _scalar_and_axis(q)
     return Vector([a * b - dot(u, v), *v * a + u * b + cross(u, v)])

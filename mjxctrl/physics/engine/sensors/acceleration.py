@@ -3,23 +3,24 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import stack, total
-from mjxctrl.physics.engine.math.sparse_vectors import Vector, cross
-from mjxctrl.physics.engine.math.spatial import force_at, halves, linear_at
+from mjxctrl.physics.engine.math.arrays import stack
+from mjxctrl.physics.engine.math.sparse_vectors import Vector
+from mjxctrl.physics.engine.math.spatial import force_at, halves
 from mjxctrl.physics.engine.math.tree_sums import over_subtrees
 from mjxctrl.physics.engine.mjx_stages import run_mjx
 from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.sensors import loads
 from mjxctrl.physics.engine.sensors.touch import touch
+from mjxctrl.physics.engine.smooth import actuation
 from mjxctrl.physics.engine.smooth.dynamics import body_accelerations, body_forces, origins
-from mjxctrl.physics.engine.types import ContactForces, Contacts, Dynamics
+from mjxctrl.physics.engine.smooth.jacobians import point_acceleration
+from mjxctrl.physics.engine.types import Dynamics
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.transforms.fusion import materialize
 
 _SENSOR, _OBJ = mujoco.mjtSensor, mujoco.mjtObj
 
@@ -74,10 +75,9 @@ def _frame_bodies(m: Model, ids: np.ndarray) -> np.ndarray:
 
 def _of_points(m: Model, source: Accelerated, bodies: np.ndarray, points: Array) -> Array:
     """The acceleration, less gravity's, of points that are fixed in these bodies."""
-    state, poses, velocities, _ = source.now.motion
-    offset, velocity = Vector.split(points) - origins(m, poses, bodies), velocities.of_body[bodies]
-    centripetal = cross(halves(velocity)[0], linear_at(offset, velocity))
-    return (linear_at(offset, source.cacc[bodies]) + centripetal).stack(len(bodies), state.lanes)
+    motion = source.now.motion
+    acceleration = point_acceleration(m, motion, source.cacc, bodies, Vector.split(points))
+    return acceleration.stack(len(bodies), motion.state.lanes)
 
 
 def _force(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
@@ -96,30 +96,27 @@ def _load_from_parent(m: Model, source: Accelerated, sites: np.ndarray) -> list[
     angular, linear = halves(over_subtrees(m, needed)[bodies])
     about_site = force_at(origins(m, poses, bodies) - Vector.split(where), linear, angular)
     torque, force = (x.stack(len(sites), state.lanes) for x in halves(about_site))
-    if now.contacts and now.solution.contacts:
-        from_contacts = _contact_load(m, now.contacts, now.solution.contacts, bodies, where)
-        torque, force = torque - from_contacts[0], force - from_contacts[1]
-    return [vec.unapply(poses.site_xmat[sites], x) for x in (torque, force)]
-
-
-def _contact_load(
-    m: Model, contacts: Contacts, forces: ContactForces, bodies: np.ndarray, where: Array
-) -> list[Array]:
-    """The torque about `where`, and the force, that contacts exert on each body's subtree."""
-    local = jnp.pad(forces.force, ((0, 0), (0, 6 - forces.force.shape[1]), (0, 0)))
-    force, torque = materialize(
-        [vec.unapply(contacts.frame, x) for x in (local[:, :3], local[:, 3:])]
-    )
-    start = bodies[:, None, None]  # Bodies are numbered depth first, so a subtree is a range.
-    end = start + m.tree.subtree[bodies].sum(1)[:, None, None]
-    first, second = ((start <= x) & (x < end) for x in (forces.first_body, forces.second_body))
-    sign = jnp.asarray(second, float) - jnp.asarray(first, float)
-    moment = torque + vec.cross(contacts.pos - where[:, None], force)
-    return [total(materialize(vec.scale(x, sign)), 1) for x in (moment, force)]
+    end = bodies + m.tree.subtree[bodies].sum(1)
+    external = loads.on_bodies(loads.of_constraints_and_tendons(m, now), bodies, end, where)
+    return [
+        vec.unapply(poses.site_xmat[sites], x) for x in (torque - external[0], force - external[1])
+    ]
 
 
 def _touch(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
     return touch(m, source.now, m.sensor_objid[ids])[:, None]
+
+
+def _actuator_force(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
+    return source.now.actuation.actuator_force[m.sensor_objid[ids], None]
+
+
+def _joint_actuator_force(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
+    return source.now.actuation.qfrc_actuator[m.jnt_dofadr[m.sensor_objid[ids]], None]
+
+
+def _tendon_actuator_force(m: Model, source: Accelerated, ids: np.ndarray) -> Array:
+    return actuation.on_tendons(m, source.now.actuation.actuator_force)[m.sensor_objid[ids], None]
 
 
 SENSORS: dict[int, Callable[[Model, Accelerated, np.ndarray], Array]] = {
@@ -129,4 +126,7 @@ SENSORS: dict[int, Callable[[Model, Accelerated, np.ndarray], Array]] = {
     int(_SENSOR.mjSENS_FORCE): _force,
     int(_SENSOR.mjSENS_TORQUE): _torque,
     int(_SENSOR.mjSENS_TOUCH): _touch,
+    int(_SENSOR.mjSENS_ACTUATORFRC): _actuator_force,
+    int(_SENSOR.mjSENS_JOINTACTFRC): _joint_actuator_force,
+    int(_SENSOR.mjSENS_TENDONACTFRC): _tendon_actuator_force,
 }

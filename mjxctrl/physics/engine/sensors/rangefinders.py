@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.collision import rays
+from mjxctrl.physics.engine.collision import mesh_rays, rays
 from mjxctrl.physics.engine.collision.terrain import Terrain
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import least
-from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.math.arrays import least, numpy_for
+from mjxctrl.physics.engine.model import Model, may_hold
 from mjxctrl.physics.engine.types import Motion
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.model.shapes import HFIELD
+from mjxctrl.physics.model.shapes import HFIELD, MESH
 from mjxctrl.physics.transforms.fusion import materialize
 
 
@@ -22,7 +22,8 @@ def _distance(m: Model, motion: Motion, ids: np.ndarray) -> Array:
     poses, sites = motion.poses, m.sensor_objid[ids]
     start, direction = materialize((poses.site_xpos[sites], vec.column(poses.site_xmat[sites], 2)))
     material_alpha = m.mat_rgba[m.geom_matid, 3] if m.nmat else 0
-    visible = jnp.where(m.geom_matid[:, None] < 0, m.geom_rgba[:, 3], material_alpha) > 0
+    xp = numpy_for(m.geom_rgba, material_alpha)
+    visible = xp.where(m.geom_matid[:, None] < 0, m.geom_rgba[:, 3], material_alpha) > 0
     seen = visible[:, None] & (m.geom_bodyid[:, None] != m.site_bodyid[sites])[..., None]
 
     def in_frames_of(geoms: np.ndarray) -> tuple[Array, Array]:
@@ -30,12 +31,18 @@ def _distance(m: Model, motion: Motion, ids: np.ndarray) -> Array:
         return materialize((vec.unapply(mat, start - pos), vec.unapply(mat, direction)))
 
     nearest = jnp.full_like(start[:, 0], jnp.inf)
-    for kind in np.setdiff1d(m.geom_type, [HFIELD]).tolist():
+    for kind in np.setdiff1d(m.geom_type, [HFIELD, MESH]).tolist():
         (geoms,) = np.nonzero(m.geom_type == kind)
         distances = rays.distance(kind, m.geom_size[geoms, None], *in_frames_of(geoms))
         nearest = jnp.minimum(
             nearest, least(materialize(jnp.where(seen[geoms], distances, jnp.inf)))[0]
         )
+    if len(geoms := np.flatnonzero((m.geom_type == MESH) & may_hold(visible))):
+        limit = jnp.where(seen[geoms], nearest, -1)
+        distances = mesh_rays.distance(
+            m.compiled, m.geom_dataid[geoms], *in_frames_of(geoms), limit
+        )
+        nearest = jnp.minimum(nearest, least(distances)[0])
     for geom in np.flatnonzero(m.geom_type == HFIELD).tolist():
         (origin,), (heading,) = in_frames_of(np.array([geom]))
         nearest = jnp.where(

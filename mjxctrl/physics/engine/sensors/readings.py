@@ -1,4 +1,4 @@
-"""Fills `sensordata`. Sensors of contacts or of sums along the tree are ours, the rest MJX's."""
+"""Fills `sensordata`. Sensors of frames, joints and tendons are MJX's, and the rest are ours."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -12,47 +12,35 @@ from mujoco import mjx
 
 from mjxctrl.physics.engine.mjx_stages import run_mjx
 from mjxctrl.physics.engine.model import Model
-from mjxctrl.physics.engine.sensors import acceleration, rangefinders, velocity
-from mjxctrl.physics.engine.smooth.forces import transmit
+from mjxctrl.physics.engine.sensors import acceleration, contact, loads, rangefinders
+from mjxctrl.physics.engine.sensors import motion as of_motion
 from mjxctrl.physics.engine.types import Dynamics, Motion, stage
-from mjxctrl.physics.fields import Array
+from mjxctrl.physics.fields import Array, Between
 
-_SENSOR, _STAGE, _OBJ = mujoco.mjtSensor, mujoco.mjtStage, mujoco.mjtObj
+_STAGE = mujoco.mjtStage
 
-_OF_MOTION = rangefinders.SENSORS | velocity.SENSORS
-OURS = frozenset(_OF_MOTION | acceleration.SENSORS)
+_OF_MOTION = rangefinders.SENSORS | of_motion.SENSORS
+OURS = frozenset([*_OF_MOTION, *acceleration.SENSORS, contact.TYPE])
+KNOWN = OURS | {int(x) for x in mjx.SensorType if x != mjx.SensorType.TACTILE}
 
-# MJX's other sensors of the acceleration stage read results that only its own solver leaves.
-_BY_MJX_AFTER_SOLVER = (
-    _SENSOR.mjSENS_ACTUATORFRC,
-    _SENSOR.mjSENS_JOINTACTFRC,
-    _SENSOR.mjSENS_TENDONACTFRC,
-)
-
-MjxStage = Callable[[mjx.Model, mjx.Data], mjx.Data]
 Source = TypeVar("Source")
 
 
-def unsupported(model: mujoco.MjModel) -> np.ndarray:
-    """Which of its sensors nothing here computes."""
-    after_solver = model.sensor_needstage == int(_STAGE.mjSTAGE_ACC)
-    by_mjx = np.isin(model.sensor_type, list(mjx.SensorType))
-    by_mjx &= ~after_solver | np.isin(model.sensor_type, list(map(int, _BY_MJX_AFTER_SOLVER)))
-    return ~(by_mjx | np.isin(model.sensor_type, list(OURS)))
+def watched_before_solving(model: mujoco.MjModel) -> tuple[Between, ...]:
+    """The contacts that sensors report without their forces, and so for the newest state."""
+    is_early = model.sensor_needstage != int(_STAGE.mjSTAGE_ACC)
+    (sensors,) = np.nonzero((model.sensor_type == contact.TYPE) & is_early)
+    return tuple(contact.watched(model, x) for x in sensors)
 
 
 @stage
-def sense_motion(m: Model, motion: Motion, sensordata: Array) -> Array:
+def sense_motion(
+    m: Model, motion: Motion, watched: contact.Source | None, sensordata: Array
+) -> Array:
     """The sensors of positions and velocities."""
-    watched = np.append(m.sensor_objtype, m.sensor_reftype)
-
-    def sense(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-        data = mjx.camlight(model, data) if int(_OBJ.mjOBJ_CAMERA) in watched else data
-        data = transmit(model, data) if int(_OBJ.mjOBJ_ACTUATOR) in watched else data
-        return mjx.sensor_vel(model, mjx.sensor_pos(model, data))
-
     due = _due(m, _STAGE.mjSTAGE_POS, _STAGE.mjSTAGE_VEL)
-    sensordata = _by_mjx(m, due, sense, (motion,), sensordata)
+    sensordata = _by_mjx(m, due & ~np.isin(m.sensor_type, list(OURS)), motion, sensordata)
+    sensordata = _of_contacts(m, due, watched, sensordata)
     return _by_us(m, due, _OF_MOTION, lambda: motion, sensordata)
 
 
@@ -61,8 +49,12 @@ def sense_forces(m: Model, now: Dynamics, sensordata: Array, when: Array | bool)
     """The sensors of accelerations and forces, `when` that holds."""
 
     def sense() -> Array:
-        by_mjx = _by_mjx(m, due, mjx.sensor_acc, (now.motion, now.actuation), sensordata)
-        return _by_us(m, due, acceleration.SENSORS, lambda: acceleration.accelerate(m, now), by_mjx)
+        source = None
+        if now.contacts and now.solution.contacts:
+            wrench = loads.in_contact_frame(now.solution.contacts)
+            source = contact.Source(now.motion, now.pairs, now.contacts, wrench)
+        so_far = _of_contacts(m, due, source, sensordata)
+        return _by_us(m, due, acceleration.SENSORS, lambda: acceleration.accelerate(m, now), so_far)
 
     if not (due := _due(m, _STAGE.mjSTAGE_ACC)).any():
         return sensordata
@@ -74,17 +66,17 @@ def _due(m: Model, *stages: mujoco.mjtStage) -> np.ndarray:
     return np.isin(m.sensor_needstage, list(map(int, stages))) & is_on
 
 
-def _by_mjx(
-    m: Model, due: np.ndarray, sense: MjxStage, inputs: tuple[object, ...], sensordata: Array
-) -> Array:
-    if not (due := due & ~np.isin(m.sensor_type, list(OURS))).any():
+def _by_mjx(m: Model, due: np.ndarray, motion: Motion, sensordata: Array) -> Array:
+    def sense(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        needstage = np.where(due, m.sensor_needstage, int(_STAGE.mjSTAGE_NONE))
+        model = model.replace(sensor_needstage=needstage)
+        if int(mujoco.mjtObj.mjOBJ_CAMERA) in np.append(m.sensor_objtype, m.sensor_reftype):
+            data = mjx.camlight(model, data)
+        return mjx.sensor_vel(model, mjx.sensor_pos(model, data))
+
+    if not due.any():
         return sensordata
-    needstage = np.where(due, m.sensor_needstage, int(_STAGE.mjSTAGE_NONE))
-
-    def sense_those(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-        return sense(model.replace(sensor_needstage=needstage), data)
-
-    return run_mjx(m, sense_those, inputs, "sensordata", sensordata=sensordata)[0]
+    return run_mjx(m, sense, (motion,), "sensordata", sensordata=sensordata)[0]
 
 
 def _by_us(
@@ -99,9 +91,25 @@ def _by_us(
     source = prepare()
     for kind in kinds:
         (ids,) = np.nonzero(m.sensor_type == kind)
-        values, size = sensors[kind](m, source, ids), m.sensor_dim[ids[0]]
-        chex.assert_shape(values, (len(ids), size, None))
         cutoff = jnp.where(m.sensor_cutoff[ids] > 0, m.sensor_cutoff[ids], jnp.inf)[:, None]
-        place = m.sensor_adr[ids, None] + np.arange(size)
-        sensordata = jnp.asarray(sensordata).at[place].set(jnp.clip(values, -cutoff, cutoff))
+        values = jnp.clip(sensors[kind](m, source, ids), -cutoff, cutoff)
+        sensordata = _write(m, ids, values, sensordata)
     return sensordata
+
+
+def _of_contacts(
+    m: Model, due: np.ndarray, source: contact.Source | None, sensordata: Array
+) -> Array:
+    due = due & (m.sensor_type == contact.TYPE)
+    for settings in np.unique(m.sensor_intprm[due], axis=0):
+        (ids,) = np.nonzero(due & (m.sensor_intprm == settings).all(1))
+        sensordata = (
+            _write(m, ids, contact.read(m, source, ids), sensordata) if source else sensordata
+        )
+    return sensordata
+
+
+def _write(m: Model, ids: np.ndarray, values: Array, sensordata: Array) -> Array:
+    size = m.sensor_dim[ids[0]]
+    chex.assert_shape(values, (len(ids), size, None))
+    return jnp.asarray(sensordata).at[m.sensor_adr[ids, None] + np.arange(size)].set(values)

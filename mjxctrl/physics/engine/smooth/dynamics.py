@@ -21,8 +21,10 @@ from mjxctrl.physics.engine.math.spatial import (
 )
 from mjxctrl.physics.engine.math.tree_sums import over_ancestors, over_subtrees
 from mjxctrl.physics.engine.model import Model
+from mjxctrl.physics.engine.smooth import reflected
 from mjxctrl.physics.engine.smooth.kinematics import inertial_quat
 from mjxctrl.physics.engine.types import Bias, Inertia, Poses, State, Velocities, stage
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
 
@@ -62,7 +64,8 @@ def composite_rigid_body(m: Model, poses: Poses, velocities: Velocities) -> Iner
     lower, upper = dot(momentum[:, None], subspace), dot(subspace[:, None], momentum)
     entries = jnp.where(lineage, lower, jnp.where(lineage.swapaxes(0, 1), upper, 0))
     entries = jnp.broadcast_to(entries, (m.nv, m.nv, poses.geoms.lanes))
-    return Inertia(of_body, Symmetric(entries).plus_diagonal(m.dof_armature))
+    armature = m.dof_armature + reflected.on_dofs(m, m.actuator_armature)
+    return Inertia(of_body, Symmetric(entries).plus_diagonal(armature))
 
 
 @stage
@@ -74,8 +77,12 @@ def newton_euler(
     rate = cross_motion(_at(velocities.after_dof, m.tree.carrier), subspace)
     acceleration = body_accelerations(m, rate * state.qvel)
     forces = body_forces(m, state, poses, velocities, inertia, acceleration)
-    qfrc_bias = dot(subspace, over_subtrees(m, forces)[m.dof_bodyid])
-    return Bias(qfrc_bias, rate.stack(m.nv, state.lanes), rate)
+    return Bias(joint_forces(m, velocities, forces), rate.stack(m.nv, state.lanes), rate)
+
+
+def joint_forces(m: Model, velocities: Velocities, by_body: Vector) -> Array:
+    """(nv, L): what a spatial force on each body comes to."""
+    return dot(velocities.motion_subspace, over_subtrees(m, by_body)[m.dof_bodyid])
 
 
 def body_accelerations(m: Model, by_dof: Vector) -> Vector:

@@ -67,6 +67,11 @@ def inertial_quat(m: Model) -> Array:
     return _snapped(m, np.arange(m.nbody), m.body_sameframe, m.body_ipos, m.body_iquat)[1]
 
 
+def site_quats(m: Model, poses: Poses, sites: np.ndarray) -> Vector:
+    of_body = Vector.split(poses.xquat[m.site_bodyid[sites]])
+    return quaternions.multiply(of_body, Vector.split(m.site_quat[sites]))
+
+
 def _relative_to_parents(m: Model, state: State) -> tuple[Vector, Vector, Vector, Vector]:
     """Each link's position and orientation, and its joint's anchor and axis."""
     tree, links = m.tree, m.tree.links

@@ -23,7 +23,7 @@ Sum = TypeVar("Sum")
 
 class Minimum(NamedTuple):
     qacc: Array
-    residuals: dict[type[Rows], Array]  # J qacc - aref, by each group's class of rows.
+    residuals: dict[Group[Rows], Array]  # J qacc - aref.
 
 
 class _Iterate(NamedTuple):
@@ -65,7 +65,7 @@ def solve(
     residuals = [group.multiply(warmstart) - group.rows.aref for group in groups]
     start = _Iterate(warmstart, residuals, jnp.zeros(warmstart.shape[-1], bool), jnp.int32(0))
     end = jax.lax.while_loop(unfinished, improve, start)
-    return Minimum(end.qacc, {type(x.rows): y for x, y in zip(groups, end.residuals, strict=True)})
+    return Minimum(end.qacc, dict(zip(groups, end.residuals, strict=True)))
 
 
 def _over(

@@ -14,16 +14,16 @@ import numpy as np
 
 from mjxctrl.physics.engine.constraints.assembly import Constraints
 from mjxctrl.physics.engine.constraints.contacts import ContactRows
-from mjxctrl.physics.engine.constraints.general import GeneralRows, row_kinds
+from mjxctrl.physics.engine.constraints.friction import has_friction
 from mjxctrl.physics.engine.constraints.rows import Group
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import collapse, contract
+from mjxctrl.physics.engine.math.arrays import collapse, contract, replace_rows
 from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.solver import qcqp
 from mjxctrl.physics.engine.solver.newton import Minimum
 from mjxctrl.physics.engine.types import stage
-from mjxctrl.physics.fields import Array
+from mjxctrl.physics.fields import Array, Fields
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import map_rows, put_rows, take_rows
 
@@ -86,51 +86,63 @@ class _Cones(NamedTuple):
         return _Sweep(sweep.qacc + contract(response, change), forces, improvement)
 
 
-@stage
-def noslip(
-    m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum
-) -> tuple[Array, Array | None]:
-    """`qacc`, and the contacts' forces if there can be any. Without iterations, the solver's."""
-    general, contacts, lanes = constraints.general, constraints.contacts, solved.qacc.shape[-1]
-    contact_force = contacts.rows.force(solved.residuals[ContactRows]) if contacts else None
-    if not m.opt.noslip_iterations:
-        return solved.qacc, contact_force
+class Result(NamedTuple):
+    qacc: Array
+    general_force: Array | None
+    contact_force: Array | None
 
-    inverse = mass.factor().solve
-    passes: list[_Rows | _Cones] = []
-    forces = []
-    if general and (dry := row_kinds(m) == "friction").any():
-        rows, jacobian = general.rows, general.rows.jacobian[dry]
-        passes.append(_Rows(jacobian, inverse(jacobian), rows.aref[dry], rows.high[dry], dry.sum()))
-        forces.append(rows.force(solved.residuals[GeneralRows])[dry])
+
+@stage
+def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum) -> Result:
+    """Without iterations, the solver's own result."""
+    friction, general, contacts = constraints.friction, constraints.general, constraints.contacts
+    general_force, contact_force = (
+        x.rows.force(solved.residuals[x]) if x else None for x in (general, contacts)
+    )
+    if not m.opt.noslip_iterations:
+        return Result(solved.qacc, general_force, contact_force)
+
+    inverse, lanes = mass.factor().solve, solved.qacc.shape[-1]
+    passes: dict[str, _Rows | _Cones] = {}
+    forces = {}
+    if friction:
+        dry = has_friction(m, m.dof_frictionloss)
+        jacobian = jnp.broadcast_to(np.eye(m.nv)[dry, :, None], (dry.sum(), m.nv, lanes))
+        aref, loss = friction.rows.aref[dry], friction.rows.loss[dry]
+        passes["joints"] = _Rows(jacobian, inverse(jacobian), aref, loss, dry.sum())
+        forces["joints"] = friction.rows.force(solved.residuals[friction])[dry]
+    (tendons,) = np.nonzero(constraints.general_kinds == "friction")
+    if general and general_force is not None and len(tendons):
+        jacobian, _, aref, _, loss = (x[tendons] for x in general.rows)
+        passes["tendons"] = _Rows(jacobian, inverse(jacobian), aref, loss, np.array(len(tendons)))
+        forces["tendons"] = general_force[tendons]
     if contacts and contact_force is not None:
         if contacts.rows.is_elliptic:
-            passes.append(_cones(contacts, contact_force[:, 0], inverse))
-            forces.append(contact_force[:, 1:])
+            passes["contacts"] = _cones(contacts, contact_force[:, 0], inverse)
+            forces["contacts"] = contact_force[:, 1:]
         else:
-            passes.append(_pyramids(contacts, solved.residuals[ContactRows], inverse))
-            forces.append(collapse(contact_force[:, 1:]))
+            passes["contacts"] = _pyramids(contacts, solved.residuals[contacts], inverse)
+            forces["contacts"] = collapse(contact_force[:, 1:])
     enough = m.opt.noslip_tolerance * mass.trace() if m.opt.noslip_tolerance else -jnp.inf
 
-    def sweep(
-        i: Array, carry: tuple[Array, list[Array], Array]
-    ) -> tuple[Array, list[Array], Array]:
+    def sweep(i: Array, carry: tuple[Array, Fields, Array]) -> tuple[Array, Fields, Array]:
         qacc, forces, active = carry
-        improvement, updated = jnp.zeros(lanes), []
-        for rows, force in zip(passes, forces, strict=True):
+        improvement, updated = jnp.zeros(lanes), {}
+        for name, rows in passes.items():
             relax = functools.partial(rows.relax, active)
-            qacc, force, improvement = jax.lax.fori_loop(
-                0, rows.used, relax, _Sweep(qacc, force, improvement)
+            qacc, updated[name], improvement = jax.lax.fori_loop(
+                0, rows.used, relax, _Sweep(qacc, forces[name], improvement)
             )
-            updated.append(force)
         return qacc, updated, active & ((i == 0) | (improvement >= enough))
 
     start = solved.qacc, forces, jnp.ones(lanes, bool)
     qacc, forces, _ = jax.lax.fori_loop(0, m.opt.noslip_iterations, sweep, start)
-    if contact_force is None:
-        return qacc, None
-    friction = forces[-1].reshape(len(contact_force), -1, lanes)
-    return qacc, jnp.concatenate([contact_force[:, :1], friction], 1)
+    if general_force is not None and len(tendons):
+        general_force = replace_rows(general_force, tendons, forces["tendons"])
+    if contact_force is not None:
+        sideways = forces["contacts"].reshape(len(contact_force), -1, lanes)
+        contact_force = jnp.concatenate([contact_force[:, :1], sideways], 1)
+    return Result(qacc, general_force, contact_force)
 
 
 def _pyramids(contacts: Group[ContactRows], residual: Array, inverse: InverseMass) -> _Rows:

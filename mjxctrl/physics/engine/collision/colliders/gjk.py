@@ -38,14 +38,27 @@ class _Search(NamedTuple):
     steps: Array
 
 
+class Witness(NamedTuple):
+    """A contact, with the points of each core that it is a mix of: (4, pairs, 3, L), with repeats."""
+
+    point: Point
+    on_first: Array
+    on_second: Array
+
+
 def convex_convex(a: Geom, b: Geom, margin: Array) -> list[Point]:
+    point = witness(a, b, margin).point
+    return [point._replace(pos=a.pos + point.pos)]
+
+
+def witness(a: Geom, b: Geom, margin: Array) -> Witness:
+    """All positions are from the first geom's centre."""
     gap = b.pos - a.pos
     axes = [sign * vec.column(geom.mat, i) for geom in (a, b) for i in range(3) for sign in (1, -1)]
-    point = penetration(
+    return penetration(
         lambda n: core_support(a, n), rounding(a), b._replace(pos=gap),
         stack([vec.unit(gap), *axes]), jnp.minimum(thickness(a), thickness(b)), margin,
     )  # fmt: skip
-    return [point._replace(pos=a.pos + point.pos)]
 
 
 def thickness(geom: Geom) -> Array:
@@ -55,7 +68,7 @@ def thickness(geom: Geom) -> Array:
 
 def penetration(
     first: Support, radius: Array, b: Geom, guesses: Array, scale: Array, margin: Array
-) -> Point:
+) -> Witness:
     """The contact of a core grown by `radius` with `b`, starting from the best of the `guesses`."""
     standoff, grown = scale / 10, radius + rounding(b)
     tolerance = 4 * jnp.finfo(guesses.dtype).eps * scale
@@ -107,7 +120,11 @@ def penetration(
     nearest, normal = heading(search)
     # Across an edge, the support grows in step with the normal's rounding error. This does not.
     dist = -jnp.minimum(search.least_overlap, vec.dot(normal, nearest[:, :3])) - grown
-    return Point(dist, nearest[:, 3:] + vec.scale(normal, radius + dist / 2), normal)
+    point = Point(dist, nearest[:, 3:] + vec.scale(normal, radius + dist / 2), normal)
+    mixed = vec.choose(
+        search.weights > 0, search.corners, least(-search.weights, search.corners)[1]
+    )
+    return Witness(point, mixed[:, :, 3:], mixed[:, :, 3:] - mixed[:, :, :3])
 
 
 def _nearest_mix(points: Array) -> Array:

@@ -160,7 +160,7 @@ def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Poi
         normal[None],
         gjk.thickness(geom),
         margin,
-    )
+    ).point
 
 
 def _in_frame(window: Window, geom: Geom) -> Geom:

@@ -1,4 +1,4 @@
-"""Sensors of a subtree's motion. Each gives (sensors, 3, L) for the ids of the sensors."""
+"""Sensors of a subtree's or an actuator's motion. Each gives (sensors, dim, L) for their ids."""
 
 from collections.abc import Callable
 
@@ -12,6 +12,7 @@ from mjxctrl.physics.engine.math.spatial import linear_at
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.smooth.dynamics import origins
 from mjxctrl.physics.engine.smooth.kinematics import subtree_mean
+from mjxctrl.physics.engine.smooth.transmission import transmission
 from mjxctrl.physics.engine.types import Motion
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
@@ -36,7 +37,17 @@ def _com_velocity(m: Model, motion: Motion) -> Vector:
     return linear_at(offset, motion.velocities.of_body)
 
 
+def _actuator_length(m: Model, motion: Motion, ids: np.ndarray) -> Array:
+    return transmission(m, motion).actuator_length[m.sensor_objid[ids], None]
+
+
+def _actuator_velocity(m: Model, motion: Motion, ids: np.ndarray) -> Array:
+    return transmission(m, motion).actuator_velocity[m.sensor_objid[ids], None]
+
+
 SENSORS: dict[int, Callable[[Model, Motion, np.ndarray], Array]] = {
     int(mujoco.mjtSensor.mjSENS_SUBTREELINVEL): _subtree_velocity,
     int(mujoco.mjtSensor.mjSENS_SUBTREEANGMOM): _subtree_angular_momentum,
+    int(mujoco.mjtSensor.mjSENS_ACTUATORPOS): _actuator_length,
+    int(mujoco.mjtSensor.mjSENS_ACTUATORVEL): _actuator_velocity,
 }
