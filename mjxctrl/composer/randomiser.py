@@ -78,7 +78,7 @@ class Randomiser:
         return self._move_reference_poses(physics).set_const()
 
     def _move_reference_poses(self, physics: Physics) -> Physics:
-        """The compiler takes a free joint's `qpos0` and its spring's rest from where its body is."""
+        """The compiler takes a free joint's `qpos0` and `qpos_spring` from where its body is."""
         model = physics.mj_model
         for name in ("body_pos", "body_quat"):
             bodies, places = placement.of_free_bodies(model, name)

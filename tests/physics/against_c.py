@@ -7,17 +7,19 @@ import numpy as np
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.fields import EXTRA, INPUTS
 from mjxctrl.physics.model import conversion
+from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled, stack
 
 SLOTS = 32
 
 
 def step(model, states, backend, overrides=(), extra_fields=EXTRA, slots=SLOTS, **options):
-    """Every field that the backend computes, for each of these `MjData`."""
+    """Every field that it computes from each `MjData`. Backend "numpy" is `mjx`, uncompiled."""
+    run, backend = (in_numpy, "mjx") if backend == "numpy" else (quickly_compiled, backend)
     engine = make_backend(backend, model, contact_slots=slots, extra_fields=extra_fields, **options)
     inputs = stack([conversion.read_fields(x, INPUTS) | engine.own_fields(x) for x in states])
     step = jax.vmap(lambda x, overrides: engine.step(x, overrides, 1), (0, None))
-    return jax.device_get(quickly_compiled(step)(inputs, dict(overrides)))
+    return jax.device_get(run(step)(inputs, dict(overrides)))
 
 
 def differences(model, ours, theirs):

@@ -29,6 +29,7 @@ class Generator:
         self.rng = np.random.default_rng(seed)
         self.bodies, self.geoms, self.sites, self.tendons, self.actuators = [], [], [], [], []
         self.joints, self.wrappable, self.wrapped = {}, [], set()
+        self.only_slides = False
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -116,6 +117,7 @@ class Generator:
         self.bodies.append(name := f"body{len(self.bodies)}")
         choices = [["hinge"], ["slide"], ["ball"], ["slide", "hinge"], ["hinge", "hinge"]]
         kinds = self.one_of(choices + ([[]] if depth else [["free"]] * 4))
+        self.only_slides |= kinds == ["slide"] and not depth
         parts = [*map(self.joint, kinds), self.geom(), self.some(self.geom, 1), self.site()]
         while depth < 2 and len(self.bodies) < 4 and self.chance(0.55):
             parts.append(self.body(depth + 1))
@@ -244,7 +246,8 @@ class Generator:
         if named := {"joint": self.scalar_joints(), "tendon": self.tendons}.get(kind):
             ends = {f"{kind}{i + 1}": x for i, x in enumerate(self.two_of(named))}
             return element(kind, polycoef=self.vector(0.5, 5), **ends, **soft)
-        kind = kind if kind == "connect" else "weld"
+        # A weld on a body that can only slide has a torque of 1e15, and noise to match.
+        kind = "connect" if kind == "connect" or self.only_slides else "weld"
         if self.chance(0.4):
             ends = dict(zip(["site1", "site2"], self.two_of(self.sites), strict=True))
         else:

@@ -30,7 +30,7 @@ MESHES = f"""
     <mesh name="pebble" vertex="{" ".join(map(str, PEBBLE.ravel()))}"/>"""
 
 
-def scene(first, second):
+def scene(first, second, multiccd=False):
     model = mujoco.MjModel.from_xml_string(f"""
     <mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>
       <asset><hfield name="hills" nrow="9" ncol="12" size="1.6 1.2 0.15 0.5"/>{MESHES}</asset>
@@ -39,11 +39,8 @@ def scene(first, second):
       </worldbody>
     </mujoco>""")
     model.hfield_data[:] = np.random.default_rng(0).random(model.nhfielddata)
-    if (first not in ("plane", "hfield") and "mesh" in (first, second)) or "cylinder" in (
-        first,
-        second,
-    ):
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
+    is_searched = (first not in ("plane", "hfield") and "mesh" in (first, second)) or "cylinder" in (first, second)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD) * (is_searched and not multiccd)
     return model
 
 
@@ -82,11 +79,11 @@ def in_lanes(poses):
     )
 
 
-def mismatches(model, dtype):
+def mismatches(model, dtype, run=quickly_compiled):
     """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
     poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
-        detect = quickly_compiled(
+        detect = run(
             lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes)
         )
         found = jax.tree.map(np.asarray, detect(in_lanes(poses)))

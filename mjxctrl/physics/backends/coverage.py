@@ -50,8 +50,8 @@ def warn_of_heightfields(model: mujoco.MjModel, pairs: Pairs) -> None:
     for pair in np.flatnonzero(model.geom_type[pairs.first] == HFIELD)[:1]:
         a, b = (model.geom(x[pair]).name or int(x[pair]) for x in (pairs.first, pairs.second))
         errors.warn(
-            f"Geoms {a!r} and {b!r} may touch at other points on the mjx backend than in C, because "
-            f'one is a heightfield. Use backend="mujoco" for the same contacts.',
+            f"Geoms {a!r} and {b!r} may touch at other points on the mjx backend than in C, "
+            f'because one is a heightfield. Use backend="mujoco" for the same contacts.',
             SingleContactWarning,
         )
 

@@ -76,7 +76,7 @@ def forward(m: Model, detectors: Detectors, state: State, actuated: Array) -> tu
     """The forward dynamics and all the sensors."""
     now = forward_dynamics(m, detectors.dynamics, state, actuated)
     kept = _forces(m, now, _no_forces(m, detectors, state), sense=True, is_last=True)
-    return _observed(m, detectors, now.motion, kept)
+    return _observed(m, detectors, now.motion, actuated, kept)
 
 
 def step(
@@ -107,7 +107,7 @@ def step(
     state, kept = substep(0, start) if passes == 1 else jax.lax.fori_loop(0, passes, substep, start)
     poses, velocities = _poses_and_velocities(m, state)
     motion = Motion(state, poses, velocities, tendons.tendon(m, state, poses, velocities))
-    return _observed(m, detectors, motion, kept)
+    return _observed(m, detectors, motion, mask, kept)
 
 
 @one_kernel
@@ -117,13 +117,13 @@ def _poses_and_velocities(m: Model, state: State) -> tuple[Poses, Velocities]:
 
 
 def _observed(
-    m: Model, detectors: Detectors, motion: Motion, kept: Forces
+    m: Model, detectors: Detectors, motion: Motion, actuated: Array, kept: Forces
 ) -> tuple[Motion, Forces]:
     watched, most = None, kept.most_contacts
     if (detector := detectors.sensors) and (contacts := detector.collision(m, motion.poses.geoms)):
         watched, most = Source(motion, detector.pairs, contacts), jnp.maximum(most, contacts.found)
     return motion, kept._replace(
-        sensordata=readings.sense_motion(m, motion, watched, kept.sensordata),
+        sensordata=readings.sense_motion(m, motion, watched, actuated, kept.sensordata),
         most_contacts=most,
         extra=kept.extra | extra_fields.of_motion(m, motion),
     )

@@ -24,6 +24,8 @@ from mjxctrl.physics.model.pairs import Pairs
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import map_rows
 
+_ELLIPTIC = int(mujoco.mjtCone.mjCONE_ELLIPTIC)
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -65,34 +67,32 @@ def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> 
     friction = numpy_for(parameters.friction).maximum(parameters.friction, mujoco.mjMINMU)
     has_axis = (np.arange(dims) > 0) & (np.arange(dims) < pairs.condim[:, None])
     friction = friction[:, [0, *range(dims - 1)]] * has_axis[..., None]
-    is_uniform = isinstance(friction, np.ndarray) and (friction == friction[0]).all()
-    is_elliptic, normal = m.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC), np.eye(dims, 1)
+    adheres, is_elliptic = may_be_nonzero(parameters.adhesion), m.opt.cone == _ELLIPTIC
+    is_uniform = isinstance(friction, np.ndarray) and (friction == friction[0]).all() and not adheres
 
     def build(
         pair: Array, dist: Array, pos: Array, frame: Array, acts: Array
     ) -> tuple[Array, Array, Array, Array | None]:
         bodies, own = contact_bodies(m, pairs, pair), functools.partial(pick, index=pair)
         jacobian = at_contacts(m, motion, bodies, pos, frame, turning=dims - 3)
-        solref, solimp = (
-            [own(x) for x in vec.parts(y)] for y in (parameters.solref, parameters.solimp)
-        )
-        depth = dist - own(parameters.margin)
+        depth, own_friction = dist - own(parameters.margin), own(friction)
+        solref, solimp = ([own(x) for x in vec.parts(y)] for y in (parameters.solref, parameters.solimp))
         damping, spring, hardness = softness(m, depth, solref, solimp)
-        damping = damping[:, None]
+        invweight = sum(pick(m.body_invweight0[:, 0], body) for body in bodies)
+        stiffness = hardness / jnp.maximum(invweight, vec.TINY)
+
+        damping, normal = damping[:, None], np.eye(dims, 1)
         if is_elliptic and may_be_nonzero(m.pair_solreffriction):
-            sideways = softness(m, depth, vec.parts(own(parameters.solreffriction)), solimp).damping
-            damping = jnp.where(normal, damping, sideways[:, None])
-        stiffness = hardness / jnp.maximum(
-            sum(pick(m.body_invweight0[:, 0], x) for x in bodies), vec.TINY
-        )
-        if may_be_nonzero(parameters.adhesion):
-            # The passive pull is offset, so that only a contact that would separate feels it.
-            edges = 2 * total(cones.edge_stiffness(own(friction), m.opt.impratio)[:, 1:], 1)
-            spring = spring - own(parameters.adhesion) / (stiffness * (1 if is_elliptic else edges))
-        if may_be_nonzero(parameters.gap):
+            sideways = softness(m, depth, vec.parts(own(parameters.solreffriction)), solimp)
+            damping = jnp.where(normal, damping, sideways.damping[:, None])
+        if may_be_nonzero(parameters.gap):  # Across it, only adhesion acts.
             acts = acts & ((depth < 0) | (own(parameters.adhesion) != 0))
+        if adheres:  # This offsets the passive pull, unless the contact would part.
+            own_friction = vec.choose(depth < 0, own_friction, 0)
+            edges = 2 * total(cones.edge_stiffness(own_friction, m.opt.impratio)[:, 1:], 1)
+            spring = spring - own(parameters.adhesion) / (stiffness * (1 if is_elliptic else edges))
         aref = -damping * contract(jacobian, motion.state.qvel, -2) - vec.scale(normal, spring)
-        return jacobian, aref, jnp.where(acts, stiffness, 0), None if is_uniform else own(friction)
+        return jacobian, aref, jnp.where(acts, stiffness, 0), None if is_uniform else own_friction
 
     slots = contacts.pair, contacts.dist, contacts.pos, contacts.frame, contacts.filled
     jacobian, aref, stiffness, by_slot = map_rows(build, contacts.used, *slots)

@@ -15,7 +15,7 @@ from mjxctrl.physics.engine.constraints.limits import distances, is_limited
 from mjxctrl.physics.engine.constraints.rows import Group, bounded, slope
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math import quaternions
-from mjxctrl.physics.engine.math.arrays import add_up, collapse, concatenate, contract
+from mjxctrl.physics.engine.math.arrays import add_up, collapse, concatenate, contract, total
 from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.math.sparse_vectors import Vector
 from mjxctrl.physics.engine.model import Model
@@ -61,7 +61,7 @@ class Block(NamedTuple):
     solref: Array
     solimp: Array
     invweight: Array
-    is_active: Array | bool = True
+    is_active: Array  # As in C, a constraint that nothing can move is not.
     low: Array | float = -np.inf
     high: Array | float = np.inf
     norm: Array | None = None  # Of all the residuals that share a row's impedance.
@@ -84,7 +84,7 @@ def general_rows(m: Model, motion: Motion, blocks: list[Block]) -> Group[General
         damping, spring, hardness = softness(
             m, x.pos, vec.parts(x.solref), vec.parts(x.solimp), x.norm
         )
-        stiffness = jnp.where(x.is_active, hardness / jnp.maximum(x.invweight, vec.TINY), 0)
+        stiffness = jnp.where(x.is_active, 1 / jnp.maximum(x.invweight / hardness, vec.TINY), 0)
         aref = -damping * contract(x.jacobian, motion.state.qvel, -2) - spring - x.bias
         low, high = (np.zeros((len(x.ids), 1)) + bound for bound in (x.low, x.high))
         return GeneralRows(x.jacobian, stiffness, aref, low, high)
@@ -124,7 +124,7 @@ def _attachment(m: Model, motion: Motion, bias: Bias, ids: np.ndarray, is_weld: 
         m.eq_solref[ids[own]],
         m.eq_solimp[ids[own]],
         collapse(invweight[:, np.arange(size) // 3]),
-        motion.state.eq_active[ids[own]] != 0,
+        ((motion.state.eq_active[ids] != 0) & (total(invweight, 1) > 0))[own],
         norm=jnp.sqrt(jnp.maximum(vec.dot(pos, pos), vec.TINY**2))[own],
         bias=collapse(drift),
     )
@@ -147,6 +147,8 @@ def _coupling(m: Model, motion: Motion, ids: np.ndarray, of_tendons: bool) -> Bl
     wanted = a[0] + x * (a[1] + x * (a[2] + x * (a[3] + x * a[4])))
     ratio = (a[1] + x * (2 * a[2] + x * (3 * a[3] + x * 4 * a[4]))) * has_second
 
+    invweight = invweight[first] + invweight[second] * has_second
+
     def combined(rows: Array) -> Array:
         return rows[first] - ratio[:, None] * rows[second]
 
@@ -157,8 +159,8 @@ def _coupling(m: Model, motion: Motion, ids: np.ndarray, of_tendons: bool) -> Bl
         moved[first] - wanted,
         m.eq_solref[ids],
         m.eq_solimp[ids],
-        invweight[first] + invweight[second] * has_second,
-        motion.state.eq_active[ids] != 0,
+        invweight,
+        (motion.state.eq_active[ids] != 0) & (invweight > 0),
         on_tendons=combined(np.eye(m.ntendon)[..., None]) if of_tendons else None,
     )
 
@@ -175,7 +177,7 @@ def _tendon_friction(m: Model, motion: Motion) -> Iterator[Block]:
             m.tendon_solref_fri[ids],
             m.tendon_solimp_fri[ids],
             m.tendon_invweight0[ids],
-            loss > 0,
+            (loss > 0) & (m.tendon_invweight0[ids] > 0),
             low=-loss,
             high=loss,
             on_tendons=np.eye(m.ntendon)[ids, :, None],
@@ -215,7 +217,7 @@ def _tendon_limits(m: Model, motion: Motion) -> Iterator[Block]:
             m.tendon_solref_lim[ids],
             m.tendon_solimp_lim[ids],
             m.tendon_invweight0[ids],
-            pos < 0,
+            (pos < 0) & (m.tendon_invweight0[ids] > 0),
             low=0,
             on_tendons=side[:, None] * np.eye(m.ntendon)[ids, :, None],
         )

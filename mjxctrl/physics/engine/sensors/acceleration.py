@@ -21,6 +21,7 @@ from mjxctrl.physics.engine.smooth.dynamics import body_accelerations, body_forc
 from mjxctrl.physics.engine.smooth.jacobians import point_acceleration
 from mjxctrl.physics.engine.types import Dynamics
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.fusion import materialize
 
 _SENSOR, _OBJ = mujoco.mjtSensor, mujoco.mjtObj
 
@@ -92,15 +93,10 @@ def _load_from_parent(m: Model, source: Accelerated, sites: np.ndarray) -> list[
     """The torque and the force that each site's body gets from its parent, in the site's frame."""
     now, (state, poses, velocities, _) = source.now, source.now.motion
     bodies, where = m.site_bodyid[sites], poses.site_xpos[sites]
-    needed = body_forces(m, state, poses, velocities, now.inertia, source.cacc)
+    needed = body_forces(velocities, now.inertia, source.cacc) - Vector.split(materialize(loads.external_forces(m, now)))
     angular, linear = halves(over_subtrees(m, needed)[bodies])
     about_site = force_at(origins(m, poses, bodies) - Vector.split(where), linear, angular)
-    torque, force = (x.stack(len(sites), state.lanes) for x in halves(about_site))
-    end = bodies + m.tree.subtree[bodies].sum(1)
-    external = loads.on_bodies(loads.of_constraints_and_tendons(m, now), bodies, end, where)
-    return [
-        vec.unapply(poses.site_xmat[sites], x) for x in (torque - external[0], force - external[1])
-    ]
+    return [vec.unapply(poses.site_xmat[sites], x.stack(len(sites), state.lanes)) for x in halves(about_site)]
 
 
 def _touch(m: Model, source: Accelerated, ids: np.ndarray) -> Array:

@@ -30,44 +30,32 @@ class Load(NamedTuple):
     opposite: Array = _NOBODY
 
 
-def on_bodies(loads: list[Load], start: np.ndarray, end: np.ndarray, about: Array) -> list[Array]:
-    """The torque `about` a point, and the force, on the bodies with ids from `start` up to `end`.
-
-    Bodies are numbered depth first, so a subtree is such a range.
-    """
-    start, end, sums = start[:, None, None], end[:, None, None], [jnp.zeros_like(about)] * 2
-    for pos, force, torque, *bodies in loads:
-        gains, loses = (jnp.asarray((start <= x) & (x < end), float) for x in bodies)
-        parts = torque + vec.cross(pos - about[:, None], force), force
-        sums = [
-            x + total(materialize(vec.scale(part, gains - loses)), 1)
-            for x, part in zip(sums, parts, strict=True)
-        ]
-    return list(sums)
-
-
 def external_forces(m: Model, now: Dynamics) -> Array:
     """`cfrc_ext`, (nbody, 6, L), about the centre of mass of each body's tree."""
     state, poses = now.motion.state, now.motion.poses
-    bodies, centres = np.arange(m.nbody), poses.subtree_com[m.body_rootid]
-    torque, force = on_bodies(of_constraints_and_tendons(m, now), bodies, bodies + 1, centres)
-    pushed, turned = state.xfrc_applied[:, :3], state.xfrc_applied[:, 3:]
-    torque = torque + turned + vec.cross(poses.xipos - centres, pushed)
-    return jnp.where(bodies[:, None, None] > 0, jnp.concatenate([torque, force + pushed], 1), 0)
+    bodies, centres = np.arange(m.nbody)[:, None, None], poses.subtree_com[m.body_rootid]
+    force = state.xfrc_applied[:, :3]
+    torque = state.xfrc_applied[:, 3:] + vec.cross(poses.xipos - centres, force)
+    for load in _loads(m, now):
+        sign = jnp.asarray(bodies == load.body, float) - (bodies == load.opposite)
+        moment = load.torque + vec.cross(load.pos - centres[:, None], load.force)
+        torque = torque + total(materialize(vec.scale(moment, sign)), 1)
+        force = force + total(materialize(vec.scale(load.force, sign)), 1)
+    return jnp.where(bodies > 0, jnp.concatenate([torque, force], 1), 0)
 
 
-def of_constraints_and_tendons(m: Model, now: Dynamics) -> list[Load]:
+def in_contact_frame(forces: ContactForces) -> Array:
+    """(K, 6, L): the force and the torque, whatever the condim."""
+    return jnp.pad(forces.force, ((0, 0), (0, 6 - forces.force.shape[1]), (0, 0)))
+
+
+def _loads(m: Model, now: Dynamics) -> list[Load]:
     blocks = general.blocks(m, now.motion, now.bias)
     forces = []
     if now.solution.general_force is not None:
         forces = jnp.split(now.solution.general_force, np.cumsum([len(x.ids) for x in blocks])[:-1])
     rows = list(zip(blocks, forces, strict=True))
     return [*_of_contacts(now), *_of_attachments(m, now, rows), *_of_tendons(m, now, rows)]
-
-
-def in_contact_frame(forces: ContactForces) -> Array:
-    """(K, 6, L): the force and the torque, whatever the condim."""
-    return jnp.pad(forces.force, ((0, 0), (0, 6 - forces.force.shape[1]), (0, 0)))
 
 
 def _of_contacts(now: Dynamics) -> Iterator[Load]:

@@ -35,13 +35,17 @@ def watched_before_solving(model: mujoco.MjModel) -> tuple[Between, ...]:
 
 @stage
 def sense_motion(
-    m: Model, motion: Motion, watched: contact.Source | None, sensordata: Array
+    m: Model, motion: Motion, watched: contact.Source | None, actuated: Array, sensordata: Array
 ) -> Array:
     """The sensors of positions and velocities."""
     due = _due(m, _STAGE.mjSTAGE_POS, _STAGE.mjSTAGE_VEL)
     sensordata = _by_mjx(m, due & ~np.isin(m.sensor_type, list(OURS)), motion, sensordata)
     sensordata = _of_contacts(m, due, watched, sensordata)
-    return _by_us(m, due, _OF_MOTION, lambda: motion, sensordata)
+    sensordata = _by_us(m, due, _OF_MOTION, lambda: motion, sensordata)
+    if not (of_actuators := m.sensor_type == int(mujoco.mjtSensor.mjSENS_ACTUATORVEL)).any():
+        return sensordata
+    is_idle = ~actuated | m.disables(mujoco.mjtDisableBit.mjDSBL_ACTUATION)  # C then skips these.
+    return jnp.where(np.repeat(of_actuators, m.sensor_dim)[:, None] & is_idle, 0, sensordata)
 
 
 @stage

@@ -76,7 +76,8 @@ def newton_euler(
     subspace = velocities.motion_subspace
     rate = cross_motion(_at(velocities.after_dof, m.tree.carrier), subspace)
     acceleration = body_accelerations(m, rate * state.qvel)
-    forces = body_forces(m, state, poses, velocities, inertia, acceleration)
+    applied = force_at(poses.sparse.xipos - origins(m, poses), *halves(Vector.split(state.xfrc_applied)))
+    forces = body_forces(velocities, inertia, acceleration) - applied
     return Bias(joint_forces(m, velocities, forces), rate.stack(m.nv, state.lanes), rate)
 
 
@@ -92,20 +93,11 @@ def body_accelerations(m: Model, by_dof: Vector) -> Vector:
     return _at(over_ancestors(m, by_dof), m.tree.last_dof) - falling
 
 
-def body_forces(
-    m: Model,
-    state: State,
-    poses: Poses,
-    velocities: Velocities,
-    inertia: Inertia,
-    acceleration: Vector,
-) -> Vector:
-    """f = I a + v x* I v, less `xfrc_applied`."""
+def body_forces(velocities: Velocities, inertia: Inertia, acceleration: Vector) -> Vector:
+    """f = I a + v x* I v."""
     velocity = velocities.of_body
     momentum = inertia.of_body.multiply(velocity)
-    force, torque = halves(Vector.split(state.xfrc_applied))
-    applied = force_at(poses.sparse.xipos - origins(m, poses), force, torque)
-    return inertia.of_body.multiply(acceleration) + cross_force(velocity, momentum) - applied
+    return inertia.of_body.multiply(acceleration) + cross_force(velocity, momentum)
 
 
 def _at(by_dof: Vector, dofs: np.ndarray) -> Vector:

@@ -56,7 +56,7 @@ def add_armature(m: Model, motion: Motion, inertia: Inertia, bias: Bias) -> tupl
 
     jacobian = motion.tendons.ten_J
     added = contract(jacobian[:, :, None], jacobian * mass[:, None])
-    (acceleration,) = run_mjx(m, accelerate, (motion, bias), "ten_length")
+    (acceleration,) = run_mjx(m, accelerate, (motion,), "ten_length", cdof_dot=bias.cdof_dot)
     qfrc_bias = bias.qfrc_bias + joint_forces(m, motion.tendons, mass * acceleration)
     return (
         inertia._replace(mass_matrix=inertia.mass_matrix.plus(added * m.tree.coupled[..., None])),

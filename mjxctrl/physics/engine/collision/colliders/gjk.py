@@ -39,7 +39,7 @@ class _Search(NamedTuple):
 
 
 class Witness(NamedTuple):
-    """A contact, with the points of each core that it is a mix of: (4, pairs, 3, L), with repeats."""
+    """A contact, and the points of each core that it mixes: (4, pairs, 3, L), with repeats."""
 
     point: Point
     on_first: Array

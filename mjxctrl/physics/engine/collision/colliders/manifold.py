@@ -120,6 +120,9 @@ def _patch(first: _Feature, second: _Feature, touches: Array, margin: Array) -> 
     up, sides = vec.choose(swaps, normals[1], normals[0]), exists * either(Polytopes.sides)
     count, points = _clip(subject, count, is_flat, corner, sides, up, margin)
 
+    is_reversed = ~is_flat & (count == 2) & (vec.dot(points[1] - points[0], edge[1] - edge[0]) < 0)
+    points = vec.choose(is_reversed, points[np.array([1, 0, 2, 3])], points)
+
     height = vec.dot(points - corner(0), up)
     inward = vec.choose(is_flat, normals[1], -up)
     dist = -height * vec.dot(up, inward)
@@ -169,7 +172,7 @@ def _clip(
     up: Array,
     margin: Array,
 ) -> tuple[Array, Array]:
-    """How many corners of the subject's part over a face are within the margin, and four of them."""
+    """How many corners of its part over a face are within the margin, and four of them."""
     pairs, lanes = count.shape
 
     def by_lane(x: Array, components: int = 0) -> Array:
