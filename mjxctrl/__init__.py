@@ -28,6 +28,7 @@ from mjxctrl.composer.rollout import rollout
 from mjxctrl.composer.state import State
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import PhysicsError
+from mjxctrl.own_tasks import register
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.transforms.cores import use_all_cores
 from mjxctrl.registry import load, names
@@ -53,6 +54,7 @@ __all__ = [
     "mjcf",
     "mocap",
     "names",
+    "register",
     "rewards",
     "rollout",
     "suite",
@@ -62,7 +64,7 @@ __all__ = [
     "wrappers",
 ]
 
-gymnasium_ids.register()
+gymnasium_ids.register(*names())
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -9,10 +9,11 @@ from mjxctrl import registry
 from mjxctrl.adapters import spaces, to_gymnasium, to_gymnasium_vector
 
 
-def register() -> None:
-    for name in registry.names():
+def register(*names: str) -> None:
+    for name in names:
+        gymnasium.registry.pop(own := f"mjxctrl/{name.replace('/', '-')}-v0", None)
         gymnasium.register(
-            f"mjxctrl/{name.replace('/', '-')}-v0",
+            own,
             entry_point=f"{__name__}:make",
             vector_entry_point=f"{__name__}:make_vec",
             kwargs={"name": name},

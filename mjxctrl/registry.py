@@ -14,7 +14,7 @@ from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.randomiser import Vary
 from mjxctrl.composer.task import Task, to_spec
-from mjxctrl.errors import SingleContactWarning, unknown
+from mjxctrl.errors import SingleContactWarning, UsageError, unknown
 from mjxctrl.tasks.domain import Domain, Entry
 
 _SUITE = (
@@ -35,6 +35,26 @@ TAGS = (
     "features",
     "vision",
 )
+
+_own: dict[str, Entry] = {}
+
+
+def add(name: str, entry: Entry) -> None:
+    if name in _built_in():
+        raise UsageError(
+            f"{name} is a built-in task. Choose another id, such as 'mine/{name.split('/')[1]}'."
+        )
+    _own[name] = entry
+
+
+def options_of(task: Task) -> dict[str, object]:
+    """Those of `Env` with which this task was registered, if it was."""
+    for entry in _own.values():
+        if entry.original is task:
+            return {
+                x: getattr(entry, x) for x in ("control_timestep", "time_limit", "contact_slots")
+            }
+    return {}
 
 
 def names(tag: str | None = None) -> tuple[str, ...]:
@@ -81,7 +101,7 @@ def load(
     pixels: Pixels | None = None,
     **task_arguments: object,
 ) -> Env:
-    """The environment of a built-in task, such as "walker/walk".
+    """The environment of a task's id, such as "walker/walk".
 
     The options are `Env`'s, and None is the task's own setting. Any other argument goes to the
     task: `load("cartpole/swingup", num_poles=4)`.
@@ -91,12 +111,18 @@ def load(
         known = [*entry.arguments, *(load.__kwdefaults__ or ())]
         raise unknown(f"argument of {name}", argument, known)
     task = entry.make(**task_arguments)
+    if not isinstance(task, Task):
+        raise UsageError(
+            f"The function registered as {name} must return a Task; got {type(task).__name__}."
+        )
     time_limit = cast(float, entry.time_limit) if time_limit is None else time_limit
     control_timestep = entry.control_timestep if control_timestep is None else control_timestep
     own_slots = None if backend == "warp" else entry.contact_slots  # Warp counts them otherwise.
     own_slots = own_slots(task) if callable(own_slots) else own_slots
     # The effect on the built-in tasks is measured, and stated in the docs.
-    with warnings.catch_warnings(action="ignore", category=SingleContactWarning):
+    with warnings.catch_warnings(
+        action=None if name in _own else "ignore", category=SingleContactWarning
+    ):
         env = Env(
             task,
             backend=backend,
@@ -108,6 +134,9 @@ def load(
             control_timestep=control_timestep,
             flat_observation=flat_observation,
         )
+    if name in _own:
+        compiled_task(env).named = name
+        return env
     options: dict[str, object] = {
         "tuned": tuned,
         "time_limit": time_limit,
@@ -120,8 +149,12 @@ def load(
     return env
 
 
-@functools.cache
 def _entries() -> dict[str, Entry]:
+    return _built_in() | _own
+
+
+@functools.cache
+def _built_in() -> dict[str, Entry]:
     domains: dict[str, Domain] = {
         prefix: importlib.import_module(f"mjxctrl.tasks.{path}").DOMAIN
         for prefix, path in _MODULES.items()

@@ -1,4 +1,7 @@
-"""Stands in for `dm_control.suite`: `from mjxctrl import suite`."""
+"""Stands in for `dm_control.suite`: `from mjxctrl import suite`.
+
+Each domain's module has its task classes, such as `suite.cheetah.Run`, for variants to subclass.
+"""
 
 import itertools
 from collections.abc import Mapping
@@ -12,6 +15,27 @@ from mjxctrl.adapters.mutable_physics import MutablePhysics as Physics
 from mjxctrl.adapters.stateful import seed_data
 from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.errors import PhysicsError, UsageError, check_count, unknown
+from mjxctrl.tasks.suite import (
+    acrobot,
+    ball_in_cup,
+    cartpole,
+    cheetah,
+    dog,
+    finger,
+    fish,
+    hopper,
+    humanoid,
+    humanoid_cmu,
+    lqr,
+    manipulator,
+    pendulum,
+    point_mass,
+    quadruped,
+    reacher,
+    stacker,
+    swimmer,
+    walker,
+)
 
 __all__ = [
     "ALL_TASKS",
@@ -20,7 +44,26 @@ __all__ = [
     "TASKS_BY_DOMAIN",
     "Physics",
     "PhysicsError",
+    "acrobot",
+    "ball_in_cup",
+    "cartpole",
+    "cheetah",
+    "dog",
+    "finger",
+    "fish",
+    "hopper",
+    "humanoid",
+    "humanoid_cmu",
     "load",
+    "lqr",
+    "manipulator",
+    "pendulum",
+    "point_mass",
+    "quadruped",
+    "reacher",
+    "stacker",
+    "swimmer",
+    "walker",
 ]
 
 _ENVIRONMENT_KWARGS = ("flat_observation", "control_timestep", "n_sub_steps")
@@ -72,7 +115,7 @@ def load(
             raise UsageError("Give control_timestep or n_sub_steps, not both.")
         check_count("n_sub_steps", substeps, 1, 10**6)
         options["control_timestep"] = substeps * registry.spec(name).option.timestep
-    if hasattr(registry.task(name), "seed"):  # The model itself is random.
+    if domain_name == "lqr":  # The model itself is random.
         options["seed"] = int(seed_data(None)[0]) if seed is None else seed
     env = registry.load(name, backend=backend, pixels=pixels, **options)
     return to_dm_env(env, seed=seed, visualize_reward=visualize_reward)

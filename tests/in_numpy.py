@@ -22,7 +22,9 @@ def in_numpy(function):
 
 def _call(program, *args):
     jaxpr = getattr(program, "jaxpr", program)
-    given = zip([*jaxpr.constvars, *jaxpr.invars], [*getattr(program, "consts", ()), *args], strict=True)
+    given = zip(
+        [*jaxpr.constvars, *jaxpr.invars], [*getattr(program, "consts", ()), *args], strict=True
+    )
     values = {name: np.asarray(x, name.aval.dtype) for name, x in given}
 
     def read(x):
@@ -69,6 +71,10 @@ def _broadcast(p, x):
     return np.broadcast_to(x.reshape(shape), p["shape"])
 
 
+def _select(which, *cases):
+    return np.where(which, *cases[::-1]) if which.dtype == bool else np.choose(which, cases)
+
+
 def _window(x, starts, sizes):
     starts = np.clip(starts, 0, np.subtract(x.shape, sizes))
     return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
@@ -84,17 +90,23 @@ def _gather(p, x, indices):
     """Every index is clamped."""
     numbers, sizes = p["dimension_numbers"], p["slice_sizes"]
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
-    offsets = dict(zip((i for i in range(x.ndim) if i not in dropped), numbers.offset_dims, strict=True))
+    offsets = dict(
+        zip((i for i in range(x.ndim) if i not in dropped), numbers.offset_dims, strict=True)
+    )
     rank = indices.ndim - 1 + len(offsets)
     batch = [i for i in range(rank) if i not in numbers.offset_dims]
-    for axis, other in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True):
+    for axis, other in zip(
+        numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True
+    ):
         offsets[axis] = batch[other]
     places = []
     for axis, size in enumerate(sizes):
         place = np.zeros((1,) * rank, int)
         if axis in numbers.start_index_map:
             start = indices[..., numbers.start_index_map.index(axis)]
-            place = np.expand_dims(np.clip(start, 0, x.shape[axis] - size).astype(int), numbers.offset_dims)
+            place = np.expand_dims(
+                np.clip(start, 0, x.shape[axis] - size).astype(int), numbers.offset_dims
+            )
         if axis in offsets:
             count = x.shape[axis] if axis in numbers.operand_batching_dims else size
             place = place + np.arange(count).reshape(-1, *(1,) * (rank - offsets[axis] - 1))
@@ -141,7 +153,7 @@ _PLAIN |= {
     "shift_left": np.left_shift, "shift_right_logical": np.right_shift, "cholesky": _cholesky,
     "population_count": np.bitwise_count, "div": np.divide, "rsqrt": lambda x: 1 / np.sqrt(x),
     "convert_element_type": np.asarray, "stop_gradient": np.asarray, "copy": np.asarray,
-    "select_n": lambda which, *x: np.where(which, *x[::-1]) if which.dtype == bool else np.choose(which, x),
+    "select_n": _select,
 }  # fmt: skip
 _RULES = {
     "while": _while,

@@ -12,13 +12,13 @@ from gymnasium.vector.utils import batch_space
 
 from mjxctrl import errors
 from mjxctrl.adapters import spaces
-from mjxctrl.adapters.stateful import describe, seed_data
+from mjxctrl.adapters.stateful import advise, describe, seed_data
 from mjxctrl.adapters.viewer import Window
 from mjxctrl.composer.environment import Environment, compiled_task, require_single_agent, restart
 from mjxctrl.composer.state import EpisodeSeed, State, has_ended, next_episode
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics import exchange
-from mjxctrl.physics.physics import overrides_of
+from mjxctrl.physics.physics import most_contacts, overrides_of
 from mjxctrl.physics.transforms.options import compiler_options
 from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.rendering.renderer import camera_id
@@ -179,8 +179,10 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         if self._jax_arrays or status.any():  # A test of a JAX array would wait for the device.
             info |= _with_masks({"status": status}, status != 0)
         if not self._jax_arrays and status.any():
-            flags = describe(np.bitwise_or.reduce(status))
-            errors.warn(f'Some environments raised {flags}: see info["status"].', RuntimeWarning)
+            flags, backend = np.bitwise_or.reduce(status), compiled_task(self._env).backend
+            advice = advise(backend, flags, most_contacts(self._states.physics))
+            message = f'Some environments raised {describe(flags)}: see info["status"].{advice}'
+            errors.warn(message, RuntimeWarning)
         return observation, info
 
     def _finals(self, reached: _Seen, ended: Any) -> dict[str, Any]:

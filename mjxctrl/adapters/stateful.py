@@ -27,9 +27,10 @@ from mjxctrl.composer.environment import (
 from mjxctrl.composer.state import EpisodeSeed, State, next_episode
 from mjxctrl.errors import PhysicsError, UsageError
 from mjxctrl.physics import exchange
+from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, Array, Fields
 from mjxctrl.physics.model import conversion
-from mjxctrl.physics.physics import at_rest, memory_of, with_memory, with_overrides
+from mjxctrl.physics.physics import at_rest, memory_of, most_contacts, with_memory, with_overrides
 from mjxctrl.timestep import Status, TimeStep
 
 
@@ -49,6 +50,13 @@ def seed_data(seed: int | None) -> np.ndarray:
 
 def describe(status: int) -> str:
     return ", ".join(str(flag.name) for flag in Status(int(status)))
+
+
+def advise(backend: Backend, status: int, most: ArrayLike) -> str:
+    """What to add to a warning of these flags, given the `most` contacts of some episodes."""
+    if not status & Status.CONTACT_OVERFLOW:
+        return ""
+    return f" {backend.advice_on_overflow(int(np.max(np.asarray(most))))}"
 
 
 class Stateful(abc.ABC):
@@ -78,7 +86,7 @@ class Stateful(abc.ABC):
         with jax.enable_x64(self._float64):
             state, timestep = self._restart(self._seed._replace(edits=edits))
             self._seed, self.needs_reset = jax.device_get(next_episode(state)), False
-            _report(state.status)
+            self._report(state.status, state)
             exchange.load(
                 state.physics, self.physics.model, self.physics.data, self._episode_fields
             )
@@ -100,6 +108,14 @@ class Stateful(abc.ABC):
 
     @abc.abstractmethod
     def _advance(self, action: np.ndarray) -> Result: ...
+
+    def _report(self, status: ArrayLike, state: State) -> None:
+        flags = int(np.asarray(status))
+        if flags & FATAL:
+            raise PhysicsError(f"The simulation failed: {describe(flags)}. Reset before going on.")
+        if flags:
+            advice = advise(self._backend, flags, most_contacts(state.physics))
+            errors.warn(f"The simulation raised {describe(flags)}.{advice}", RuntimeWarning)
 
     def _edited(self) -> set[str]:
         return self._differing(self._backend.overridable)
@@ -165,7 +181,7 @@ class _Mirrored(Stateful):
         )
         before = self._state.replace(physics=physics)
         self._state, timestep = self.env.step(before, action)
-        _report(self._state.status & ~before.status)
+        self._report(self._state.status & ~before.status, self._state)
         exchange.load(self._state.physics, model, data, self._episode_fields)
         return Result(timestep, self._state.metrics)
 
@@ -196,11 +212,3 @@ def _those_read(function: Callable[[Fields], object], arrays: Fields) -> Fields:
     used = {id(x) for equation in jaxpr.eqns for x in equation.invars} | set(map(id, jaxpr.outvars))
     named = zip(sorted(arrays), jaxpr.invars, strict=True)
     return {name: arrays[name] for name, variable in named if id(variable) in used}
-
-
-def _report(status: ArrayLike) -> None:
-    flags = int(np.asarray(status))
-    if flags & FATAL:
-        raise PhysicsError(f"The simulation failed: {describe(flags)}. Reset before going on.")
-    if flags:
-        errors.warn(f"The simulation raised {describe(flags)}.", RuntimeWarning)

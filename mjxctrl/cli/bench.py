@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 
 from mjxctrl import memory, registry
-from mjxctrl.cli import common
+from mjxctrl.cli import common, tasks
 from mjxctrl.composer.environment import Environment, compiled_task
 from mjxctrl.composer.rollout import action_range, rollout
 from mjxctrl.composer.state import State
@@ -65,13 +65,13 @@ def command(
     common.cache_compilations()
     has_gpu, device = jax.default_backend() == "gpu", jax.local_devices()[0].device_kind
     sizes = sorted(set(envs or ((16, 1024) if device == "cpu" else (256, 4096, 32768))))
-    options, console = registry.without_camera(task), Console(stderr=True)
-    sample = _sample(registry.load(task, backend="mujoco", **options))  # type: ignore[arg-type]
+    options = {} if tasks.is_reference(task) else registry.without_camera(task)
+    console, sample = Console(stderr=True), _sample(tasks.load(task, "mujoco", **options))  # type: ignore[arg-type]
     timings: dict[str, list[Timing]] = {}
     failures: dict[str, str] = {}
     for name in dict.fromkeys(backend or (x for x in _BACKENDS if has_gpu or x != "warp")):
         try:
-            env = registry.load(task, backend=name, **options)  # type: ignore[arg-type]
+            env = tasks.load(task, name, **options)  # type: ignore[arg-type]
             for count in sizes:
                 with console.status(f"{name}, {count:,} environments"):
                     timings[name] = [*timings.get(name, ()), _measure(env, sample, count)]

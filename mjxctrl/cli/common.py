@@ -17,15 +17,27 @@ from rich.table import Table
 from mjxctrl.errors import StorageError, UsageError
 from mjxctrl.physics.transforms import cores
 
-TaskId = Annotated[str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk.")]
+TaskId = Annotated[
+    str, typer.Argument(help="A task from `mjxctrl list`, such as walker/walk, or file.py:name.")
+]
 Backend = Annotated[str, typer.Option(help="mjx, kernel, mujoco for C MuJoCo, warp or auto.")]
 RunBackend = Annotated[
     str | None,
     typer.Option(help="mjx, kernel, mujoco, warp or auto. By default the run's, or else mjx."),
 ]
+OwnTask = Annotated[
+    str | None,
+    typer.Option("--task", help="file.py:name or module:name, for a run of your own task."),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts and the actions.")]
 Camera = Annotated[str | None, typer.Option(help="A camera's name or index; -1 is the free one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def chosen_backend(context: typer.Context) -> str | None:
+    """None unless the user gave --backend."""
+    source = context.get_parameter_source("backend")
+    return None if source is None or source.name == "DEFAULT" else str(context.params["backend"])
 
 
 def parse_camera(camera: str | None) -> int | str | None:

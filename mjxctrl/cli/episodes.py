@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -19,6 +20,7 @@ from mjxctrl.cli.video import Film
 from mjxctrl.composer.environment import Environment, before_first, compiled_task
 from mjxctrl.composer.rollout import Policy, random_action, scored_steps
 from mjxctrl.composer.state import State
+from mjxctrl.physics.physics import most_contacts
 from mjxctrl.physics.transforms import cores
 from mjxctrl.physics.transforms.batching import padded
 from mjxctrl.physics.transforms.options import compiler_options
@@ -51,6 +53,7 @@ class _Episode(NamedTuple):
     key: jax.Array
     total_reward: jax.Array
     status: jax.Array
+    most_contacts: jax.Array
     running: jax.Array
 
 
@@ -100,13 +103,18 @@ def run(
     returns = np.asarray(episodes.total_reward, float)[:count]
     status = np.asarray(episodes.status)[:count]
     flags = {str(f.name): int(n) for f in Status if (n := np.count_nonzero(status & int(f)))}
+    if Status.CONTACT_OVERFLOW.name in flags:
+        advice = compiled_task(env).backend.advice_on_overflow(int(episodes.most_contacts.max()))
+        print(f"mjxctrl: Some contacts were dropped. {advice}", file=sys.stderr)
     return Results(returns, flags, count * length / seconds, compile_seconds)
 
 
 def _begin(env: Environment, key: jax.Array) -> _Episode:
     reset_key, action_key = jax.random.split(key)
     state, timestep = before_first(env, reset_key)
-    return _Episode(state, timestep, action_key, timestep.reward, state.status, jnp.array(True))
+    return _Episode(
+        state, timestep, action_key, timestep.reward, state.status, jnp.int32(0), jnp.array(True)
+    )
 
 
 def _advance(
@@ -118,7 +126,8 @@ def _advance(
         state, timestep = env.step(episode.state, action)
         total_reward = episode.total_reward + episode.running * timestep.reward
         status = episode.status | episode.running * state.status
+        most = jnp.maximum(episode.most_contacts, episode.running * most_contacts(state.physics))
         running = episode.running & ~timestep.last()
-        return _Episode(state, timestep, key, total_reward, status, running)
+        return _Episode(state, timestep, key, total_reward, status, most, running)
 
     return jax.lax.fori_loop(0, steps, step, episode)

@@ -23,11 +23,12 @@ def command(
     video: Video = None,
     camera: common.Camera = None,
     as_json: common.AsJson = False,
+    own_task: common.OwnTask = None,
 ) -> None:
     """Score a run's deterministic policy, by default over 100 episodes."""
     common.use_all_cores()
     common.cache_compilations()
-    task, env, policy = open_run(folder, backend, renderer)
+    task, env, policy = open_run(folder, backend, own_task, renderer)
     results = run(env, policy, episodes, seed, video, camera)
     pixels = compiled_task(env).observer.pixels
     drawn = {"renderer": pixels.renderer} if pixels else {}

@@ -1,13 +1,14 @@
 """`mjxctrl rollout`."""
 
 import jax
+import typer
 
-from mjxctrl import registry
-from mjxctrl.cli import common, episodes
+from mjxctrl.cli import common, episodes, tasks
 from mjxctrl.composer.rollout import scored_steps
 
 
 def command(
+    context: typer.Context,
     task: common.TaskId,
     envs: episodes.Count = 1024,
     seed: common.Seed = 0,
@@ -19,7 +20,7 @@ def command(
     """Run one episode of uniform random actions in many environments."""
     common.use_all_cores()
     common.cache_compilations()
-    env = registry.load(task, backend=backend)
+    env = tasks.load(task, common.chosen_backend(context), backend)
     results, length = episodes.run(env, None, envs, seed, video, camera), scored_steps(env)
     if as_json:
         run = {"task": task, "backend": env.backend, "envs": envs, "seed": seed, "steps": length}

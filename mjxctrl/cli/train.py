@@ -10,7 +10,7 @@ import jax
 import typer
 
 from mjxctrl import registry
-from mjxctrl.cli import common
+from mjxctrl.cli import common, tasks
 from mjxctrl.cli.trained import make_env
 from mjxctrl.errors import UsageError
 
@@ -26,7 +26,9 @@ class _Vision(NamedTuple):
 
 
 def command(
-    task: Annotated[str, typer.Argument(help="A task, or a tag such as benchmarking.")],
+    task: Annotated[
+        str, typer.Argument(help="A task, file.py:name, or a tag such as benchmarking.")
+    ],
     out: Annotated[Path, typer.Option(help="A new folder, for metrics and checkpoints.")],
     agent: Annotated[
         str | None, typer.Option(help="a3c, ddpg, d4pg, ppo or sac (default).")
@@ -88,7 +90,7 @@ def command(
     """
     common.cache_compilations()
     settings = dict(map(_parse_setting, changes or []))
-    tasks, is_sweep = _tasks(task), "/" not in task or seeds is not None
+    names, is_sweep = _tasks(task), task in registry.TAGS or seeds is not None
     vision = _Vision(
         _given(
             camera=common.parse_camera(camera),
@@ -115,8 +117,10 @@ def command(
         label = (agent or presets.DEFAULT_AGENT).lower() + ("-paper" if preset == "paper" else "")
         label += "-pixels" if pixels else ""
         results = [
-            _train(name, out / name / label / f"seed{i}", backend, seed=i, **options)
-            for name in tasks
+            _train(
+                name, out / name.rpartition(":")[2] / label / f"seed{i}", backend, seed=i, **options
+            )
+            for name in names
             for i in range(seed or 0, (seed or 0) + (seeds or 1))
         ]
     else:
@@ -138,9 +142,10 @@ def _train(
     stored = planning.stored_config(out, options["resume"])
     same: dict[str, Any] = {}
     wrappers = {}
-    if stored and stored.task == task:
+    is_own = tasks.is_reference(task)
+    if stored and stored.task == task and not is_own:
         same, wrappers = dict(stored.task_options), dict(stored.wrappers)
-    same["backend"] = backend or (stored.backend if stored else "mjx")
+    same["backend"] = backend or (stored.backend if stored else None if is_own else "mjx")
     if vision:
         wrappers = (wrappers if "pixels" in same else {"frames": _FRAMES}) | vision.wrappers
         same["pixels"] = same.get("pixels", {}) | vision.pixels
@@ -156,7 +161,8 @@ def _given(**flags: Any) -> dict[str, Any]:
 def _tasks(name: str) -> tuple[str, ...]:
     if name in registry.TAGS:
         return registry.names(name)
-    registry.task(name)
+    if not tasks.is_reference(name):
+        registry.task(name)
     return (name,)
 
 

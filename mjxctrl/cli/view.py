@@ -12,7 +12,7 @@ import typer
 
 from mjxctrl import registry
 from mjxctrl.adapters import view
-from mjxctrl.cli import common
+from mjxctrl.cli import common, tasks
 from mjxctrl.cli.trained import open_run
 from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import random_action
@@ -24,18 +24,23 @@ _POLICY_HELP = (
 
 
 def command(
-    task: Annotated[str, typer.Argument(help="A task, or the folder of a run.")],
+    context: typer.Context,
+    task: Annotated[str, typer.Argument(help="A task, file.py:name, or the folder of a run.")],
     policy: Annotated[str | None, typer.Option(help=_POLICY_HELP)] = None,
     seed: common.Seed = 0,
     backend: common.Backend = "mujoco",
     camera: common.Camera = None,
+    own_task: common.OwnTask = None,
 ) -> None:
     """Watch a task or a trained policy in MuJoCo's viewer."""
     common.cache_compilations()
+    chosen = common.chosen_backend(context)
     if task not in registry.names() and Path(task).is_dir():
-        _, env, trained = open_run(Path(task), backend)
+        _, env, trained = open_run(Path(task), chosen if own_task else backend, own_task)
+    elif own_task:
+        raise UsageError(f"--task is for the folder of a run, and {task} is none. Leave it out.")
     else:
-        env, trained = registry.load(task, backend=backend), None
+        env, trained = tasks.load(task, chosen, backend), None
     view(
         env,
         _policy(policy, env, seed) if policy else trained,

@@ -40,9 +40,13 @@ class CompiledTask:
     Attributes:
       source: The model that the task built. It is kept alive, so that its elements can be bound.
       loaded_as: The id and the options that `load` made it from, so that a run can load it again.
+      named: The id or the file.py:name of a user's own task, which a run records but never loads.
+      remake: Makes the `Env` anew, with the arguments that it is given changed.
     """
 
     loaded_as: tuple[str, dict[str, object]] | None = None
+    named: str | None = None
+    remake: Callable[..., object]
 
     def __init__(
         self,

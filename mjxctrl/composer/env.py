@@ -82,6 +82,11 @@ class Env(Environment):
         super().__init__(compiled)
         self.task, self.time_limit = task, time_limit
         self.control_timestep = compiled.substeps * compiled.backend.mj_model.opt.timestep
+        compiled.remake = functools.partial(
+            Env, task, control_timestep=control_timestep, time_limit=time_limit, backend=backend,
+            tuned=tuned, flat_observation=flat_observation, contact_slots=contact_slots, vary=vary,
+            pixels=pixels,
+        )  # fmt: skip
         self._jitted_resume = jax.jit(self._resume)
 
     @property

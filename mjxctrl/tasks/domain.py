@@ -20,6 +20,7 @@ class Entry(NamedTuple):
     control_timestep: float | None = None
     contact_slots: int | Callable[[Task], int] | None = None
     tags: tuple[str, ...] = ()
+    original: object = None  # What a user registered.
 
     @property
     def arguments(self) -> list[str]:
@@ -51,7 +52,7 @@ class Domain:
     def entry(self, name: str) -> Entry:
         """With the domain's settings filled in, and its tags before the entry's own."""
         own = self.tasks[name]
-        own = own if isinstance(own, Entry) else Entry(_maker(own))
+        own = own if isinstance(own, Entry) else Entry(maker(own))
         tags = self.tags or ("suite", "extra" if name in self.extra else "benchmarking")
         return Entry(
             own.make,
@@ -62,9 +63,17 @@ class Domain:
         )
 
 
-def _maker(task: Task | Maker) -> Maker:
-    """A dataclass's class, with its settings as the defaults."""
+def maker(task: Task | Maker) -> Maker:
+    """A dataclass's class, with its settings as the defaults. Another task has no arguments."""
     if not isinstance(task, Task):
         return task
-    fields = dataclasses.fields(task)  # type: ignore[arg-type]
-    return functools.partial(type(task), **{x.name: getattr(task, x.name) for x in fields})
+    if not dataclasses.is_dataclass(task) or _has_own_init(type(task)):
+        return lambda: task
+    fields = (x.name for x in dataclasses.fields(task) if x.init)  # type: ignore[arg-type]
+    return functools.partial(type(task), **{name: getattr(task, name) for name in fields})
+
+
+def _has_own_init(kind: type) -> bool:
+    """Whether a subclass of a dataclass is made from other arguments than the fields."""
+    owner = next(x for x in kind.__mro__ if "__init__" in vars(x))
+    return "__dataclass_fields__" not in vars(owner)

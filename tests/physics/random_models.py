@@ -121,7 +121,7 @@ class Generator:
         parts = [*map(self.joint, kinds), self.geom(), self.some(self.geom, 1), self.site()]
         while depth < 2 and len(self.bodies) < 4 and self.chance(0.55):
             parts.append(self.body(depth + 1))
-        pos = self.vector(0.25) + [0, 0, 0.15 * (not depth)]
+        pos = self.vector(0.25) + np.array([0, 0, 0.15 * (not depth)])
         gravcomp = self.maybe(0.2, self.uniform(0, 2))
         return element("body", *parts, name=name, pos=pos, euler=self.vector(1), gravcomp=gravcomp)
 
@@ -260,7 +260,10 @@ class Generator:
     def actuator(self):
         self.actuators.append(name := f"actuator{len(self.actuators)}")
         kinds = ["joint"] * 3 + ["jointinparent", "site", "refsite", "cranksite", "body"]
-        kind, (site, other) = self.one_of(kinds + ["tendon"] * 3 * bool(self.tendons)), self.two_of(self.sites)
+        kind, (site, other) = (
+            self.one_of(kinds + ["tendon"] * 3 * bool(self.tendons)),
+            self.two_of(self.sites),
+        )
         if kind == "body":
             body = self.one_of(self.bodies)
             return element("adhesion", name=name, body=body, gain=20, ctrlrange="0 1")
@@ -304,7 +307,11 @@ class Generator:
     def sensor(self):
         cutoff, kind = self.maybe(0.2, self.uniform(0, 2)), self.rng.integers(6)
         if kind < 2:
-            return element(self.one_of(OF_SITE + ["force", "torque"]), site=self.one_of(self.sites), cutoff=cutoff)
+            return element(
+                self.one_of([*OF_SITE, "force", "torque"]),
+                site=self.one_of(self.sites),
+                cutoff=cutoff,
+            )
         if kind == 2:
             name, frames = self.one_of(OF_FRAME), self.frame("obj")
             frames |= self.frame("ref") if "acc" not in name and self.chance(0.5) else {}
@@ -359,8 +366,14 @@ def random_states(model, seed, count):
         reach = np.where(model.dof_length == 1, 0.12, 0.8)
         mujoco.mj_integratePos(model, data.qpos, rng.uniform(-reach, reach) * scale, 1)
         data.qvel = rng.normal(size=model.nv) * 2 * scale
-        data.act, data.ctrl = rng.uniform(-0.5, 1.2, model.na), rng.normal(size=model.nu) * 2 * scale
-        data.qfrc_applied, data.xfrc_applied = rng.normal(size=model.nv), rng.normal(size=(model.nbody, 6))
+        data.act, data.ctrl = (
+            rng.uniform(-0.5, 1.2, model.na),
+            rng.normal(size=model.nu) * 2 * scale,
+        )
+        data.qfrc_applied, data.xfrc_applied = (
+            rng.normal(size=model.nv),
+            rng.normal(size=(model.nbody, 6)),
+        )
         data.eq_active, data.time = rng.random(model.neq) < 0.8, scale
         data.mocap_pos += 0.1 * rng.normal(size=(model.nmocap, 3))
         data.mocap_quat += 0.3 * rng.normal(size=(model.nmocap, 4))

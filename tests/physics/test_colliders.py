@@ -39,8 +39,12 @@ def scene(first, second, multiccd=False):
       </worldbody>
     </mujoco>""")
     model.hfield_data[:] = np.random.default_rng(0).random(model.nhfielddata)
-    is_searched = (first not in ("plane", "hfield") and "mesh" in (first, second)) or "cylinder" in (first, second)
-    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD) * (is_searched and not multiccd)
+    is_searched = (
+        first not in ("plane", "hfield") and "mesh" in (first, second)
+    ) or "cylinder" in (first, second)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD) * (
+        is_searched and not multiccd
+    )
     return model
 
 
@@ -83,9 +87,7 @@ def mismatches(model, dtype, run=quickly_compiled):
     """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
     poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
-        detect = run(
-            lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes)
-        )
+        detect = run(lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes))
         found = jax.tree.map(np.asarray, detect(in_lanes(poses)))
     errors = np.full((POSES, 3), np.inf)
     for i, data in enumerate(poses):

@@ -61,7 +61,7 @@ _MODEL = {
 
 
 class Identity(NamedTuple):
-    task: str | None  # The id of the built-in task inside, if there is one.
+    task: str | None  # The id of the task inside, or its file.py:name, if it has either.
     task_options: dict[str, JsonValue]  # Those of `load` that JSON can hold.
     wrappers: dict[str, int]  # For `wrappers.wrap`.
     rest: Description  # Empty if those three make the environment again.
@@ -72,7 +72,8 @@ def identify(env: Environment) -> Identity:
     describer = _Describer()
     describer.add("env", inner)
     rest = {key: x for key, x in describer.description.items() if not key.endswith("env.backend")}
-    return Identity(describer.task, describer.options, {x: int(n) for x, n in counts.items()}, rest)
+    task = compiled_task(env).named or describer.task
+    return Identity(task, describer.options, {x: int(n) for x, n in counts.items()}, rest)
 
 
 class _Describer:

@@ -18,7 +18,7 @@ from mjxctrl.agents.algorithms.agent import Agent, Learner, Losses
 from mjxctrl.agents.algorithms.experience import Steps, at
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.networks.normalizer import AnyNormalizer
-from mjxctrl.composer.environment import Environment
+from mjxctrl.composer.environment import Environment, compiled_task
 from mjxctrl.composer.rollout import scored_steps
 from mjxctrl.composer.state import State, has_ended, with_ended
 from mjxctrl.physics.transforms.options import compiler_options
@@ -63,6 +63,7 @@ class Loop:
 
     def __init__(self, env: Environment, agent: Agent, seed: int):
         self._env, self._agent, self._seed = env, agent, np.uint32(seed)
+        self.backend = compiled_task(env).backend
         self._interface = Interface.of(env)
         self._mesh = Mesh(jax.devices(), [devices.AXIS])
         whole, by_env, by_time = _WHOLE, _BY_ENV, _BY_TIME_AND_ENV

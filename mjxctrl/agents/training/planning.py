@@ -75,6 +75,8 @@ def _check_same(stored: runs.Config, config: runs.Config) -> None:
     if stored.environment is None:  # Then the shapes are all that is known of it.
         unknown = {x: getattr(stored, x) for x in ("task", "task_options", "wrappers")}
         config = dataclasses.replace(config, environment=None, **unknown)
+    if stored.environment and not stored.task_options:  # The user's code is compared, not its name.
+        config = dataclasses.replace(config, task=stored.task)
     old, new = (x.choices | {"seed": x.seed} for x in (stored, config))
     # A setting that the run lacks is newer than the run.
     newer = config.settings.keys() - stored.settings.keys()

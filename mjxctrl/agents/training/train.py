@@ -23,6 +23,7 @@ from mjxctrl.agents.training.loop import Carry, Loop, summarize
 from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import scored_steps
 from mjxctrl.errors import TrainingError, UsageError
+from mjxctrl.physics.physics import most_contacts
 
 _SECONDS_BETWEEN_SAVES = 600
 _FEWEST_SCORINGS, _MOST_SCORINGS = 10, 100
@@ -105,7 +106,7 @@ class _Run:
     ):
         self._carry, self._steps, self._rows = carry, done.steps, done.rows
         self._folder, self._config, self._loop = folder, config, loop
-        self._board, self._display = board, display
+        self._board, self._display, self._has_advised = board, display, False
         self._origin, self._saved_at = started - done.seconds, time.monotonic()
 
     def finish(self, scoring_period: int, stop: threading.Event) -> None:
@@ -138,6 +139,10 @@ class _Run:
         row |= summarize(self._carry.actors) | losses
         self._rows += (row,)
         self._display.report(row)
+        if row["contact_overflow"] and not self._has_advised:
+            most = int(most_contacts(self._carry.actors.state.physics).max())
+            self._display.say(self._loop.backend.advice_on_overflow(most))
+            self._has_advised = True
         if self._board:
             with runs.updating(self._folder):
                 metrics.write(self._folder, self._rows)

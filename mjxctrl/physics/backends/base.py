@@ -4,6 +4,7 @@ import abc
 import copy
 import functools
 import hashlib
+import math
 from collections.abc import Callable, Collection
 from typing import ClassVar, TypeVar
 
@@ -133,6 +134,14 @@ class Backend(abc.ABC):
     def slots(self) -> int:
         """How many contacts there is room for."""
         return self._contact_slots or default_slots(self.mj_model)
+
+    def advice_on_overflow(self, most_contacts: int) -> str:
+        """With a quarter to spare, since the motion differs once no contact is dropped."""
+        enough = math.ceil(1.25 * max(most_contacts, self.slots + 1))
+        found = (
+            f"{most_contacts} contacts at once" if most_contacts > self.slots else "more contacts"
+        )
+        return f"There were {found}, and {self.slots} slots. Use contact_slots={enough}."
 
     def refusal_to_write(self, name: str) -> str | None:
         """Why a write to this one of the `overridable` fields would have no effect, if so."""

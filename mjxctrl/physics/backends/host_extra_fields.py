@@ -39,6 +39,8 @@ def _external_forces(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     if model.tendon_armature.any() or (model.ntendon and model.actuator_armature.any()):
         by_body = Tree(model).moves[:, None] * data.cdof.T
         data.qvel = np.linalg.lstsq(by_body.reshape(-1, model.nv), data.cvel.ravel())[0]
-        mujoco.mj_solveM(model, data, data.qacc[None], (data.qfrc_smooth + data.qfrc_constraint)[None])
+        mujoco.mj_solveM(
+            model, data, data.qacc[None], (data.qfrc_smooth + data.qfrc_constraint)[None]
+        )
     mujoco.mj_rnePostConstraint(model, data)
     data.qvel, data.qacc = after

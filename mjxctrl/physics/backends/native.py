@@ -101,6 +101,11 @@ class NativeBackend(Backend):
     def describe(self) -> dict[str, str]:
         return {"all": "C MuJoCo"}
 
+    def advice_on_overflow(self, most_contacts: int) -> str:
+        if most_contacts > self.slots:
+            return super().advice_on_overflow(most_contacts)
+        return "C MuJoCo ran out of memory for contacts. Raise the model's <size memory>."
+
     def own_fields(self, mj_data: mujoco.MjData) -> Fields:
         state = np.concatenate([np.ravel(getattr(mj_data, name)) for name in INPUTS], dtype=float)
         return {"precise": state.view(np.uint32)}

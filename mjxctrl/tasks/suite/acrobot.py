@@ -13,6 +13,8 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 
+__all__ = ["SwingUp"]
+
 _ARMS = ["upper_arm", "lower_arm"]
 
 

@@ -13,6 +13,8 @@ from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
 
+__all__ = ["Spin", "Turn"]
+
 _SPIN_SPEED = 15  # rad/s
 
 

@@ -13,6 +13,8 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 
+__all__ = ["Swim", "Upright"]
+
 _JOINTS = slice(7, None)  # In qpos, after the free joint.
 
 

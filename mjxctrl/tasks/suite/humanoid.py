@@ -15,6 +15,8 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import humanoid_model, terms
 
+__all__ = ["Move"]
+
 _STAND_HEIGHT = 1.4  # Of the head, in metres.
 
 
@@ -69,4 +71,5 @@ DOMAIN = Domain(
     time_limit=25,
     control_timestep=0.025,
     extra=("run_pure_state",),
+    contact_slots=27,
 )

@@ -18,6 +18,8 @@ from mjxctrl.errors import UsageError, check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
 
+__all__ = ["Regulate"]
+
 _AT_REST = 1e-6
 
 

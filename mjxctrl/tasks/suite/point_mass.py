@@ -15,6 +15,8 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
+__all__ = ["Steer"]
+
 _LEAST_ANGLE = math.acos(0.9)  # Between the lines along which the two motors push.
 
 

@@ -14,6 +14,8 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 
+__all__ = ["Reach"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Reach(Task):

@@ -68,7 +68,9 @@ def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> 
     has_axis = (np.arange(dims) > 0) & (np.arange(dims) < pairs.condim[:, None])
     friction = friction[:, [0, *range(dims - 1)]] * has_axis[..., None]
     adheres, is_elliptic = may_be_nonzero(parameters.adhesion), m.opt.cone == _ELLIPTIC
-    is_uniform = isinstance(friction, np.ndarray) and (friction == friction[0]).all() and not adheres
+    is_uniform = (
+        isinstance(friction, np.ndarray) and (friction == friction[0]).all() and not adheres
+    )
 
     def build(
         pair: Array, dist: Array, pos: Array, frame: Array, acts: Array
@@ -76,7 +78,9 @@ def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> 
         bodies, own = contact_bodies(m, pairs, pair), functools.partial(pick, index=pair)
         jacobian = at_contacts(m, motion, bodies, pos, frame, turning=dims - 3)
         depth, own_friction = dist - own(parameters.margin), own(friction)
-        solref, solimp = ([own(x) for x in vec.parts(y)] for y in (parameters.solref, parameters.solimp))
+        solref, solimp = (
+            [own(x) for x in vec.parts(y)] for y in (parameters.solref, parameters.solimp)
+        )
         damping, spring, hardness = softness(m, depth, solref, solimp)
         invweight = sum(pick(m.body_invweight0[:, 0], body) for body in bodies)
         stiffness = hardness / jnp.maximum(invweight, vec.TINY)

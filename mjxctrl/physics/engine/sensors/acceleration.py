@@ -93,10 +93,15 @@ def _load_from_parent(m: Model, source: Accelerated, sites: np.ndarray) -> list[
     """The torque and the force that each site's body gets from its parent, in the site's frame."""
     now, (state, poses, velocities, _) = source.now, source.now.motion
     bodies, where = m.site_bodyid[sites], poses.site_xpos[sites]
-    needed = body_forces(velocities, now.inertia, source.cacc) - Vector.split(materialize(loads.external_forces(m, now)))
+    needed = body_forces(velocities, now.inertia, source.cacc) - Vector.split(
+        materialize(loads.external_forces(m, now))
+    )
     angular, linear = halves(over_subtrees(m, needed)[bodies])
     about_site = force_at(origins(m, poses, bodies) - Vector.split(where), linear, angular)
-    return [vec.unapply(poses.site_xmat[sites], x.stack(len(sites), state.lanes)) for x in halves(about_site)]
+    return [
+        vec.unapply(poses.site_xmat[sites], x.stack(len(sites), state.lanes))
+        for x in halves(about_site)
+    ]
 
 
 def _touch(m: Model, source: Accelerated, ids: np.ndarray) -> Array:

@@ -76,7 +76,9 @@ def newton_euler(
     subspace = velocities.motion_subspace
     rate = cross_motion(_at(velocities.after_dof, m.tree.carrier), subspace)
     acceleration = body_accelerations(m, rate * state.qvel)
-    applied = force_at(poses.sparse.xipos - origins(m, poses), *halves(Vector.split(state.xfrc_applied)))
+    applied = force_at(
+        poses.sparse.xipos - origins(m, poses), *halves(Vector.split(state.xfrc_applied))
+    )
     forces = body_forces(velocities, inertia, acceleration) - applied
     return Bias(joint_forces(m, velocities, forces), rate.stack(m.nv, state.lanes), rate)
 

@@ -2,7 +2,8 @@
 
 Each prism makes its own contact. A contact with a triangle's edge keeps its normal only on a ridge.
 Elsewhere it is turned to the triangle's normal, or dropped if it is a graze or the next triangle
-is level with it. Of two contacts that then coincide, the deeper stays.
+is level with it. A geom that lies flat on a triangle, or on one of its edges, touches it at up to
+four points. Of two contacts that then coincide, the deeper stays.
 """
 
 from typing import NamedTuple
@@ -11,13 +12,14 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.collision.colliders import gjk, support
+from mjxctrl.physics.engine.collision.colliders import gjk, manifold, support
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
+from mjxctrl.physics.engine.collision.polytopes import OfGeoms, Triangle
 from mjxctrl.physics.engine.collision.terrain import Terrain
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import least, stack
+from mjxctrl.physics.engine.math.arrays import any_of, least, stack
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.model.shapes import CAPSULE, HFIELD
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, HFIELD, MESH
 from mjxctrl.physics.transforms.fusion import materialize
 
 # C's thresholds, found by experiment.
@@ -27,6 +29,7 @@ _GRAZE = 1 / 7  # An edge contact is dropped if shallower than this much of the 
 _SHALLOW = 1e-5  # Metres of that dip which do not count.
 _COINCIDENT = 1e-3  # Of the geom's bounding radius. Contacts nearer than this are one.
 _LYING_SINE = 0.0888  # A capsule this near to flat on a triangle touches it at two points.
+_WITH_FACES = (CYLINDER, BOX, MESH)
 
 
 class Window(NamedTuple):
@@ -84,7 +87,11 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
 
     lowest = support.support(geom, -normal)
     over_face = least(shares(lowest))[0] >= 0
-    edge = _with_prism(corners, normal, geom, jnp.where(over_face, -jnp.inf, margin))
+    has_faces = any_of(stack(geom.kind == kind for kind in _WITH_FACES))
+    may_lie = several and bool(geom.kinds.intersection(_WITH_FACES))
+    is_known = over_face & ~has_faces if may_lie else over_face
+    found = _with_prism(corners, normal, geom, jnp.where(is_known, -jnp.inf, margin))
+    edge = found.point
     half_gap = vec.scale(edge.normal, edge.dist / 2)
     on_terrain = edge.pos - half_gap
 
@@ -128,6 +135,13 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
         reaches = (enter < leave) & (jnp.minimum(ends[0].dist, ends[1].dist) < margin)
         lies = (geom.kind == CAPSULE) & exists & is_flat & reaches
         points = [points[0].unless(lies, ends[0]), ends[1].only_if(lies)]
+    if may_lie:
+        patch = manifold.patch(
+            Triangle(corners, normal), OfGeoms(geom), found, jnp.where(has_faces, margin, -jnp.inf)
+        )
+        lies = (patch[0].dist < jnp.inf) & exists
+        points += [points[0].only_if(False)] * (4 - len(points))
+        points = [x.unless(lies, y) for x, y in zip(points, patch, strict=True)]
     return [
         Point(
             x.dist,
@@ -144,23 +158,26 @@ def coincidence(model: mujoco.MjModel, first: np.ndarray, second: np.ndarray) ->
     return (_COINCIDENT * is_terrain * model.geom_rbound[second])[:, None]
 
 
-def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> Point:
+def _with_prism(corners: Array, normal: Array, geom: Geom, margin: Array) -> gjk.Witness:
     """The prism reaches only as far down as the geom could, which keeps float32 precise."""
     depth = 2 * vec.norm(geom.size) + jnp.maximum(-least(-corners[:, :, 2])[0], 0)
 
     def furthest(direction: Array) -> Array:
-        direction = direction.reshape(normal.shape)
-        top = least(-vec.dot(corners, direction), corners)[1]
-        return top - vec.scale(vec.Z, depth * (direction[:, 2] < 0))
+        top = least(
+            [-vec.dot(x, direction) for x in corners], [x + 0 * direction for x in corners]
+        )[1]
+        return top - vec.scale(vec.Z, depth * (direction[..., 2, :] < 0))
 
+    guesses = [normal]
+    if geom.kinds.intersection(_WITH_FACES):  # Where a box overlaps least is among these.
+        axes = [vec.column(geom.mat, i) for i in range(3)]
+        axes += [
+            vec.unit(vec.cross(corners[i] - corners[i - 1], x)) for i in range(3) for x in axes
+        ]
+        guesses += [vec.scale(x, jnp.where(x[:, 2] < 0, -1, 1)) for x in axes]
     return gjk.penetration(
-        lambda x: furthest(x).reshape(x.shape),
-        jnp.zeros(()),
-        geom,
-        normal[None],
-        gjk.thickness(geom),
-        margin,
-    ).point
+        furthest, jnp.zeros(()), geom, materialize(stack(guesses)), gjk.thickness(geom), margin
+    )
 
 
 def _in_frame(window: Window, geom: Geom) -> Geom:

@@ -14,11 +14,10 @@ import numpy as np
 
 from mjxctrl.physics.engine.collision.colliders import clipping, gjk
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
-from mjxctrl.physics.engine.collision.polytopes import Polytopes
+from mjxctrl.physics.engine.collision.polytopes import OfGeoms, Polytope
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math.arrays import any_of, least, stack, total
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.model.shapes import CAPSULE, CYLINDER
 from mjxctrl.physics.transforms.batching import choose
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import if_any
@@ -31,8 +30,7 @@ Carry = TypeVar("Carry")
 class _Feature(NamedTuple):
     """The vertex, edge or face at which one of the two geoms touches."""
 
-    geom: Geom
-    shape: Polytopes
+    shape: Polytope
     vertices: Array  # (4, pairs, L), with repeats.
     size: Array  # How many of those differ.
     faces: Array  # (2, pairs, L): the two through them all that best face the other geom.
@@ -40,29 +38,34 @@ class _Feature(NamedTuple):
 
 
 def convex_convex(a: Geom, b: Geom, margin: Array) -> list[Point]:
-    point, on_first, on_second = materialize(gjk.witness(a, b, margin))
-    origin, gap = a.pos, b.pos - a.pos
-    a, b = a._replace(pos=jnp.zeros_like(gap)), b._replace(pos=gap)
+    found, origin, gap = materialize(gjk.witness(a, b, margin)), a.pos, b.pos - a.pos
+    shapes = OfGeoms(a._replace(pos=jnp.zeros_like(gap))), OfGeoms(b._replace(pos=gap))
+    first, *others = (x._replace(pos=origin + x.pos) for x in patch(*shapes, found, margin))
+    single = found.point._replace(pos=origin + found.point.pos)
+    return [single.unless(first.dist < jnp.inf, first), *others]
 
-    def patch() -> tuple[Array, Array, Array]:
-        first, second = (
-            _feature(a, on_first, point.normal),
-            _feature(b, on_second - gap, -point.normal),
+
+def patch(a: Polytope, b: Polytope, found: gjk.Witness, margin: Array) -> list[Point]:
+    """Four points, of which none exists unless the two shapes touch and lie flat."""
+    point, touches = found.point, found.point.dist < margin
+
+    def clip() -> tuple[Array, ...]:
+        features = (
+            _feature(a, found.on_first, point.normal),
+            _feature(b, found.on_second, -point.normal),
         )
-        dist, pos, normal = _patch(first, second, point.dist < margin, margin)
-        exists = dist[0] < jnp.inf
-        return jnp.where(exists, dist, single[0]), *(
-            vec.choose(exists, x, y) for x, y in zip((pos, normal), single[1:], strict=True)
-        )
+        return _patch(*features, touches, margin)
 
-    is_first = np.arange(4)[:, None, None] == 0
-    single = jnp.where(is_first, point.dist, jnp.inf), jnp.stack([point.pos] * 4), point.normal
-    dist, pos, normal = if_any(point.dist < margin, patch, single)
-    return [Point(dist[i], origin + pos[i], normal) for i in range(4)]
+    none = (
+        jnp.full((4, *point.dist.shape), jnp.inf, float),
+        jnp.stack([point.pos] * 4),
+        point.normal,
+    )
+    dist, pos, normal = if_any(touches, clip, none)
+    return [Point(dist[i], pos[i], normal) for i in range(4)]
 
 
-def _feature(geom: Geom, points: Array, outward: Array) -> _Feature:
-    shape = Polytopes(geom)
+def _feature(shape: Polytope, points: Array, outward: Array) -> _Feature:
     vertices = materialize(shape.vertex_at(points))
     repeats = [any_of(vertices[:i] == vertices[i]) for i in range(1, 4)]
 
@@ -86,7 +89,7 @@ def _feature(geom: Geom, points: Array, outward: Array) -> _Feature:
         jnp.full(vertices[:2].shape, -1.0, float),
     )
     faces, facing = _repeat(shape.degree(vertices[0]), consider, none)
-    return _Feature(geom, shape, vertices, 4 - total(jnp.int32(stack(repeats))), faces, facing)
+    return _Feature(shape, vertices, 4 - total(jnp.int32(stack(repeats))), faces, facing)
 
 
 def _patch(first: _Feature, second: _Feature, touches: Array, margin: Array) -> tuple[Array, ...]:
@@ -104,7 +107,7 @@ def _patch(first: _Feature, second: _Feature, touches: Array, margin: Array) -> 
         ~is_flat & first_lies & ~prefers_second
     )  # Then the second geom's face does the clipping.
 
-    def either(read: Callable[[Polytopes, Array], Array]) -> Array:
+    def either(read: Callable[[Polytope, Array], Array]) -> Array:
         own, other = read(first.shape, faces[0]), read(second.shape, faces[1])
         return jnp.where(swaps if own.ndim == 2 else swaps[:, None], other, own)
 
@@ -117,7 +120,7 @@ def _patch(first: _Feature, second: _Feature, touches: Array, margin: Array) -> 
     subject = vec.choose(is_flat, second.shape.position(second.shape.corner(faces[1], ranks)), edge)
     exists = touches & (is_flat | first_lies | second_lies)
     count = exists * jnp.where(is_flat, second.shape.sides(faces[1]), 2)
-    up, sides = vec.choose(swaps, normals[1], normals[0]), exists * either(Polytopes.sides)
+    up, sides = vec.choose(swaps, normals[1], normals[0]), exists * either(Polytope.sides)
     count, points = _clip(subject, count, is_flat, corner, sides, up, margin)
 
     is_reversed = ~is_flat & (count == 2) & (vec.dot(points[1] - points[0], edge[1] - edge[0]) < 0)
@@ -141,7 +144,7 @@ def _parallel_faces(first: _Feature, second: _Feature) -> list[Array]:
 
 def _lying_edge(own: _Feature, other: _Feature, normal: Array) -> tuple[Array, Array]:
     """Whether an edge lies along the other's face, which has this normal, and its two ends."""
-    geom, shape, start = own.geom, own.shape, own.vertices[0]
+    shape, start = own.shape, own.vertices[0]
     here = shape.position(start)
 
     def lies(direction: Array) -> Array:
@@ -154,12 +157,7 @@ def _lying_edge(own: _Feature, other: _Feature, normal: Array) -> tuple[Array, A
 
     other_end = least(jnp.int32(own.vertices == start), own.vertices)[1]
     ends = stack([here, shape.position(_repeat(shape.degree(start), consider, other_end))])
-    if geom.kinds & {CAPSULE, CYLINDER}:
-        across = normal - vec.scale(geom.axis, (geom.kind == CYLINDER) * vec.dot(normal, geom.axis))
-        middle = geom.pos - vec.scale(vec.unit(across), geom.size[:, 0])
-        half = vec.scale(geom.axis, geom.size[:, 1])
-        is_round = (geom.kind == CAPSULE) | (geom.kind == CYLINDER)
-        ends = vec.choose(is_round, stack([middle - half, middle + half]), ends)
+    ends = shape.side_facing(normal, ends)
     return (own.size < 3) & (other.facing[0] > _PARALLEL) & lies(ends[1] - ends[0]), ends
 
 
