@@ -19,7 +19,8 @@ from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+# The quadruped needs a robot, which test_own_tasks.py gives it.
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/quadruped.py"})
 BUTTON = ROOT / "examples/button.py"
 NOTEBOOK = ROOT / "examples/tutorial.ipynb"
 

@@ -9,6 +9,7 @@ from mjxctrl.physics.engine.collision.detection import Detector
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import GeomPoses
 from mjxctrl.physics.transforms.platforms import as_on_accelerator
+from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled
 
 POSES = 192
@@ -107,6 +108,10 @@ def pairs(*names):
     return [name.split("-") for name in names]
 
 
+def in_sweep(*names):
+    return [pytest.param(*pair, marks=pytest.mark.sweep) for pair in pairs(*names)]
+
+
 CLOSED_FORM = pairs(
     "plane-sphere", "plane-capsule", "plane-ellipsoid", "plane-cylinder", "plane-box", "plane-mesh",
     "plane-pebble", "sphere-sphere", "sphere-capsule", "capsule-capsule", "box-sphere",
@@ -121,7 +126,7 @@ BY_PORTAL = pairs(
     "cylinder-pebble", "box-pebble", "pebble-mesh",
 )  # fmt: skip
 SEARCHED_WITHOUT_NATIVECCD = pairs("cylinder-sphere")
-ON_TERRAIN = {"sphere": 0.9, "ellipsoid": 0.9, "capsule": 0.85, "cylinder": 0.9, "box": 0.5}
+ON_TERRAIN = {"sphere": 0.9, "ellipsoid": 0.9, "capsule": 0.85, "cylinder": 0.9, "box": 0.88}
 
 
 def scenes():
@@ -146,6 +151,16 @@ def test_the_convex_routine_gives_cs_contact(first, second, dtype):
     assert depth < 10 * bound**2 + 1e-9
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [*pairs("box-pebble", "cylinder-mesh", "capsule-mesh"), *in_sweep("cylinder-box", "mesh-mesh")],
+)
+def test_geoms_that_lie_flat_touch_at_cs_points(first, second):
+    """The rest are near a threshold of five degrees, or have two ways to overlap least."""
+    errors = mismatches(scene(first, second, multiccd=True), np.float64, in_numpy)
+    assert np.mean(errors.max(1) < 1e-5) > 0.96
+
+
 def legacy_scene(first, second, multiccd=False):
     model, flags = scene(first, second), mujoco.mjtDisableBit
     model.opt.disableflags = int(flags.mjDSBL_NATIVECCD) | int(flags.mjDSBL_MULTICCD) * (
@@ -153,10 +168,6 @@ def legacy_scene(first, second, multiccd=False):
     )
     model.opt.ccd_tolerance, model.opt.ccd_iterations, model.geom_margin[0] = 1e-6, 35, 1e-3
     return model
-
-
-def in_sweep(*names):
-    return [pytest.param(*pair, marks=pytest.mark.sweep) for pair in pairs(*names)]
 
 
 @pytest.mark.parametrize(("first", "second"), BY_PORTAL)

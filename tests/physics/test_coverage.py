@@ -20,7 +20,6 @@ def actuator(attributes):
     return f'<actuator><general name="drive" joint="pin" {attributes}/></actuator>'
 
 
-@pytest.mark.parametrize("tuned", [True, False])
 @pytest.mark.parametrize(
     ("task", "message"),
     [
@@ -33,17 +32,29 @@ def actuator(attributes):
         ),
         (model(geom='adhesion="1"'), "Geom 'bob' has adhesion"),
         (model('integrator="implicit"'), "The model has the implicit integrator"),
-        (model(extra='<option><flag override="enable"/></option>'), "the override flag"),
         (
             model(extra=actuator('dyntype="filter" actearly="true"')),
             "Actuator 'drive' has actearly",
         ),
+    ],
+)
+def test_a_feature_that_stock_mjx_would_ignore_is_refused_by_name(task, message):
+    with pytest.raises(ValueError, match=f"(?s){message}.*tuned=True"):
+        mjxctrl.Env(task, tuned=False)
+    assert mjxctrl.Env(task).backend == "mjx"
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (model(extra='<option><flag override="enable"/></option>'), "the override flag"),
         (model(extra=actuator('gaintype="user"')), "Actuator 'drive' has the type mjGAIN_USER"),
         (model(extra='<sensor><clock delay="0.01" nsample="9"/></sensor>'), "Sensor 0 has a delay"),
     ],
 )
-def test_a_feature_that_mjx_would_ignore_is_refused_by_name(task, message, tuned):
-    with pytest.raises(ValueError, match=f'{message}.*backend="mujoco"'):
+def test_a_feature_that_the_engine_lacks_is_refused_by_name(task, message, tuned):
+    with pytest.raises(ValueError, match=f'(?s){message}.*use backend="mujoco"'):
         mjxctrl.Env(task, tuned=tuned)
     state, _ = mjxctrl.Env(task, backend="mujoco").reset(jax.random.key(0))
     assert state.physics.model.nv == 1
@@ -54,7 +65,7 @@ def test_a_feature_that_mjx_would_ignore_is_refused_by_name(task, message, tuned
     [("quadruped/escape", "Geom 'terrain'.*rangefinder"), ("dog/run", "noslip"), ("fish/swim", "")],
 )
 def test_stock_mjx_refuses_what_only_the_tuned_stages_do(task, message):
-    with pytest.raises(ValueError, match=f"{message}.*tuned=True"):
+    with pytest.raises(ValueError, match=f"(?s){message}.*tuned=True"):
         mjxctrl.load(task, tuned=False)
 
 
@@ -62,15 +73,6 @@ def test_without_the_assets_the_error_gives_the_command(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(ValueError, match=r"pip install '\.\[assets\]'"):
         mjxctrl.load("dog/run")
-
-
-@pytest.mark.parametrize("shape", ["box", "capsule"])
-def test_flat_faces_and_edges_that_will_touch_at_one_point_are_warned_of(shape):
-    table = '<worldbody><geom name="table" type="cylinder" size="1 1"/></worldbody>'
-    task = XmlTask(model(extra=table).xml.replace('size="0.1"', f'type="{shape}" size="1 1 1"'))
-    with pytest.warns(UserWarning, match="'(table|bob)' touch at one point") as caught:
-        mjxctrl.Env(task)
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("option", ['iterations="4"', 'ls_iterations="4"'])

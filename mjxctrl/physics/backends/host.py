@@ -103,11 +103,11 @@ class OneByOne:
         self,
         state: np.ndarray,
         fields: HostFields,
+        wanted: tuple[str, ...],
+        slots: int,
         substeps: np.ndarray,
         forwards: np.ndarray,
         actuated: np.ndarray,
-        wanted: tuple[str, ...],
-        slots: int,
     ) -> HostFields:
         """After each environment's `substeps`, and a whole `forward` in those that `forwards`."""
         model, data, rows = self._model, self._data, []

@@ -8,7 +8,9 @@ from mjxctrl.physics.model.tree import Tree
 
 
 def of_motion(model: mujoco.MjModel, data: mujoco.MjData, wanted: tuple[str, ...]) -> HostFields:
-    fields = {x: getattr(data, x).copy() for x in ("cinert", "qfrc_bias") if x in wanted}
+    fields: HostFields = {
+        x: getattr(data, x).copy() for x in ("cinert", "qfrc_bias") if x in wanted
+    }
     if "M" in wanted:
         fields["M"] = np.zeros((model.nv, model.nv))
         mujoco.mju_sym2dense(fields["M"], data.M, model.M_rownnz, model.M_rowadr, model.M_colind)

@@ -128,7 +128,7 @@ class NativeBackend(Backend):
         if not self.extra_fields:
             return results
         extra = self._one_by_one(tuple(fields)).extra_fields(
-            state, fields, *what_was_done, wanted=self.extra_fields, slots=self.slots
+            state, fields, self.extra_fields, self.slots, *what_was_done
         )
         overflows = int(Status.CONTACT_OVERFLOW) * (extra.get("most_contacts", 0) > self.slots)
         return results | extra | {"status": results["status"] | overflows}

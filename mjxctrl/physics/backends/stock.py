@@ -105,7 +105,7 @@ class StockBackend(UnmaskedBackend):
         fields = mjx_extra_fields.of_forces(data, self.extra_fields)
         if "contact" not in self.extra_fields:
             return fields
-        found, forces = (conversion.data_field(data, x) for x in ("contact", "efc_force"))
+        found, forces = data._impl.contact, data._impl.efc_force  # noqa: SLF001
         if not len(found.dist):
             return fields | empty_contacts(self.slots) | {"most_contacts": jnp.int32(0)}
         rows = jnp.pad(forces, (0, 10))[found.efc_address[:, None] + jnp.arange(10)]

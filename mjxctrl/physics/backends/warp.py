@@ -73,7 +73,7 @@ class WarpBackend(UnmaskedBackend):
             now = mjx.forward(model.tree_replace({"opt.iterations": 0}), last)
             sensordata = jnp.where(is_force, last.sensordata, now.sensordata)
             fields = _read(now, OUTPUTS) | _read(last, INPUTS + FORCES) | {"sensordata": sensordata}
-            return self._extra(now, last) | fields
+            return self._with_extra(fields, now, last)
 
         return self._call(step, inputs, overrides)
 
@@ -82,7 +82,7 @@ class WarpBackend(UnmaskedBackend):
             flags = model.opt.disableflags | (0 if actuation else mjx.DisableBit.ACTUATION)
             model = model.tree_replace({"opt.disableflags": flags})
             data = mjx.forward(model, data)
-            return self._extra(data, data) | _read(data, OUTPUTS)
+            return self._with_extra(_read(data, OUTPUTS), data, data)
 
         return self._call(forward, inputs, overrides)
 
@@ -114,8 +114,8 @@ class WarpBackend(UnmaskedBackend):
     def describe(self) -> dict[str, str]:
         return {"all": f"MuJoCo Warp, with {self._slots} contact slots an environment"}
 
-    def _extra(self, now: mjx.Data, last: mjx.Data) -> Fields:
-        fields = mjx_extra_fields.of_motion(self.mj_model, now, self.extra_fields)
+    def _with_extra(self, fields: Fields, now: mjx.Data, last: mjx.Data) -> Fields:
+        fields = fields | mjx_extra_fields.of_motion(self.mj_model, now, self.extra_fields)
         fields |= mjx_extra_fields.of_forces(last, self.extra_fields)
         if "contact" not in self.extra_fields:
             return fields
@@ -125,7 +125,8 @@ class WarpBackend(UnmaskedBackend):
         rows = jnp.where(address >= 0, found.efc__force[address], 0)
         geometry = (getattr(found, f"contact__{name}") for name in names)
         listed = mjx_extra_fields.Listed._make([_are_own(last, in_gap=True), *geometry, rows])
-        return fields | mjx_extra_fields.contact_list(self.mj_model, listed, self.slots)
+        contacts = mjx_extra_fields.contact_list(self.mj_model, listed, self.slots)
+        return fields | contacts | {"status": fields["status"] | contacts["status"]}
 
     def _call(
         self, operation: Callable[[mjx.Model, mjx.Data], Result], inputs: Fields, overrides: Fields

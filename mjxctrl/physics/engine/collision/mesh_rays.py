@@ -40,8 +40,8 @@ def distance(
         enter, leave = rays.span(BOX, box[..., 3:, :], start - box[..., :3, :], direction)
         hits = (node != _END) & (leave >= 0) & (enter < jnp.minimum(nearest, limit))
         inside, past, triangle = vec.parts(links)
-        corners = look_up(nodes.triangles[..., None], triangle)
-        corners = materialize([corners[..., i, :, :] - start for i in range(3)])
+        placed = look_up(nodes.triangles[..., None], triangle)
+        corners = materialize([placed[..., i, :, :] - start for i in range(3)])
         reached = jnp.where(hits & (triangle >= 0), rays.to_triangle(corners, direction), jnp.inf)
         return jnp.where(node == _END, _END, jnp.where(hits, inside, past)), jnp.minimum(
             nearest, reached

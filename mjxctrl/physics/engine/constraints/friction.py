@@ -40,7 +40,9 @@ class FrictionRows(NamedTuple):
 def friction_rows(m: Model, state: State) -> Group[FrictionRows] | None:
     if not has_friction(m, m.dof_frictionloss).any():
         return None
-    damping, _, hardness = softness(m, np.zeros(1), *map(vec.parts, (m.dof_solref, m.dof_solimp)))
+    damping, _, hardness = softness(
+        m, np.zeros(1), vec.parts(m.dof_solref), vec.parts(m.dof_solimp)
+    )
     stiffness = jnp.where(m.dof_frictionloss > 0, hardness / m.dof_invweight0, 0)
     return Group(FrictionRows(stiffness, -damping * state.qvel, m.dof_frictionloss))
 

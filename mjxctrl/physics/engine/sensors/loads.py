@@ -19,6 +19,9 @@ from mjxctrl.physics.transforms.fusion import materialize
 _WRAP = mujoco.mjtWrap
 _NOBODY = np.array([[-1]])
 
+_Rows = list[tuple[general.Block, Array]]
+"""Each block of constraints, with the forces of its rows."""
+
 
 class Load(NamedTuple):
     """n forces and torques, (n, 3, L). Each acts on one body, and its opposite on another."""
@@ -54,7 +57,7 @@ def _loads(m: Model, now: Dynamics) -> list[Load]:
     forces = []
     if now.solution.general_force is not None:
         forces = jnp.split(now.solution.general_force, np.cumsum([len(x.ids) for x in blocks])[:-1])
-    rows = list(zip(blocks, forces, strict=True))
+    rows: _Rows = list(zip(blocks, forces, strict=True))
     return [*_of_contacts(now), *_of_attachments(m, now, rows), *_of_tendons(m, now, rows)]
 
 
@@ -65,22 +68,21 @@ def _of_contacts(now: Dynamics) -> Iterator[Load]:
         yield Load(contacts.pos, wrench[0], wrench[1], forces.second_body, forces.first_body)
 
 
-def _of_attachments(
-    m: Model, now: Dynamics, rows: list[tuple[general.Block, Array]]
-) -> Iterator[Load]:
+def _of_attachments(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:
     for block, forces in rows:
         if block.kind in ("connect", "weld"):
             ids = np.unique(block.ids)
             first, second = attachments.ends(m, now.motion, ids)
             forces = forces.reshape(len(ids), -1, forces.shape[-1])
-            force, torque = forces[:, :3], jnp.zeros_like(forces[:, :3])
+            force = forces[:, :3]
+            torque: Array = jnp.zeros_like(force)
             if block.kind == "weld":
                 torque = vec.unapply(attachments.unit_torques(m, ids, first, second), forces[:, 3:])
             yield Load(first.point, force, torque, first.body[:, None])
             yield Load(second.point, -force, -torque, second.body[:, None])
 
 
-def _of_tendons(m: Model, now: Dynamics, rows: list[tuple[general.Block, Array]]) -> Iterator[Load]:
+def _of_tendons(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:
     """Each straight segment pushes its two ends apart. A path's points come packed from MJX."""
     if int(mujoco.mjtTendon.mjTENDON_SPATIAL) not in m.tendon_type:
         return
@@ -115,7 +117,7 @@ def _of_tendons(m: Model, now: Dynamics, rows: list[tuple[general.Block, Array]]
     yield Load(points[1:], force, jnp.zeros_like(force), body[1:], body[:-1])
 
 
-def _tendon_forces(m: Model, now: Dynamics, rows: list[tuple[general.Block, Array]]) -> Array:
+def _tendon_forces(m: Model, now: Dynamics, rows: _Rows) -> Array:
     """(ntendon, L): of springs, dampers, actuators, constraints and armature together."""
     routed, drives = now.motion.tendons, m.tree.driven_tendons
     driven = now.actuation.actuator_force * m.actuator_gear[:, 0]

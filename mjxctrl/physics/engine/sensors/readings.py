@@ -30,7 +30,7 @@ def watched_before_solving(model: mujoco.MjModel) -> tuple[Between, ...]:
     """The contacts that sensors report without their forces, and so for the newest state."""
     is_early = model.sensor_needstage != int(_STAGE.mjSTAGE_ACC)
     (sensors,) = np.nonzero((model.sensor_type == contact.TYPE) & is_early)
-    return tuple(contact.watched(model, x) for x in sensors)
+    return tuple(contact.watched(model, x) for x in sensors.tolist())
 
 
 @stage

@@ -22,7 +22,8 @@ def actuation(
     m: Model, state: State, drive: Transmission, passive: Passive, actuated: Array
 ) -> Actuation:
     """Lanes that are not `actuated` get no force."""
-    force, act_dot = jnp.zeros_like(state.ctrl), jnp.zeros_like(state.act)
+    force: Array = jnp.zeros_like(state.ctrl)
+    act_dot: Array = jnp.zeros_like(state.act)
     if m.disables(_DISABLE.mjDSBL_ACTUATION):
         return Actuation(drive, force, jnp.zeros_like(state.qvel), act_dot)
     qfrc = passive.qfrc_gravcomp * m.jnt_actgravcomp[m.dof_jntid, None]
@@ -199,4 +200,4 @@ def _at_limit(x: Array, is_limited: np.ndarray, limits: Array) -> Array:
 
 def _any_driven(drives: np.ndarray, flags: Array) -> Array:
     """For each actuator, the flag of the dof or the tendon that it drives."""
-    return flags[drives.argmax(0)] & drives.any(0)[:, None]
+    return flags[drives.argmax(0)] & drives.any(0, keepdims=True).T

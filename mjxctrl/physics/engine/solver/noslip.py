@@ -107,7 +107,7 @@ def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum)
     forces = {}
     if friction:
         dry = has_friction(m, m.dof_frictionloss)
-        jacobian = jnp.broadcast_to(np.eye(m.nv)[dry, :, None], (dry.sum(), m.nv, lanes))
+        jacobian: Array = jnp.broadcast_to(np.eye(m.nv)[dry, :, None], (dry.sum(), m.nv, lanes))
         aref, loss = friction.rows.aref[dry], friction.rows.loss[dry]
         passes["joints"] = _Rows(jacobian, inverse(jacobian), aref, loss, dry.sum())
         forces["joints"] = friction.rows.force(solved.residuals[friction])[dry]

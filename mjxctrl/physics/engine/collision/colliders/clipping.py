@@ -17,11 +17,11 @@ _ON_PLANE = 1e-10  # C's tolerance, for a plane whose normal is as long as its e
 
 class Polygon(NamedTuple):
     corners: Array  # (room, 3, L)
-    count: Array  # (L,)
+    size: Array  # (L,): how many corners it has.
 
     @property
     def filled(self) -> Array:
-        return _ranks(len(self.corners)) < self.count
+        return _ranks(len(self.corners)) < self.size
 
     def keeping(self, corners: Array, kept: Array) -> "Polygon":
         words, room = bitsets.to_words(materialize(kept)), len(self.corners)
@@ -32,7 +32,7 @@ class Polygon(NamedTuple):
 def cut(polygon: Polygon, point: Array, inward: Array, is_segment: Array) -> Polygon:
     """The part on the `inward` side of a plane, by Sutherland and Hodgman's method."""
     ranks, start = _ranks(len(polygon.corners)), polygon.corners
-    end = vec.choose(ranks + 1 < polygon.count, jnp.roll(start, -1, 0), start[0])
+    end = vec.choose(ranks + 1 < polygon.size, jnp.roll(start, -1, 0), start[0])
     before, after = materialize([vec.dot(x - point, inward) for x in (start, end)])
     was_inside, is_inside = before > -_ON_PLANE, after > -_ON_PLANE
     share = jnp.clip(before / jnp.where(was_inside == is_inside, 1, before - after), 0, 1)
@@ -56,7 +56,7 @@ def largest_quadrilateral(polygon: Polygon) -> Array:
     For each first corner in turn, the fourth moves on while the area grows. After each of its
     moves the third goes as far as it gains, and then the second.
     """
-    count, role = polygon.count, _ranks(4)
+    count, role = polygon.size, _ranks(4)
 
     def area(trial: Array) -> Array:
         a, b, c, d = materialize(pick(polygon.corners, trial))

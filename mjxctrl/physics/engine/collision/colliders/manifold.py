@@ -56,7 +56,7 @@ def patch(a: Polytope, b: Polytope, found: gjk.Witness, margin: Array) -> list[P
         )
         return _patch(*features, touches, margin)
 
-    none = (
+    none: tuple[Array, ...] = (
         jnp.full((4, *point.dist.shape), jnp.inf, float),
         jnp.stack([point.pos] * 4),
         point.normal,
@@ -188,7 +188,7 @@ def _clip(
     height = vec.dot(polygon.corners - by_lane(corner(0), 3), by_lane(up, 3))
     polygon = polygon.keeping(polygon.corners, polygon.filled & (height <= by_lane(margin)))
     points = clipping.largest_quadrilateral(polygon).reshape(4, 3, pairs, lanes)
-    return polygon.count.reshape(pairs, lanes), jnp.swapaxes(points, 1, 2)
+    return polygon.size.reshape(pairs, lanes), jnp.swapaxes(points, 1, 2)
 
 
 def _repeat(counts: Array, body: Callable[[Array, Carry], Carry], start: Carry) -> Carry:

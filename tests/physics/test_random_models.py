@@ -1,0 +1,51 @@
+"""One step of random models against C, in float64."""
+
+import mujoco
+import pytest
+
+from mjxctrl.errors import UsageError
+from mjxctrl.physics.backends.coverage import check_model
+from tests.physics import against_c
+from tests.physics.random_models import random_states, random_xml
+
+MODELS, STATES, BOUND = 500, 24, 1e-6
+QUICK = [(6, "numpy"), (12, "numpy"), (45, "numpy"), (2, "mjx")]
+EVERY = [(x, "numpy") for x in range(MODELS)]
+EVERY += [(x, backend) for x in range(12) for backend in ("mjx", "kernel")]
+
+
+@pytest.fixture(autouse=True)
+def without_cs_warnings():
+    """It remarks on armature that spans two branches, and would write a log file."""
+    mujoco.set_mju_user_warning(lambda _: None)
+    yield
+    mujoco.set_mju_user_warning(None)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("seed", "backend"),
+    QUICK + [pytest.param(*x, marks=pytest.mark.sweep) for x in EVERY if x not in QUICK],
+)
+def test_every_field_matches_c_or_the_model_is_refused(seed, backend, float64):
+    model = mujoco.MjModel.from_xml_string(random_xml(seed))
+    if is_refused(model):
+        pytest.skip("refused")
+    states = list(random_states(model, seed, STATES))
+    ours, theirs = (against_c.step(model, states, x) for x in (backend, "mujoco"))
+    assert not theirs["status"].any()
+    assert against_c.above(against_c.differences(model, ours, theirs), BOUND) == {}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_few_are_refused():
+    models = (mujoco.MjModel.from_xml_string(random_xml(seed)) for seed in range(MODELS))
+    assert sum(map(is_refused, models)) < 0.03 * MODELS
+
+
+def is_refused(model):
+    try:
+        check_model(model, tuned=True)
+    except UsageError:
+        return True
+    return False
