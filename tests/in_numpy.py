@@ -1,5 +1,7 @@
 """Runs a traced program with NumPy. For one that runs once, compiling would take far longer."""
 
+import functools
+
 import jax
 import numpy as np
 import scipy.linalg
@@ -133,7 +135,8 @@ def _cholesky(a):
 def _triangular_solve(p, a, b):
     assert p["left_side"]
     options = {"trans": int(p["transpose_a"]), "lower": p["lower"], "check_finite": False}
-    return np.stack([scipy.linalg.solve_triangular(*x, **options) for x in zip(a, b, strict=True)])
+    solve = functools.partial(scipy.linalg.solve_triangular, **options)
+    return np.vectorize(solve, signature="(n,n),(n,k)->(n,k)")(a, b)
 
 
 def _reduction(function):

@@ -25,16 +25,12 @@ FILES = {
 }
 REFUSED = {
     "actuator/general_dyntype": "Joint 'slide1' has a motion that other joints repeat",
-    "constraints": "Equality 'c_site' has a connect or weld",
-    "model": "Geom 16 has the ellipsoid fluid model",
     "msh": "The model has no joints",
     "ray": "The model has no joints",
-    "sensor/sensor": "Tendon 'spatial' has forces on bodies that a force or torque sensor",
 }
 ACCEPTED = [file for file in FILES if file not in REFUSED]
 ON_TERRAIN = "barkour_v0/assets/barkour_v0_mjx"
 WARNED = {
-    "touch at one point": ["convex", "tendon/tendon"],
     "one is a heightfield": [ON_TERRAIN],
     "may stop C's solver early": [
         ON_TERRAIN,
@@ -64,8 +60,6 @@ class FileTask(mjxctrl.Task):
 
     def build(self):
         spec = mujoco.MjSpec.from_file(str(FILES[self.file]))
-        if self.follows_advice and self.file in WARNED["touch at one point"]:
-            spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
         if self.follows_advice and self.file in WARNED["may stop C's solver early"]:
             spec.option.iterations = spec.option.ls_iterations = 20
         return spec
@@ -153,7 +147,7 @@ def test_the_models_are_found():
 
 @pytest.mark.parametrize("file", REFUSED)
 def test_a_model_that_mjx_cannot_simulate_is_refused_by_name(file):
-    with pytest.raises(UsageError, match=f'^{REFUSED[file]}.*backend="mujoco"'):
+    with pytest.raises(UsageError, match=f'(?s)^{REFUSED[file]}.*backend="mujoco"'):
         mjxctrl.Env(FileTask(file))
 
 

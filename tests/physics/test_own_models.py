@@ -36,7 +36,8 @@ PITFALLS = f"""
     <body name="hand" mocap="true" pos="1 0 1"/>
     <body name="held" pos="1 0 1"><freejoint/><geom size=".1"/></body>
   </worldbody>
-  <tendon><fixed armature=".05"><joint joint="l" coef="1"/><joint joint="r" coef="1"/></fixed></tendon>
+  <tendon><fixed armature=".05"><joint joint="l" coef="1"/><joint joint="r" coef="1"/></fixed>
+  </tendon>
   <equality><weld body1="hand" body2="held"/></equality>
   <actuator><damper joint="damped" kv="1.5" ctrlrange="0 1"/>
     <muscle joint="muscular" lengthrange="-1 1" force="50"/>
@@ -53,9 +54,9 @@ PLAIN = f"""
   <actuator><motor joint="r" gear="2"/><motor tendon="both"/></actuator>
 </mujoco>"""
 # Each is zero in that model, for which the compiler leaves its feature out.
-SWITCHED_ON = """dof_frictionloss tendon_frictionloss dof_dampingpoly jnt_stiffnesspoly body_gravcomp
-    tendon_stiffnesspoly tendon_dampingpoly tendon_armature actuator_armature actuator_damping
-    actuator_dampingpoly geom_adhesion""".split()
+SWITCHED_ON = """dof_frictionloss tendon_frictionloss dof_dampingpoly jnt_stiffnesspoly
+    body_gravcomp tendon_stiffnesspoly tendon_dampingpoly tendon_armature actuator_armature
+    actuator_damping actuator_dampingpoly geom_adhesion""".split()
 
 
 def assert_alike(model, ours, theirs, bound=1e-11):
@@ -116,11 +117,11 @@ def test_a_refusal_lists_every_cause_with_its_edit():
     xml = xml.replace("<geom size", '<geom surfacevel="1 0 0 0 0 0" size')
     with pytest.raises(ValueError, match="cannot simulate") as caught:
         mjxctrl.Env(XmlTask(xml))
-    assert str(caught.value).splitlines()[1:] == [
-        '- The model has the discrete integrator. Use "implicitfast".',
-        "- Geom 1 has a surface velocity, as does 2. Remove its surfacevel.",
-        '- The model has solmix="series". Use "average".',
-        'To keep the model as it is, use backend="mujoco".',
+    assert str(caught.value).splitlines() == [
+        'The model has the discrete integrator. Use "implicitfast".',
+        "Geom 1 has a surface velocity, as does 2. Remove its surfacevel.",
+        'The model has solmix="series". Use "average".',
+        'This backend cannot simulate that. Edit the model, or use backend="mujoco".',
     ]
 
 

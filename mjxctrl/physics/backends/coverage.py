@@ -23,6 +23,20 @@ _DISABLE_FLAGS = 20  # So many, up to multiccd, are honoured.
 _ENOUGH_ITERATIONS = 20  # With 10, C's solver stops short on a dexterous hand.
 _SINGULAR = 1e10  # A dof's inertia with the others held, over that with them free.
 _NAMED = 3  # Elements that a refusal names for each cause.
+_NAMES = {
+    _INTEGRATOR: "EULER RK4 IMPLICIT IMPLICITFAST",
+    _TRN: "JOINT JOINTINPARENT SLIDERCRANK TENDON SITE BODY",
+    mujoco.mjtDyn: "NONE INTEGRATOR FILTER FILTEREXACT MUSCLE",
+    mujoco.mjtGain: "FIXED AFFINE MUSCLE",
+    mujoco.mjtBias: "NONE AFFINE MUSCLE",
+    mujoco.mjtEq: "CONNECT WELD JOINT TENDON",
+}
+_KNOWN = {
+    kind: [
+        int(x) for name, x in kind.__members__.items() if name.partition("_")[2] in names.split()
+    ]
+    for kind, names in _NAMES.items()
+}
 
 
 class Gap(NamedTuple):
@@ -37,11 +51,10 @@ def check_model(model: mujoco.MjModel, *, tuned: bool) -> None:
     if causes := [_describe(model, gap) for gap in gaps if np.any(gap.which)]:
         others = [*_common_gaps(model), *_tuned_gaps(model)]
         other = "" if any(np.any(gap.which) for gap in others) else "tuned=True or "
-        raise UsageError(
-            "This backend cannot simulate the model.\n"
-            + "".join(f"- {cause}\n" for cause in causes)
-            + f'To keep the model as it is, use {other}backend="mujoco".'
+        remedy = (
+            f'This backend cannot simulate that. Edit the model, or use {other}backend="mujoco".'
         )
+        raise UsageError("\n".join([*causes, remedy]))
     if tuned:
         _warn_of_few_iterations(model)
 
@@ -93,11 +106,10 @@ def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
             )
     new_flags = m.opt.disableflags >> _DISABLE_FLAGS
     yield Gap("option", new_flags, "a flag off that is new in this MuJoCo", "Enable it")
-    integrators = [*mjx.IntegratorType, int(_INTEGRATOR.mjINT_IMPLICIT)]
     name = _INTEGRATOR(m.opt.integrator).name[6:].lower()
     yield Gap(
         "option",
-        m.opt.integrator not in integrators,
+        m.opt.integrator not in _KNOWN[_INTEGRATOR],
         f"the {name} integrator",
         'Use "implicitfast"',
     )
@@ -118,10 +130,14 @@ def _common_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     is_delayed = np.column_stack([m.sensor_history[:, 0], m.sensor_interval])
     yield Gap("sensor", is_delayed, "a delay, history or interval", "Delay its Observable instead")
 
-    yield from _unknown_types("actuator", m.actuator_dyntype, mjx.DynType, mujoco.mjtDyn)
-    yield from _unknown_types("actuator", m.actuator_gaintype, mjx.GainType, mujoco.mjtGain)
-    yield from _unknown_types("actuator", m.actuator_biastype, mjx.BiasType, mujoco.mjtBias)
-    yield from _unknown_types("equality", m.eq_type, mjx.EqType, mujoco.mjtEq)
+    yield from _unknown_types("actuator", m.actuator_dyntype, _KNOWN[mujoco.mjtDyn], mujoco.mjtDyn)
+    yield from _unknown_types(
+        "actuator", m.actuator_gaintype, _KNOWN[mujoco.mjtGain], mujoco.mjtGain
+    )
+    yield from _unknown_types(
+        "actuator", m.actuator_biastype, _KNOWN[mujoco.mjtBias], mujoco.mjtBias
+    )
+    yield from _unknown_types("equality", m.eq_type, _KNOWN[mujoco.mjtEq], mujoco.mjtEq)
     from_site = (m.sensor_objtype == int(mujoco.mjtObj.mjOBJ_SITE)) & (m.sensor_intprm[:, 0] == 1)
     several = _is(m, "RANGEFINDER") & ~from_site
     yield Gap("sensor", several, "more than one distance to report", 'Use a site and data="dist"')
@@ -131,8 +147,7 @@ def _tuned_gaps(m: mujoco.MjModel) -> Iterator[Gap]:
     in_series = m.opt.solmix != int(mujoco.mjtSolMix.mjSOLMIX_AVERAGE)
     yield Gap("option", in_series, 'solmix="series"', 'Use "average"')
     yield Gap("tendon", m.tendon_capnum, "capstan friction", "Use frictionloss instead")
-    transmissions = [*mjx.TrnType, int(_TRN.mjTRN_SLIDERCRANK), int(_TRN.mjTRN_BODY)]
-    yield from _unknown_types("actuator", m.actuator_trntype, transmissions, _TRN)
+    yield from _unknown_types("actuator", m.actuator_trntype, _KNOWN[_TRN], _TRN)
     yield from _unknown_types("sensor", m.sensor_type, readings.KNOWN, _SENSOR)
 
     adheres = m.actuator_trntype == int(_TRN.mjTRN_BODY)
