@@ -25,6 +25,7 @@ FILES = {
 }
 REFUSED = {
     "actuator/general_dyntype": "Joint 'slide1' has a motion that other joints repeat",
+    "model": "Sensor 8 has the type mjSENS_JOINTLIMITFRC",
     "msh": "The model has no joints",
     "ray": "The model has no joints",
 }
