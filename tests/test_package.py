@@ -198,6 +198,13 @@ def test_the_footprint_benchmark_runs():
 
 
 @pytest.mark.sweep
+def test_the_robots_benchmark_runs():
+    table = python("-m", "benchmarks.robots", "gymnasium/inverted_pendulum", "--envs", "2").stdout
+    _, scene, share, speed, _ = (x.strip() for x in table.splitlines()[-1].split("|"))
+    assert (scene, share, float(speed) > 0) == ("gymnasium/inverted_pendulum", "100%", True)
+
+
+@pytest.mark.sweep
 def test_the_benchmark_runs():
     options = ["pendulum/swingup", "--envs", "2", "--steps", "2", "--turns", "1", "--json"]
     rates = json.loads(python("benchmarks/speed.py", *options).stdout)["pendulum/swingup"]

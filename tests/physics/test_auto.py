@@ -26,7 +26,7 @@ def on_gpu(tmp_path, monkeypatch):
     """`auto` takes this CPU for a GPU. Gives the backend that it then chooses for the slider."""
     monkeypatch.setattr(auto, "platform", lambda: "cuda")
     monkeypatch.setenv("MJXCTRL_KERNEL_CACHE", str(tmp_path))
-    return lambda: auto.choose(mujoco.MjModel.from_xml_string(SLIDER), None).name
+    return lambda: auto.choose(mujoco.MjModel.from_xml_string(SLIDER), None, ()).name
 
 
 def test_on_a_cpu_it_chooses_by_size_and_says_which(caplog):
@@ -36,7 +36,7 @@ def test_on_a_cpu_it_chooses_by_size_and_says_which(caplog):
 
 
 def test_a_model_that_the_engine_refuses_goes_to_c():
-    assert chosen(1, 'integrator="implicit"') == "mujoco"
+    assert chosen(1, 'integrator="discrete"') == "mujoco"
 
 
 def test_with_no_compiler_it_chooses_among_the_others(monkeypatch):

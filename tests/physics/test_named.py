@@ -89,7 +89,7 @@ def test_prints_as_a_table(pair):
         (lambda named: named.data.xpos[99], "Bad index for xpos"),
         (lambda named: named.data.qpso, "Did you mean 'qpos'"),
         (lambda named: named.model.body_mas, "Did you mean 'body_mass'"),
-        (lambda named: named.data.cfrc_ext, "does not compute cfrc_ext"),
+        (lambda named: named.data.cfrc_int, "does not compute cfrc_int"),
         (lambda named: named.data.xpos.at["torso"].set(0.0), "a write would be lost"),
         (lambda named: named.model.geom_type.at["head"].set(3), "cannot change between episodes"),
     ],
