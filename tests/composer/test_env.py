@@ -10,6 +10,7 @@ import pytest
 import mjxctrl
 from mjxctrl import Status
 from mjxctrl.composer.initializers.sampling import random_joints, resample
+from mjxctrl.physics.transforms.platforms import as_on_accelerator
 from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 from tests.slider import KEY, PUSH, SLIDER, Slide, each_backend, slider
 from tests.support import take
@@ -198,7 +199,7 @@ def test_misuse_is_explained():
 @pytest.mark.parametrize("tuned", [True, False])
 def test_physics_never_uses_reduced_precision_products(tuned):
     env = mjxctrl.load("pendulum/swingup", tuned=tuned)
-    with jax.default_matmul_precision("bfloat16"):
+    with jax.default_matmul_precision("bfloat16"), as_on_accelerator():
         state, _ = jax.eval_shape(env.reset, KEY)
         text = jax.jit(env.step).lower(state, PUSH).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]

@@ -214,7 +214,7 @@ def test_set_const_lets_a_task_change_a_mass_itself():
         ({"opt.timestep": SCALED}, "Unknown model field"),
         ({"body_mass": Uniform([1, 2], [3, 4])}, r"body_mass, of shape \(5,\)"),
         ({"body_mass": "heavy"}, "cannot draw body_mass"),
-        ({("dof_frictionloss", "pin"): Uniform()}, "'pin' is 0"),
+        ({("jnt_springyield", "pin"): Uniform()}, "springyield is 0"),
         ({"geom_pos": SCALED}, "a mesh or a shell"),
         ({"body_mass": SCALED, "dof_M0": SCALED}, "dof_M0 follows"),
         ([SCALED], "must be a mapping"),

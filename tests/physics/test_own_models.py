@@ -134,14 +134,17 @@ def test_varying_where_a_mocap_or_a_free_body_is_moves_it():
     assert named.model.qpos0[-7] == named.data.xpos["held", "x"]
 
 
-def test_moving_the_centre_of_mass_of_a_free_body_couples_its_dofs_in_c(float64):
+@pytest.mark.parametrize("joint", ["<freejoint/>", '<joint type="slide"/>'])
+def test_a_simple_bodys_centre_of_mass_can_move_on_mujoco(joint, float64):
+    xml = PLAIN.replace("<freejoint/>", joint).replace('pos="0 0 .09"', 'pos="0 0 1"')
+
     class Lopsided(XmlTask):
         def initialize(self, physics, key):
             return physics.named.model.body_ipos.at["ball", 0].set(0.05).set_const()
 
-    env = mjxctrl.Env(Lopsided(PLAIN), backend="mujoco")
+    env = mjxctrl.Env(Lopsided(xml), backend="mujoco")
     state = env.reset(KEY)[0]
-    spec = mujoco.MjSpec.from_string(PLAIN)
+    spec = mujoco.MjSpec.from_string(xml)
     ball, compiled = spec.body("ball"), state.physics.mj_model.body("ball")
     ball.explicitinertial, ball.ipos, ball.iquat = True, (0.05, 0, 0), (1, 0, 0, 0)
     ball.mass, ball.inertia = compiled.mass[0], compiled.inertia

@@ -12,7 +12,6 @@ import mjxctrl
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.physics.engine.collision.detection import Detector
 from mjxctrl.physics.engine.constraints.assembly import make_constraint
-from mjxctrl.physics.engine.constraints.general import general_rows
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.pipeline import forward_dynamics
 from mjxctrl.physics.engine.types import State
@@ -36,12 +35,11 @@ def test_every_group_of_rows_is_a_pytree_with_a_jacobian_and_its_transpose(float
     @quickly_compiled
     def build(state):
         now = forward_dynamics(m, detector, state, jnp.ones(state.lanes, bool))
-        general = general_rows(m, now.motion)
-        constraints = make_constraint(m, now.motion, general, detector.pairs, now.contacts)
+        constraints = make_constraint(m, now.motion, now.bias, detector.pairs, now.contacts)
         return [group.rows for group in constraints.groups]
 
     rng, groups = np.random.default_rng(0), build(state)
-    assert len(groups) == 3
+    assert len(groups) == 4
     for rows in groups:
         x, force = rng.normal(size=state.qvel.shape), rng.normal(size=rows.aref.shape)
         power = (rows.multiply(x) * force).reshape(-1, state.lanes).sum(0)

@@ -151,9 +151,15 @@ class Backend(abc.ABC):
 
     def model_for(self, overridden: Collection[str]) -> mujoco.MjModel:
         """A copy of the model, in which C MuJoCo heeds a change to these fields."""
-        model = copy.copy(self.mj_model)
-        if self.spec and conversion.would_couple_dofs(model, overridden):
-            model = conversion.with_full_inertia(model, self.spec())
+        if self.spec and conversion.would_couple_dofs(self.mj_model, overridden):
+            model = conversion.with_full_inertia(self.spec())
+            for name in (
+                "body_invweight0",
+                "dof_invweight0",
+            ):  # A simple body's are defined otherwise.
+                getattr(model, name)[...] = self.compiled(name)
+        else:
+            model = copy.copy(self.mj_model)
         conversion.forget_shortcuts(model, overridden)
         return model
 

@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 from mjxctrl.physics.backends.base import Backend
 from mjxctrl.physics.backends.host import TERRAIN, Bounds, OneByOne, Simulations
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Array, Between, Fields, HostFields
-from mjxctrl.physics.model import conversion
+from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.transforms.batching import per_environment
 from mjxctrl.physics.transforms.platforms import usable_cores
 from mjxctrl.physics.transforms.subsets import Parallelism
@@ -96,7 +96,11 @@ class NativeBackend(Backend):
 
         sources = {name: x for name, x in overrides.items() if name != TERRAIN}
         results = self._call(refresh, inputs, sources, self.examples(wanted))
-        return {name: results[name] for name in wanted}
+        found = {name: results[name] for name in wanted}
+        if not conversion.would_couple_dofs(self.mj_model, overrides):
+            return found
+        mass = overrides.get("body_mass", self.mj_model.body_mass)
+        return constants.with_simple_weights(self.mj_model, mass, found)
 
     def describe(self) -> dict[str, str]:
         return {"all": "C MuJoCo"}

@@ -156,14 +156,21 @@ def _inverse_weights(
     triple = 2 * compiled.dof_jntid + tree.dof_rank // 3
     together = triple[:, None] == triple
     dof = (together * jnp.diag(inverse)).sum(1) / together.sum(1)
+    return with_simple_weights(
+        compiled, model.body_mass, {"body_invweight0": body, "dof_invweight0": dof}
+    )
 
+
+def with_simple_weights(compiled: mujoco.MjModel, mass: Array, found: Fields) -> Fields:
+    """C gives a simple body that can only slide the inverse weight of a free one."""
     slides = compiled.body_simple == _ONLY_SLIDES
-    lightness = 1 / jnp.maximum(model.body_mass, mujoco.mjMINVAL)
-    return {
-        "body_invweight0": jnp.where(slides[:, None], lightness[:, None] * np.eye(1, 2), body),
-        "dof_invweight0": jnp.where(
-            slides[compiled.dof_bodyid], lightness[compiled.dof_bodyid], dof
-        ),
+    if "body_invweight0" not in found or not slides.any():
+        return found
+    lightness, dofs = 1 / jnp.maximum(mass, mujoco.mjMINVAL), compiled.dof_bodyid
+    by_body = lightness[:, None] * np.eye(1, 2)
+    return found | {
+        "body_invweight0": jnp.where(slides[:, None], by_body, found["body_invweight0"]),
+        "dof_invweight0": jnp.where(slides[dofs], lightness[dofs], found["dof_invweight0"]),
     }
 
 

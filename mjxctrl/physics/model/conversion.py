@@ -18,7 +18,7 @@ BOUNDED = frozenset(
 """The model fields that the midphase's bounding volumes are compiled from."""
 
 _OFF_CENTRE = frozenset({"body_ipos", "body_iquat", "jnt_pos", "jnt_axis"})
-_DIAGONAL, _SEVERAL_ACTUATORS = 1, -2  # Values of body_simple and of jnt_actuatorid.
+_SEVERAL_ACTUATORS = -2  # A value of jnt_actuatorid.
 # Zero in all of these is a model that MJX accepts.
 _CHECKED_BY_MJX = (
     "geom_contype", "geom_conaffinity", "actuator_trntype", "actuator_dyntype", "actuator_gaintype",
@@ -77,14 +77,14 @@ def prepare_for_overrides(model: mujoco.MjModel, names: Collection[str]) -> None
 
 def would_couple_dofs(model: mujoco.MjModel, names: Collection[str]) -> bool:
     """Whether these fields could fill in a mass matrix of which C keeps only the diagonal."""
-    return bool(_OFF_CENTRE.intersection(names) and (model.body_simple == _DIAGONAL).any())
+    return bool(_OFF_CENTRE.intersection(names) and model.body_simple[1:].any())
 
 
-def with_full_inertia(model: mujoco.MjModel, spec: mujoco.MjSpec) -> mujoco.MjModel:
-    """`model` compiled again from its `spec`, with room for the whole mass matrix."""
+def with_full_inertia(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    """Compiled with room for the whole mass matrix."""
     spec = spec.copy()
-    for body, simple in zip(spec.bodies, model.body_simple, strict=True):
-        body.simple = body.simple and simple != _DIAGONAL
+    for body in spec.bodies[1:]:
+        body.simple = False
     return spec.compile()
 
 
