@@ -8,12 +8,14 @@ os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".cache/jax"))
 os.environ.setdefault("MJXCTRL_KERNEL_CACHE", str(Path(__file__).parents[1] / ".cache/kernels"))
 
+import gymnasium
 import hypothesis
 import jax
 import psutil
 import pytest
 
 import mjxctrl
+from mjxctrl import registry
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
@@ -36,6 +38,15 @@ def pytest_collection_finish():
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def without_registered_tasks(monkeypatch):
+    """What one test registers, the next does not see."""
+    monkeypatch.setattr(registry, "_own", own := {})
+    yield
+    for name in own:
+        gymnasium.registry.pop(f"mjxctrl/{name.replace('/', '-')}-v0")
 
 
 @pytest.fixture

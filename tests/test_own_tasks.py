@@ -9,18 +9,10 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from mjxctrl import registry
 from tests.physics import corpus
 from tests.slider import KEY
 from tests.support import quick_only
 from tests.test_package import ROOT
-
-
-@pytest.fixture(autouse=True)
-def forgotten_afterwards(monkeypatch):
-    monkeypatch.setattr(registry, "_own", {})
-    yield
-    gymnasium.registry.pop("mjxctrl/mine-tilt-v0", None)
 
 
 @dataclasses.dataclass(frozen=True)

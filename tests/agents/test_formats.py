@@ -14,6 +14,7 @@ from mjxctrl import agents
 from mjxctrl.agents.storage import checkpoints, names, runs
 from mjxctrl.agents.training import loop
 from mjxctrl.cli.trained import open_run
+from mjxctrl.composer.state import stored_parts
 from tests.agents import samples, tiny
 from tests.agents.tiny import metrics
 from tests.support import quick_only
@@ -91,7 +92,7 @@ def test_every_part_of_a_state_comes_back(archive, tmp_path, monkeypatch):
     assert {row["a_new_flag"] for row in metrics(folder)} == {"0"}
     loaded = zip(names.of_leaves(resumed[0]), jax.tree.leaves(resumed[0]), strict=True)
     for name, x in loaded:
-        if x.size and not name.startswith(names.FLAGS):
+        if x.size and not name.startswith(names.COUNTS):
             key = name if archive == "format3" else names.before_3(name)
             np.testing.assert_array_equal(x, saved.pop(key))
     assert all("flags" in name for name in saved)
@@ -111,6 +112,14 @@ def test_the_stored_names_are_the_documented_ones(tmp_path):
     table = (ROOT / "docs/runs.md").read_text().partition("### The names of arrays")[2]
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     documented = [re.sub("[A-Z]+", ".+", x) for x in re.findall("`(.+?)`", "".join(rows))]
-    saved = tiny.saved(tmp_path / "every part")
+
+    class Curious(samples.Hover):
+        extra_fields = ("cfrc_ext",)
+
+    state, _ = jax.eval_shape(mjxctrl.Env(Curious(), backend="mujoco").reset, jax.random.key(0))
+    saved = [
+        *tiny.saved(tmp_path / "every part"),
+        *names.of_leaves({"environments": stored_parts(state)}),
+    ]
     assert [x for x in saved if not re.fullmatch("|".join(documented), x)] == []
     assert [x for x in documented if not any(re.fullmatch(x, name) for name in saved)] == []

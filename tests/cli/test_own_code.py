@@ -3,10 +3,8 @@
 import json
 import sys
 
-import gymnasium
 import pytest
 
-from mjxctrl import registry
 from tests.agents import tiny
 
 CODE = """
@@ -36,11 +34,9 @@ def needy(size):
 def in_a_project(tmp_path, monkeypatch):
     (tmp_path / "my_lean.py").write_bytes(CODE.replace("\n", "\r\n").encode())
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "_own", {})
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     yield
     sys.modules.pop("my_lean", None)
-    gymnasium.registry.pop("mjxctrl/mine-lean-v0", None)
 
 
 @pytest.mark.parametrize(
