@@ -153,10 +153,8 @@ class Backend(abc.ABC):
         """A copy of the model, in which C MuJoCo heeds a change to these fields."""
         if self.spec and conversion.would_couple_dofs(self.mj_model, overridden):
             model = conversion.with_full_inertia(self.spec())
-            for name in (
-                "body_invweight0",
-                "dof_invweight0",
-            ):  # A simple body's are defined otherwise.
+            # C defines these otherwise for a simple body.
+            for name in ("body_invweight0", "dof_invweight0"):
                 getattr(model, name)[...] = self.compiled(name)
         else:
             model = copy.copy(self.mj_model)
