@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
@@ -163,7 +164,7 @@ def test_set_const_moves_the_anchors_of_welds_and_counts_rotors_as_c_does(float6
     moved = copy.copy(model)
     moved.body("hand").pos, moved.body("hand").quat = (2, 1, 0), (0.6, 0, 0.8, 0)
     mujoco.mj_setConst(moved, mujoco.MjData(moved))
-    written = {x: getattr(moved, x) for x in ("body_pos", "body_quat")}
+    written = {x: jnp.asarray(getattr(moved, x)) for x in ("body_pos", "body_quat")}
     ours = make_backend("mjx", model).constants({}, written, constants.stale(model, written))
     assert "eq_data" in ours
     for name, values in ours.items():
