@@ -75,14 +75,15 @@ def compute(
     if model.impl != mjx.Impl.JAX or "geom_fluid" in wanted or has_crank:
         raise UsageError('This model\'s constants can be refreshed only on backend="mujoco".')
     model = model.tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
-    data = _reference_pose(compiled, _with_rotors(compiled, model, rotors))
+    model = _with_rotors(compiled, model, rotors)
+    data = _reference_pose(compiled, model)
     mass, tendons, drives = (
         conversion.data_field(data, x) for x in ("M", "ten_J", "actuator_moment")
     )
     mass = mass * Tree(compiled).coupled
     inverse = jnp.linalg.inv(mass)
     found = {
-        "dof_M0": jnp.diag(mass),
+        "dof_M0": jnp.diag(mass) - model.tendon_armature @ tendons**2,
         "tendon_length0": data.ten_length,
         "tendon_invweight0": ((tendons @ inverse) * tendons).sum(1),
         "actuator_length0": data.actuator_length,
