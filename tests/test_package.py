@@ -19,7 +19,8 @@ from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+# The quadruped needs a robot, which test_own_tasks.py gives it.
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/quadruped.py"})
 BUTTON = ROOT / "examples/button.py"
 NOTEBOOK = ROOT / "examples/tutorial.ipynb"
 
@@ -194,6 +195,13 @@ def test_the_footprint_benchmark_runs():
     figures = json.loads(python("benchmarks/footprint.py", "lqr/lqr_2_1", "--envs=2").stdout)
     assert figures.pop("task") == "lqr/lqr_2_1"
     assert min(figures.values()) > 0
+
+
+@pytest.mark.sweep
+def test_the_robots_benchmark_runs():
+    table = python("-m", "benchmarks.robots", "gymnasium/inverted_pendulum", "--envs", "2").stdout
+    _, scene, share, speed, _ = (x.strip() for x in table.splitlines()[-1].split("|"))
+    assert (scene, share, float(speed) > 0) == ("gymnasium/inverted_pendulum", "100%", True)
 
 
 @pytest.mark.sweep

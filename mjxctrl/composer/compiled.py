@@ -26,10 +26,10 @@ from mjxctrl.physics.physics import (
     Physics,
     at_rest,
     carrying,
+    edited,
     memory_of,
     overrides_of,
     with_memory,
-    with_overrides,
 )
 from mjxctrl.rendering.renderer import Renderer
 
@@ -40,9 +40,13 @@ class CompiledTask:
     Attributes:
       source: The model that the task built. It is kept alive, so that its elements can be bound.
       loaded_as: The id and the options that `load` made it from, so that a run can load it again.
+      named: The id or the file.py:name of a user's own task, which a run records but never loads.
+      remake: Makes the `Env` anew, with the arguments that it is given changed.
     """
 
     loaded_as: tuple[str, dict[str, object]] | None = None
+    named: str | None = None
+    remake: Callable[..., object]
 
     def __init__(
         self,
@@ -66,6 +70,7 @@ class CompiledTask:
         self.scene = Scene(task, built if isinstance(built, Entity) else None, self.substeps)
         self.backend = make_backend(model)
         self.backend.index.layout = layout
+        self.backend.spec = functools.partial(to_spec, built)
         self.observer = Observer(
             self.scene.observe, model, task.num_players, flat_observation, pixels
         )
@@ -137,7 +142,7 @@ class CompiledTask:
     @jax.default_matmul_precision("highest")
     def _initialize(self, seed: EpisodeSeed) -> tuple[Physics, jax.Array]:
         key, next_key = jax.random.split(as_key(seed.seed))
-        physics = with_overrides(at_rest(self.backend), seed.edits or {})
+        physics = edited(at_rest(self.backend), seed.edits or {})
         if self.randomiser:
             episode = jnp.asarray(seed.episode, jnp.int32)
             physics = self.randomiser(physics, stream(seed.seed, VARIATIONS), episode)

@@ -9,6 +9,7 @@ from mjxctrl.physics.engine.collision.detection import Detector
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import GeomPoses
 from mjxctrl.physics.transforms.platforms import as_on_accelerator
+from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled
 
 POSES = 192
@@ -30,7 +31,7 @@ MESHES = f"""
     <mesh name="pebble" vertex="{" ".join(map(str, PEBBLE.ravel()))}"/>"""
 
 
-def scene(first, second):
+def scene(first, second, multiccd=False):
     model = mujoco.MjModel.from_xml_string(f"""
     <mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>
       <asset><hfield name="hills" nrow="9" ncol="12" size="1.6 1.2 0.15 0.5"/>{MESHES}</asset>
@@ -39,11 +40,12 @@ def scene(first, second):
       </worldbody>
     </mujoco>""")
     model.hfield_data[:] = np.random.default_rng(0).random(model.nhfielddata)
-    if (first not in ("plane", "hfield") and "mesh" in (first, second)) or "cylinder" in (
-        first,
-        second,
-    ):
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
+    is_searched = (
+        first not in ("plane", "hfield") and "mesh" in (first, second)
+    ) or "cylinder" in (first, second)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD) * (
+        is_searched and not multiccd
+    )
     return model
 
 
@@ -82,13 +84,11 @@ def in_lanes(poses):
     )
 
 
-def mismatches(model, dtype):
+def mismatches(model, dtype, run=quickly_compiled):
     """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
     poses = list(touching_poses(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
-        detect = quickly_compiled(
-            lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes)
-        )
+        detect = run(lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes))
         found = jax.tree.map(np.asarray, detect(in_lanes(poses)))
     errors = np.full((POSES, 3), np.inf)
     for i, data in enumerate(poses):
@@ -108,6 +108,10 @@ def pairs(*names):
     return [name.split("-") for name in names]
 
 
+def in_sweep(*names):
+    return [pytest.param(*pair, marks=pytest.mark.sweep) for pair in pairs(*names)]
+
+
 CLOSED_FORM = pairs(
     "plane-sphere", "plane-capsule", "plane-ellipsoid", "plane-cylinder", "plane-box", "plane-mesh",
     "plane-pebble", "sphere-sphere", "sphere-capsule", "capsule-capsule", "box-sphere",
@@ -122,7 +126,7 @@ BY_PORTAL = pairs(
     "cylinder-pebble", "box-pebble", "pebble-mesh",
 )  # fmt: skip
 SEARCHED_WITHOUT_NATIVECCD = pairs("cylinder-sphere")
-ON_TERRAIN = {"sphere": 0.9, "ellipsoid": 0.9, "capsule": 0.85, "cylinder": 0.9, "box": 0.5}
+ON_TERRAIN = {"sphere": 0.9, "ellipsoid": 0.9, "capsule": 0.85, "cylinder": 0.9, "box": 0.88}
 
 
 def scenes():
@@ -147,6 +151,16 @@ def test_the_convex_routine_gives_cs_contact(first, second, dtype):
     assert depth < 10 * bound**2 + 1e-9
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [*pairs("box-pebble", "cylinder-mesh", "capsule-mesh"), *in_sweep("cylinder-box", "mesh-mesh")],
+)
+def test_geoms_that_lie_flat_touch_at_cs_points(first, second):
+    """The rest are near a threshold of five degrees, or have two ways to overlap least."""
+    errors = mismatches(scene(first, second, multiccd=True), np.float64, in_numpy)
+    assert np.mean(errors.max(1) < 1e-5) > 0.96
+
+
 def legacy_scene(first, second, multiccd=False):
     model, flags = scene(first, second), mujoco.mjtDisableBit
     model.opt.disableflags = int(flags.mjDSBL_NATIVECCD) | int(flags.mjDSBL_MULTICCD) * (
@@ -154,10 +168,6 @@ def legacy_scene(first, second, multiccd=False):
     )
     model.opt.ccd_tolerance, model.opt.ccd_iterations, model.geom_margin[0] = 1e-6, 35, 1e-3
     return model
-
-
-def in_sweep(*names):
-    return [pytest.param(*pair, marks=pytest.mark.sweep) for pair in pairs(*names)]
 
 
 @pytest.mark.parametrize(("first", "second"), BY_PORTAL)
