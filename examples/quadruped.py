@@ -18,7 +18,7 @@ from mjxctrl.variations import Uniform
 
 FEET = ["FR", "FL", "RR", "RL"]
 FASTEST = (1.0, 0.5, 1.0)  # Forwards and sideways in m/s, and turning in rad/s.
-REACH = 0.4  # Radians from the standing pose at an action of 1.
+REACH = 0.3  # Radians from the standing pose at an action of 1.
 CONTROL_TIMESTEP, STRIDE = 0.02, 0.5  # Seconds.
 
 

@@ -62,8 +62,8 @@ class Physics:
 
     @property
     def mj_model(self) -> mujoco.MjModel:
-        """The model as it was compiled, for its structure and its names. Do not write to it."""
-        return self._backend.mj_model
+        """The model as it was compiled, for its structure and its names. It is read-only."""
+        return self._backend.read_only_model
 
     @property
     def named(self) -> Named[Field[Physics]]:
@@ -158,7 +158,8 @@ class Physics:
 
         Each is an element of this `kind`, "geom" or "body", its name or id, or a list of those.
         """
-        owners = {"geom": np.arange(self.mj_model.ngeom), "body": self.mj_model.geom_bodyid}
+        model = self._backend.mj_model
+        owners = {"geom": np.arange(model.ngeom), "body": model.geom_bodyid}
         if kind not in owners:
             raise unknown("kind of element", kind, owners)
         on, by = (np.isin(owners[kind], self.ids(kind, x)) for x in (these, others))
@@ -166,7 +167,7 @@ class Physics:
 
     def jacobian(self, kind: str, element: Element | str | int) -> tuple[jax.Array, jax.Array]:
         """The linear and the angular Jacobian, (3, nv) each, of a "body", a "geom" or a "site"."""
-        data, model = self.data, self.mj_model
+        data, model = self.data, self._backend.mj_model
         frames = {
             "body": (np.arange(model.nbody), data.xpos),
             "geom": (model.geom_bodyid, data.geom_xpos),
@@ -305,7 +306,7 @@ def at_rest(backend: Backend, written: Mapping[str, Array] = MappingProxyType({}
 
 def edited(physics: Physics, written: Fields) -> Physics:
     """With these model fields. A mocap body or a free one moves to where it has been put anew."""
-    data, model = physics.data, physics.mj_model
+    data, model = physics.data, physics._backend.mj_model
     for name, values in written.items():
         check_writable(physics._backend, name)
         if name in ("body_pos", "body_quat"):

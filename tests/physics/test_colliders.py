@@ -126,7 +126,7 @@ BY_PORTAL = pairs(
     "cylinder-pebble", "box-pebble", "pebble-mesh",
 )  # fmt: skip
 SEARCHED_WITHOUT_NATIVECCD = pairs("cylinder-sphere")
-ON_TERRAIN = {"sphere": 0.9, "ellipsoid": 0.9, "capsule": 0.85, "cylinder": 0.9, "box": 0.88}
+ON_TERRAIN = {"sphere": 0.96, "ellipsoid": 0.94, "capsule": 0.89, "cylinder": 0.91, "box": 0.9}
 
 
 def scenes():
@@ -195,7 +195,7 @@ def test_a_pair_that_c_solves_in_closed_form_without_nativeccd(first, second):
 
 @pytest.mark.parametrize(("second", "share"), ON_TERRAIN.items())
 def test_heightfield_contacts_are_mostly_cs(second, share):
-    """On terrain this rough, C treats a touch on a grid point, or a piercing one, otherwise."""
+    """On terrain this rough, C now and then treats a touch on a grid point otherwise."""
     assert np.mean(mismatches(scene("hfield", second), np.float64).max(1) < 1e-4) > share
 
 

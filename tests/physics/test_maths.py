@@ -112,6 +112,7 @@ def test_rays_meet_shapes_where_cs_do(shape, rng):
     kind, size = int(getattr(mujoco.mjtGeom, f"mjGEOM_{shape}")), rng.uniform(0.3, 1, 3)
     starts, directions = rng.normal(size=(2, 20, 3))
     directions[:3] = np.eye(3)
+    starts[3], directions[3] = size * [0, 0, 1.1], [1, 0, 5e-16]  # Parallel but for rounding.
     expected = [
         mujoco.mju_rayGeom(np.zeros(3), np.eye(3).ravel(), size, start, direction, kind)
         for start, direction in zip(starts, directions, strict=True)

@@ -100,6 +100,35 @@ def test_a_write_that_would_do_nothing_raises(options, name):
         getattr(physics.named.model, name).at[0].set(1.0)
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "model.body_mass[1] = 2",
+        "model.body_mass = 2",
+        "model.opt.timestep = 1",
+        "model.opt.gravity[2] = 0",
+        "model.geom('ball').size[0] = 1",
+        "model.geom('ball').size = 1",
+    ],
+)
+def test_a_write_to_the_compiled_model_raises(write):
+    model = at_rest(compiled_task(mjxctrl.Env(XmlTask(PLAIN))).backend).mj_model
+    with pytest.raises(ValueError, match="read-only"):
+        exec(write, {"model": model})
+    mujoco.mj_step(model, mujoco.MjData(model))
+    exec(write, {"model": copy.copy(model)})
+
+
+def test_a_pair_that_is_declared_twice_makes_two_contacts(float64):
+    twice = '<pair geom1="floor" geom2="ball"/><pair geom1="ball" geom2="floor" condim="1"/>'
+    xml = PLAIN.replace("<tendon>", f"<contact>{twice}</contact><tendon>")
+    model = mujoco.MjModel.from_xml_string(xml)
+    states = [mujoco.MjData(model)]
+    ours, theirs = (against_c.step(model, states, x) for x in ("numpy", "mujoco"))
+    assert ours["most_contacts"] == 2
+    assert_alike(model, ours, theirs)
+
+
 def test_every_field_of_this_mujoco_is_known_and_another_is_refused():
     model = mujoco.MjModel.from_xml_string(PLAIN)
 

@@ -29,6 +29,7 @@ from mjxctrl.physics.fields import (
 from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.model.index import Index
 from mjxctrl.physics.model.pairs import default_slots
+from mjxctrl.physics.model.read_only import read_only
 from mjxctrl.physics.transforms.meshes import as_constant
 from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 
@@ -129,6 +130,10 @@ class Backend(abc.ABC):
         with jax.default_matmul_precision("highest"):
             rotors = overrides.get("actuator_armature", self.mj_model.actuator_armature)
             return constants.compute(self.mj_model, self.to_mjx_model(overrides), rotors, wanted)
+
+    @functools.cached_property
+    def read_only_model(self) -> mujoco.MjModel:
+        return read_only(self.mj_model)
 
     @functools.cached_property
     def slots(self) -> int:

@@ -30,23 +30,23 @@ class Pairs:
 
 def find_pairs(model: mujoco.MjModel) -> Pairs:
     allowed = np.triu(_passes_filters(model), 1)
-    explicit = np.full(allowed.shape, -1)
-    declared = tuple(np.sort([model.pair_geom1, model.pair_geom2], axis=0))
-    allowed[declared], explicit[declared] = True, np.arange(model.npair)
+    declared = np.sort([model.pair_geom1, model.pair_geom2], axis=0)
+    allowed[tuple(declared)] = False
+    low, high = np.concatenate([declared, np.nonzero(allowed)], 1)
     if model.opt.disableflags & (int(_DISABLE.mjDSBL_CONTACT) | int(_DISABLE.mjDSBL_CONSTRAINT)):
-        allowed[:] = False
-    low, high = np.nonzero(allowed)
+        low, high = low[:0], high[:0]
     swap = model.geom_type[low] > model.geom_type[high]
     first, second = np.where(swap, high, low), np.where(swap, low, high)
-    explicit = explicit[low, high]
+    rank = np.minimum(np.arange(len(low)), model.npair)  # One that is declared twice counts twice.
 
     # C goes by pairs of bodies, declared pairs first. Its midphase then sorts by `first`, but
     # leaves a heightfield's pairs until last, in the order in which it came upon them.
     geoms: tuple[np.ndarray, ...] = (high, low)
     if not model.opt.disableflags & int(_DISABLE.mjDSBL_MIDPHASE):
         geoms = (second, first, (model.geom_type[first] == HFIELD) * _visits(model)[second])
-    order = np.lexsort((*geoms, explicit < 0, model.geom_bodyid[high], model.geom_bodyid[low]))
-    first, second, explicit = first[order], second[order], explicit[order]
+    order = np.lexsort((*geoms, rank, model.geom_bodyid[high], model.geom_bodyid[low]))
+    first, second = first[order], second[order]
+    explicit = np.where(rank < model.npair, rank, -1)[order]
 
     condim = np.array(by_priority(model, first, second, model.geom_condim, np.maximum))
     condim[explicit >= 0] = model.pair_dim[explicit[explicit >= 0]]

@@ -46,7 +46,7 @@ def _to_plane(size: Array, start: Array, direction: Array) -> Array:
 def _ball(radius: Array | float, start: Array, direction: Array) -> Span:
     """In any number of dimensions."""
     speed = jnp.maximum(vec.dot(direction, direction), vec.TINY**2)
-    middle = -vec.dot(start, direction) / speed
+    middle = jnp.where(speed > vec.TINY**2, -vec.dot(start, direction) / speed, 0)
     nearest = start + vec.scale(direction, middle)
     depth = radius**2 - vec.dot(nearest, nearest)
     half = jnp.where(depth < 0, -jnp.inf, jnp.sqrt(jnp.maximum(depth, 0) / speed))

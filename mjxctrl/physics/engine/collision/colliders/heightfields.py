@@ -1,9 +1,10 @@
 """Convex geoms against a heightfield, which C treats as one prism under each triangle.
 
 Each prism makes its own contact. A contact with a triangle's edge keeps its normal only on a ridge.
-Elsewhere it is turned to the triangle's normal, or dropped if it is a graze or the next triangle
-is level with it. A geom that lies flat on a triangle, or on one of its edges, touches it at up to
-four points. Of two contacts that then coincide, the deeper stays.
+Elsewhere it is turned to the triangle's normal. It is dropped if it is a graze, if it comes from
+below, if it then lies beside the triangle, or if the next triangle is level with it. A geom that
+lies flat on a triangle, or on one of its edges, touches it at up to four points. Of two contacts
+that then coincide, the deeper stays.
 """
 
 from typing import NamedTuple
@@ -27,6 +28,7 @@ _RIDGE_SLOPE = 1e-5  # How steeply the next triangle must fall away for an edge 
 _LEVEL_COSINE = 1 - 1e-5
 _GRAZE = 1 / 7  # An edge contact is dropped if shallower than this much of the dip below the plane.
 _SHALLOW = 1e-5  # Metres of that dip which do not count.
+_ASIDE = 1e-5  # How far outside its triangle a turned contact may lie, as a share of that.
 _COINCIDENT = 1e-3  # Of the geom's bounding radius. Contacts nearer than this are one.
 _LYING_SINE = 0.0888  # A capsule this near to flat on a triangle touches it at two points.
 _WITH_FACES = (CYLINDER, BOX, MESH)
@@ -112,7 +114,7 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
 
     flat = on_face(vec.choose(over_face, lowest, edge.pos + half_gap))
     lean = vec.dot(edge.normal, normal)
-    is_upright = lean > _LEVEL_COSINE
+    is_upright, is_nearly_upright = lean > _LEVEL_COSINE, lean**2 > 1 - _LYING_SINE**2
     keeps_normal = ~over_face & (is_ridge | is_upright)
     first = Point(
         jnp.where(keeps_normal, edge.dist, flat.dist),
@@ -120,7 +122,8 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
         vec.choose(keeps_normal, edge.normal, normal),
     )
     is_graze = edge.dist > _GRAZE * (on_face(lowest).dist + _SHALLOW)
-    exists = over_face | ((edge.dist < margin) & (keeps_normal | (~is_level & ~is_graze)))
+    can_turn = ~is_level & ~is_graze & (lean > 0) & (least(shares(flat.pos))[0] >= -_ASIDE)
+    exists = over_face | ((edge.dist < margin) & (keeps_normal | can_turn))
     points = [first.only_if(exists & (over_face | ~is_ridge | comes_first | ~has_next))]
     if several and CAPSULE in geom.kinds:
         slope = vec.dot(geom.axis, normal)
@@ -130,7 +133,7 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
         crossing = here / (here - there)
         enter = -least(-jnp.where(here < 0, jnp.where(there < 0, 2, crossing), 0))[0]
         leave = least(jnp.where(there < 0, crossing, 1))[0]
-        is_flat = (jnp.abs(slope) < _LYING_SINE) & (over_face | (lean**2 > 1 - _LYING_SINE**2))
+        is_flat = (jnp.abs(slope) < _LYING_SINE) & (over_face | is_nearly_upright)
         ends = [on_face(start + vec.scale(span, x)) for x in (enter, leave)]
         reaches = (enter < leave) & (jnp.minimum(ends[0].dist, ends[1].dist) < margin)
         lies = (geom.kind == CAPSULE) & exists & is_flat & reaches
@@ -139,7 +142,7 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
         patch = manifold.patch(
             Triangle(corners, normal), OfGeoms(geom), found, jnp.where(has_faces, margin, -jnp.inf)
         )
-        lies = (patch[0].dist < jnp.inf) & exists
+        lies = (patch[0].dist < jnp.inf) & exists & (is_ridge | is_nearly_upright)
         points += [points[0].only_if(False)] * (4 - len(points))
         points = [x.unless(lies, y) for x, y in zip(points, patch, strict=True)]
     return [
