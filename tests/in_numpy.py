@@ -36,6 +36,10 @@ def _call(program, *args):
         name, inputs = equation.primitive.name, [read(x) for x in equation.invars]
         if name in _PLAIN:
             results = _PLAIN[name](*inputs)
+        elif name == "scan":
+            pairs = zip(equation.outvars, equation.params["jaxpr"].out_avals, strict=True)
+            carried = sum(x.aval.shape == y.shape for x, y in pairs)
+            results = _scan(equation.params | {"carried": carried}, *inputs)
         elif name in _RULES:
             results = _RULES[name](equation.params, *inputs)
         else:
@@ -55,15 +59,20 @@ def _while(p, *args):
 
 
 def _scan(p, *args):
-    """With no results but its carry."""
     inner = p["jaxpr"].jaxpr
     scanned = sum(x.ndim > y.aval.ndim for x, y in zip(args, inner.invars, strict=True))
-    end = len(args) - scanned
-    start = end - len(inner.outvars)
-    carry = args[start:end]
-    for i in range(p["length"])[:: -1 if p["reverse"] else 1]:
-        carry = _call(p["jaxpr"], *args[:start], *carry, *(x[i] for x in args[end:]))
-    return carry
+    end, carried = len(args) - scanned, p["carried"]
+    carry, rows, order = args[end - carried : end], [], -1 if p["reverse"] else 1
+    for i in range(p["length"])[::order]:
+        results = _call(p["jaxpr"], *args[: end - carried], *carry, *(x[i] for x in args[end:]))
+        carry = results[:carried]
+        rows.append(results[carried:])
+    return [*carry, *(np.stack(x) for x in zip(*rows[::order], strict=True))]
+
+
+def _linear_solve(p, *args):
+    ends = np.cumsum(p["const_lengths"])
+    return _call(p["jaxprs"].solve, *args[ends[1] : ends[2]], *args[ends[3] :])
 
 
 def _broadcast(p, x):
@@ -156,16 +165,20 @@ _PLAIN |= {
     "shift_left": np.left_shift, "shift_right_logical": np.right_shift, "cholesky": _cholesky,
     "population_count": np.bitwise_count, "div": np.divide, "rsqrt": lambda x: 1 / np.sqrt(x),
     "convert_element_type": np.asarray, "stop_gradient": np.asarray, "copy": np.asarray,
+    "reduce_precision": np.asarray, "optimization_barrier": lambda *xs: xs,
     "select_n": _select,
 }  # fmt: skip
 _RULES = {
     "while": _while,
-    "scan": _scan,
     "cond": lambda p, which, *args: _call(p["branches"][which], *args),
     "jit": _calling("jaxpr"),
     "custom_jvp_call": _calling("call_jaxpr"),
     "custom_vmap_call": _calling("call"),
-    "deferred": lambda p, *args: _call(jax.make_jaxpr(p["function"])(*args), *args),
+    "deferred": lambda p, *args: _call(jax.make_jaxpr(p["call"])(*args), *args),
+    "frozen": _calling("call_jaxpr"),
+    "remat2": _calling("jaxpr"),
+    "closed_call": _calling("call_jaxpr"),
+    "custom_linear_solve": _linear_solve,
     "broadcast_in_dim": _broadcast,
     "reshape": lambda p, x: x.reshape(p["new_sizes"]),
     "squeeze": lambda p, x: x.squeeze(p["dimensions"]),

@@ -30,8 +30,9 @@ from mjxctrl.errors import UsageError
 from mjxctrl.physics import exchange
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.fields import OUTPUTS, Array
-from mjxctrl.physics.physics import Physics, memory_of, overrides_of, with_memory
+from mjxctrl.physics.physics import Physics, memory_of, overrides_of, with_memory, with_overrides
 from mjxctrl.physics.transforms.batching import choose
+from mjxctrl.physics.transforms.derivatives import only_if
 from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.timestep import Status, TimeStep
 
@@ -137,10 +138,12 @@ class Env(Environment):
         scene, starting = self._compiled.scene, has_ended(state)
         action = action.astype(before.data.ctrl.dtype)
         is_bad = ~jnp.isfinite(action).all() & ~starting
+        action = jnp.where(is_bad | starting, 0, action)  # Keeps a NaN out of the derivative.
         after = choose(is_bad | starting, before, scene.act(before, action))
         after = scene.advance(after, starting, state.steps * self._compiled.substeps, key)
         after = after.flag(Status.BAD_ACTION, is_bad)
-        return choose(_failed(after), before.replace(status=after.status), after)
+        after = choose(_failed(after), before.replace(status=after.status), after)
+        return with_overrides(only_if(~_failed(after), after), overrides_of(after))
 
     def _redraw_if(self, starting: jax.Array, state: State) -> tuple[Physics, Array]:
         """The physics and the seed to go on from. A new start's computed fields are stale."""
@@ -157,10 +160,11 @@ class Env(Environment):
         physics, seed = where_needed(
             starting,
             draw,
-            following._replace(edits=edits),
+            following._replace(edits=jax.lax.stop_gradient(edits)),
             going_on,
             compiled.backend.parallelism,
         )
+        physics = with_overrides(physics, overrides_of(physics) | edits)  # With their derivatives.
         outputs = {name: getattr(state.physics.data, name) for name in OUTPUTS}
         return physics.replace(data=physics.data.replace(**outputs)), seed
 

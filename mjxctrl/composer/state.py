@@ -52,6 +52,10 @@ class State:
         """`Status` flags raised in this episode; 0 when all is well."""
         return self.physics.status
 
+    def continued(self) -> State:
+        """The same state, whose next step goes on even if the episode has ended: for planners."""
+        return self.replace(_ended=jnp.zeros_like(self._ended))
+
     def replace(self, **changes: object) -> State:
         return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
 

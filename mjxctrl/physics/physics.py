@@ -208,7 +208,7 @@ class Physics:
         check_precision(self)
         for _ in self._batch_shape:
             run = jax.vmap(run)
-        return run(inputs_of(self), self._overrides)
+        return run(*self._backend.differentiable(inputs_of(self), self._overrides))
 
     def _absorb(self, results: Mapping[str, Array]) -> Physics:
         results = dict(results)

@@ -13,6 +13,7 @@ from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.physics import Physics, overrides_of
 from mjxctrl.physics.transforms.batching import per_environment
+from mjxctrl.physics.transforms.derivatives import refused
 from mjxctrl.rendering.renderer import Renderer
 
 _STATE = ("qpos", "act", "ctrl", "mocap_pos", "mocap_quat")  # Muscles take their colour from act.
@@ -36,6 +37,12 @@ class Request(NamedTuple):
             shapes["segmentation"] = jax.ShapeDtypeStruct((*size, 2), np.int32)
         return shapes
 
+    def without_derivative(self, fields: Fields) -> Fields:
+        """Colours are integers, and so have none anyway."""
+        if self.depth:
+            return refused(fields, "No backend has the derivative of a depth image. Leave it out.")
+        return jax.lax.stop_gradient(fields)
+
 
 class HostRenderer:
     """Draws a batch's environments one after another, with OpenGL."""
@@ -52,7 +59,8 @@ class HostRenderer:
             return jax.pure_callback(self._on_host, shapes, state, overrides)
 
         state = {name: getattr(physics.data, name) for name in _STATE}
-        return per_environment(on_batch)(*jax.tree.map(jnp.float32, (state, overrides_of(physics))))
+        given = jax.tree.map(jnp.float32, (state, overrides_of(physics)))
+        return per_environment(on_batch)(*map(self._request.without_derivative, given))
 
     def _on_host(self, *batch: Fields) -> Fields:
         state, overrides = jax.tree.map(np.asarray, batch)

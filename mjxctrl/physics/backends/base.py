@@ -30,6 +30,7 @@ from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.model.index import Index
 from mjxctrl.physics.model.pairs import default_slots
 from mjxctrl.physics.model.read_only import read_only
+from mjxctrl.physics.transforms.derivatives import refused
 from mjxctrl.physics.transforms.meshes import as_constant
 from mjxctrl.physics.transforms.subsets import Parallelism, where_needed
 
@@ -52,6 +53,7 @@ class Backend(abc.ABC):
 
     name: ClassVar[str]
     parallelism: ClassVar[Parallelism] = Parallelism.LANES
+    is_differentiable: ClassVar[bool] = True
 
     def __init__(
         self, mj_model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]
@@ -116,6 +118,17 @@ class Backend(abc.ABC):
 
         kinds = ("geom", "pair") if self.mj_model.npair else ("geom",)
         return overrides | {f"{x}_margin": field(f"{x}_margin") + field(f"{x}_gap") for x in kinds}
+
+    def differentiable(self, inputs: Fields, overrides: Fields) -> tuple[Fields, Fields]:
+        """The same fields. To differentiate by one that has no derivative raises an error."""
+        if not self.is_differentiable:
+            use = 'Use backend="mjx" or backend="kernel"'
+            return refused(
+                (inputs, overrides), f"The {self.name} backend has no derivatives. {use}."
+            )
+        terrain = {name: x for name, x in overrides.items() if name == "hfield_data"}
+        message = "No backend has a derivative by hfield_data. Put it under jax.lax.stop_gradient."
+        return inputs, overrides | refused(terrain, message) if terrain else overrides
 
     def parallel(self, function: Callable[..., Result]) -> Callable[..., Result]:
         """A function of one environment, with its batches shared among the cores if need be."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from mjxctrl.physics.backends.tuned import TunedBackend
-from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.transforms.batching import in_threads
 from mjxctrl.physics.transforms.subsets import Parallelism
 
@@ -22,7 +21,5 @@ class KernelBackend(TunedBackend):
     def describe(self) -> dict[str, str]:
         return super().describe() | {"all of them": "as one function of generated C++ or CUDA"}
 
-    def _batch(
-        self, lane_function: Callable[..., Fields], example: object
-    ) -> Callable[..., Fields]:
-        return in_threads(lane_function, example)
+    def _batch(self, lane_function: Callable[..., Result]) -> Callable[..., Result]:
+        return in_threads(lane_function)

@@ -39,6 +39,7 @@ class NativeBackend(Backend):
     """Keeps the float64 state beside JAX's, bit-cast, so that float32 rounding never feeds back."""
 
     name = "mujoco"
+    is_differentiable = False
     parallelism = Parallelism.HOST
 
     def __init__(

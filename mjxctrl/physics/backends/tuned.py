@@ -27,6 +27,7 @@ from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.batching import in_lanes
 from mjxctrl.physics.transforms.cores import across_cores
 from mjxctrl.physics.transforms.fusion import one_kernel
+from mjxctrl.physics.transforms.lowering import Deferred
 from mjxctrl.physics.transforms.meshes import as_constant
 from mjxctrl.timestep import Status
 
@@ -134,12 +135,10 @@ class TunedBackend(Backend):
             results = operation(m, State(**inputs), *options, *arrays)
             return {name: results[name] for name in examples}
 
-        return self._batch(run, examples)
+        return Deferred(run, examples, self._batch, mujoco.mjMAXVAL)
 
-    def _batch(
-        self, lane_function: Callable[..., Fields], example: object
-    ) -> Callable[..., Fields]:
-        return in_lanes(lane_function, example, is_large=self.mj_model.nv > _LARGE)
+    def _batch(self, lane_function: Callable[..., Result]) -> Callable[..., Result]:
+        return in_lanes(lane_function, is_large=self.mj_model.nv > _LARGE)
 
     def _make_mjx_model(self, precision: np.dtype) -> mjx.Model:
         return as_constant(lambda: conversion.mjx_model_for_stages(self.mj_model))

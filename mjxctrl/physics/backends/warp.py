@@ -33,6 +33,7 @@ Result = TypeVar("Result")
 
 class WarpBackend(UnmaskedBackend):
     name = "warp"
+    is_differentiable = False
 
     def __init__(
         self, mj_model: mujoco.MjModel, contact_slots: int | None, extra_fields: tuple[str, ...]

@@ -142,7 +142,8 @@ def integrate_positions(m: Model, qpos: Array, displacement: Array) -> Array:
         return qpos + displacement
     quats, spins = m.tree.quat_indices
     plain_q, plain_v = np.delete(np.arange(m.nq), quats), np.delete(np.arange(m.nv), spins)
-    axis, angle = materialize(vec.unit(displacement[spins])), vec.norm(displacement[spins])
+    angle = jnp.maximum(vec.norm(displacement[spins]), vec.TINY)  # Keeps the slope at rest.
+    axis = materialize(vec.scale(displacement[spins], 1 / angle))
     rotation = quaternions.from_axis_angle(Vector.split(axis), angle)
     rotated = quaternions.multiply(quaternions.normalize(Vector.split(qpos[quats])), rotation)
     parts = (

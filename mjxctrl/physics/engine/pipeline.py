@@ -31,6 +31,7 @@ from mjxctrl.physics.engine.types import (
 )
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.batching import choose
+from mjxctrl.physics.transforms.derivatives import recomputed
 from mjxctrl.physics.transforms.fusion import materialize, one_kernel
 
 
@@ -89,6 +90,7 @@ def step(
     """
     passes = substeps + then_forward
 
+    @recomputed
     def substep(i: Array | int, carry: tuple[State, Forces]) -> tuple[State, Forces]:
         def evaluate(state: State, is_start: Array | bool, kept: Forces) -> tuple[Dynamics, Forces]:
             now = forward_dynamics(m, detectors.dynamics, state, actuated=mask)

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms.codegen.call import as_kernel
-from mjxctrl.physics.transforms.lowering import deferred
+from mjxctrl.physics.transforms.lowering import EMPTY_BATCH, Deferred
 from mjxctrl.physics.transforms.meshes import is_distributed
 from mjxctrl.physics.transforms.platforms import on_cpu
 
@@ -30,6 +30,7 @@ def per_environment(batch_function: Callable[..., Result]) -> Callable[..., Resu
     """Turns a function of arrays with a leading environment axis into one of arrays without it.
 
     Under `jax.vmap`, however nested, `batch_function` is called once, on all environments.
+    It has no derivative.
     """
 
     @jax.custom_batching.custom_vmap
@@ -39,7 +40,7 @@ def per_environment(batch_function: Callable[..., Result]) -> Callable[..., Resu
     @batched.def_vmap
     def merge_axes(outer: int, is_mapped: list[object], *args: object) -> tuple[object, object]:
         if not outer:
-            raise UsageError("The batch is empty. Give jax.vmap at least one key or state.")
+            raise UsageError(EMPTY_BATCH)
 
         def merge(mapped: bool, x: jax.Array) -> jax.Array:
             x = x if mapped else jnp.broadcast_to(x, (outer, *x.shape))
@@ -56,13 +57,10 @@ def per_environment(batch_function: Callable[..., Result]) -> Callable[..., Resu
     return single
 
 
-def in_lanes(
-    lane_function: Callable[..., Result], example: object, is_large: bool
-) -> Callable[..., Result]:
-    """As `per_environment`, for a function of arrays whose environment axis is last.
+def in_lanes(lane_function: Callable[..., Result], is_large: bool) -> Callable[..., Result]:
+    """Turns a function of arrays whose environment axis is last into one where it is first.
 
-    `example` has the shapes and the kinds of number of one environment's results. A model that
-    `is_large` gets the smaller tile.
+    A model that `is_large` gets the smaller tile.
     """
 
     @functools.partial(jax.jit, static_argnums=0)  # Traces a tile once, whatever the batch size.
@@ -80,17 +78,17 @@ def in_lanes(
         results = jax.lax.map(functools.partial(on_tile, True), args)
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], results)
 
-    return when_lowered(in_tiles, example)
+    return in_tiles
 
 
-def in_threads(lane_function: Callable[..., Result], example: object) -> Callable[..., Result]:
+def in_threads(lane_function: Callable[..., Result]) -> Callable[..., Result]:
     """As `in_lanes`, but each environment is a lane by itself, in code that is generated."""
 
     def alone(*args: object) -> Result:
         results = lane_function(*jax.tree.map(lambda x: x[..., None], args))
         return jax.tree.map(lambda x: x[..., 0], results)
 
-    return when_lowered(as_kernel(alone), example)
+    return as_kernel(alone)
 
 
 def across_mesh(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -101,22 +99,9 @@ def across_mesh(function: Callable[..., Result]) -> Callable[..., Result]:
         if not is_distributed(args):
             return function(*args)
         plain = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), args)
-        return when_lowered(jax.vmap(function), jax.eval_shape(function, *plain))(*args)
+        return Deferred(function, jax.eval_shape(function, *plain), jax.vmap)(*args)
 
     return on_one
-
-
-def when_lowered(batch_function: Callable[..., Result], example: object) -> Callable[..., Result]:
-    """As `per_environment`, but traced only once the platform is known."""
-
-    def on_batch(*args: object) -> Result:
-        count = len(jax.tree.leaves(args)[0])
-        shapes = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct((count, *x.shape), jnp.result_type(x)), example
-        )
-        return deferred(batch_function, shapes, *args)
-
-    return per_environment(on_batch)
 
 
 def padded(batch: Result, multiple: int) -> Result:

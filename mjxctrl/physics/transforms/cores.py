@@ -50,11 +50,14 @@ def across_cores(function: Callable[..., Result]) -> Callable[..., Result]:
         if sharing(count) == 1 or is_shared_already:
             return on_core(*args)
         mesh, parts = Mesh(devices, ["cores"]), PartitionSpec("cores")
-        shared = jax.shard_map(on_core, mesh=mesh, in_specs=parts, out_specs=parts, check_vma=False)
-        return jax.tree.map(lambda x: x[:count], shared(*padded(args, len(devices))))
+        on_all = jax.shard_map(on_core, mesh=mesh, in_specs=parts, out_specs=parts, check_vma=False)
+        return jax.tree.map(lambda x: x[:count], on_all(*padded(args, len(devices))))
+
+    shared = jax.custom_jvp(per_environment(on_batch))
+    shared.defjvp(functools.partial(jax.jvp, function))  # A derivative stays on one core.
 
     @functools.wraps(function)
     def on_one(*args: object) -> Result:
-        return (per_environment(on_batch) if sharing(sys.maxsize) > 1 else function)(*args)
+        return (shared if sharing(sys.maxsize) > 1 else function)(*args)
 
     return on_one

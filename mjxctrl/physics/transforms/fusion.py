@@ -13,6 +13,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms import closures
+from mjxctrl.physics.transforms.derivatives import is_differentiating
 from mjxctrl.physics.transforms.platforms import on_cpu
 
 Result = TypeVar("Result")
@@ -56,24 +58,12 @@ def join(arrays: Sequence[Array], axis: int = 0) -> jax.Array:
 
 def as_one_kernel(compute: Callable[[], Result]) -> Result:
     """`compute()`, which on a CPU becomes one native function unless it calls a library."""
-    if not on_cpu():
+    if not on_cpu() or is_differentiating():
         return compute()
-    leaves: list[object] = []
-    structures = []
-
-    def traced_leaves() -> list[jax.Array]:
-        leaves[:], structure = jax.tree.flatten(compute())
-        structures.append(structure)
-        return [x for x in leaves if isinstance(x, jax.Array)]
-
-    program = jax.make_jaxpr(traced_leaves)()
+    program, assemble = closures.trace(compute)
     if any(map(_calls_library, _equations(program.jaxpr))):
-        results = iter(core.jaxpr_as_fun(program)())
-    else:
-        results = iter(_call_as_kernel(program))
-    return jax.tree.unflatten(
-        structures[0], (next(results) if isinstance(x, jax.Array) else x for x in leaves)
-    )
+        return assemble(core.jaxpr_as_fun(program)())
+    return assemble(_call_as_kernel(program))
 
 
 def one_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -1,5 +1,6 @@
 """Loops over the rows of tables. A CPU takes a row at a time, and an accelerator all at once."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import is_reversing, solve_linear
 from mjxctrl.physics.transforms.fusion import join, materialize
 from mjxctrl.physics.transforms.platforms import is_sequential
 
@@ -26,7 +28,7 @@ def reduce_rows(
     def add_row(i: jax.Array, so_far: Result) -> Result:
         return add(so_far, *_row(tables, i))
 
-    is_whole = used is None or not is_sequential()
+    is_whole = used is None or not is_sequential() or is_reversing()
     return materialize(
         add(start, *tables) if is_whole else jax.lax.fori_loop(0, used, add_row, start)
     )
@@ -34,7 +36,7 @@ def reduce_rows(
 
 def map_rows(compute: Callable[..., Result], used: Index | None, *tables: object) -> Result:
     """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros."""
-    if used is None or not is_sequential():
+    if used is None or not is_sequential() or is_reversing():
         return materialize(compute(*tables))
     count = max(len(x) for x in jax.tree.leaves(tables))
     jitted = jax.jit(compute)  # Traces it once.
@@ -68,14 +70,30 @@ def accumulate_rows(
     if not is_sequential():
         stacked = jnp.stack(jnp.broadcast_arrays(*tables), 1)
         return jnp.unstack(jnp.tensordot(product.astype(float), stacked, 1), axis=1)
-    moves = np.array([sources, targets], np.int32).T
 
-    def add(i: jax.Array, joined: Array) -> Array:
-        source, target = take_rows(moves, i)[0]
-        row = take_rows(joined, source, axis=1) + take_rows(joined, target, axis=1)
-        return put_rows(joined, target, row, axis=1)
+    def add_all(sources: np.ndarray, targets: np.ndarray, joined: Array) -> Array:
+        moves = np.array([sources, targets], np.int32).T
 
-    return list(jax.lax.fori_loop(0, len(moves), add, join(tables)))
+        def add(i: jax.Array, joined: Array) -> Array:
+            source, target = take_rows(moves, i)[0]
+            row = take_rows(joined, source, axis=1) + take_rows(joined, target, axis=1)
+            return put_rows(joined, target, row, axis=1)
+
+        return jax.lax.fori_loop(0, len(moves), add, joined)
+
+    def differences(sums: Array) -> Array:
+        return jnp.asarray(sums).at[:, targets].subtract(sums[:, sources])
+
+    onward = functools.partial(add_all, sources, targets)
+    back = functools.partial(add_all, targets[::-1], sources[::-1])
+    return list(solve_linear(differences, join(tables), onward, back))
+
+
+def for_rows(
+    body: Callable[[Array, Result], Result], used: Index, count: int, start: Result
+) -> Result:
+    """Applies `body` to the `used` ones among `count` rows. The others must change nothing."""
+    return jax.lax.fori_loop(0, count if is_reversing() else used, body, start)
 
 
 def if_any(flags: Array, compute: Callable[[], Result], otherwise: Result) -> Result:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
+import numpy as np
 from jax.core import ShapedArray
 from jax.sharding import ManualAxisType, NamedSharding, PartitionSpec
 
@@ -21,12 +22,14 @@ def is_distributed(arrays: object) -> bool:
     return any(x.sharding.mesh.explicit_axes or x.manual_axis_type.varying for x in types)
 
 
-def distributed_like(given: Sequence[ShapedArray], shape: jax.ShapeDtypeStruct) -> ShapedArray:
+def distributed_like(
+    given: Sequence[ShapedArray], shape: tuple[int, ...], dtype: np.dtype
+) -> ShapedArray:
     """The type of a batch that is computed from the `given` batches."""
     varying = frozenset(axis for x in given for axis in x.manual_axis_type.varying)
     return ShapedArray(
-        shape.shape,
-        shape.dtype,
+        shape,
+        dtype,
         sharding=_by_environment(given),
         manual_axis_type=ManualAxisType(varying=varying),
     )

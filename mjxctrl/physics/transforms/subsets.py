@@ -1,15 +1,20 @@
 """Computes something for only those environments of a batch that need it, such as a reset."""
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.extend import core
+from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from mjxctrl.physics.transforms.batching import SMALLEST_TILE, per_environment, when_lowered
+from mjxctrl.physics.transforms import closures
+from mjxctrl.physics.transforms.batching import SMALLEST_TILE, per_environment
+from mjxctrl.physics.transforms.jacobians import Arrays
+from mjxctrl.physics.transforms.lowering import Deferred
+from mjxctrl.physics.transforms.meshes import Flat
 from mjxctrl.physics.transforms.platforms import on_cpu, usable_cores
 
 Argument = TypeVar("Argument")
@@ -45,44 +50,64 @@ def where_needed(
     """`compute(argument) if needed else otherwise`.
 
     Under vmap, `lax.cond` would compute for every environment. This gathers those that need it
-    into groups and loops over the groups, of which there are usually none.
+    into groups and loops over the groups, of which there are usually none. Only a derivative
+    through `compute` is taken for them all.
     """
     program = jax.make_jaxpr(lambda x: compute(x))(argument)
-    function, tracers = _closed(program, jax.tree.structure(otherwise))
-
-    def on_batch(needed: jax.Array, arguments: list[jax.Array], otherwise: Result) -> Result:
-        if len(needed) == 1:  # XLA would hoist the work out of a loop whose group never changes.
-            return jax.lax.cond(needed[0], lambda: jax.vmap(function)(arguments), lambda: otherwise)
-        size = parallelism.group_size(len(needed))
-
-        def compute_group(carry: tuple[jax.Array, Result]) -> tuple[jax.Array, Result]:
-            waiting, results = carry
-            # A group that is not full repeats its first member.
-            (group,) = jnp.nonzero(waiting, size=size, fill_value=jnp.argmax(waiting))
-            computed = jax.vmap(function)([x[group] for x in arguments])
-            results = jax.tree.map(lambda old, new: old.at[group].set(new), results, computed)
-            return waiting.at[group].set(False), results
-
-        with jax.named_scope("where_needed"):
-            return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, otherwise))[1]
-
-    given = needed, [*tracers, *jax.tree.leaves(argument)], otherwise
+    function, (defaults, structure) = closures.opened(program), jax.tree.flatten(otherwise)
+    on_batch = functools.partial(_in_groups, function, parallelism)
     if program.effects:  # Such as a user's `jax.debug.print`, which JAX must see while it traces.
-        return per_environment(on_batch)(*given)
-    return when_lowered(on_batch, jax.eval_shape(lambda: otherwise))(*given)
+        batched = per_environment(on_batch)
+    else:
+        batched = Deferred(on_batch, jax.eval_shape(lambda: defaults))
+    call = jax.custom_jvp(lambda *args: batched(*args))
+    call.defjvp(lambda x, y: (call(*x), _tangents(function, *x, *y[1:])), symbolic_zeros=True)
+    arguments = [*closures.tracers_of(program), *jax.tree.leaves(argument)]
+    return jax.tree.unflatten(structure, call(needed, arguments, defaults))
 
 
-def _closed(
-    program: core.ClosedJaxpr, structure: jax.tree_util.PyTreeDef
-) -> tuple[Callable[[list[jax.Array]], object], list[jax.Array]]:
-    """The program as a function that first takes the tracers in its closure, and those."""
-    traced = {i: x for i, x in enumerate(program.consts) if isinstance(x, jax.core.Tracer)}
+def _in_groups(
+    function: Flat, parallelism: Parallelism, needed: jax.Array, arguments: Arrays, defaults: Arrays
+) -> Arrays:
+    if len(needed) == 1:  # XLA would hoist the work out of a loop whose group never changes.
+        return jax.lax.cond(needed[0], lambda: jax.vmap(function)(*arguments), lambda: defaults)
+    size = parallelism.group_size(len(needed))
 
-    def function(arrays: list[jax.Array]) -> object:
-        given = iter(arrays)
-        consts = [next(given) if i in traced else x for i, x in enumerate(program.consts)]
-        return structure.unflatten(
-            core.jaxpr_as_fun(core.ClosedJaxpr(program.jaxpr, consts))(*given)
-        )
+    def compute_group(carry: tuple[jax.Array, Arrays]) -> tuple[jax.Array, Arrays]:
+        waiting, results = carry
+        # A group that is not full repeats its first member.
+        (group,) = jnp.nonzero(waiting, size=size, fill_value=jnp.argmax(waiting))
+        computed = jax.vmap(function)(*(x[group] for x in arguments))
+        results = [old.at[group].set(new) for old, new in zip(results, computed, strict=True)]
+        return waiting.at[group].set(False), results
 
-    return function, list(traced.values())
+    with jax.named_scope("where_needed"):
+        return jax.lax.while_loop(lambda c: c[0].any(), compute_group, (needed, defaults))[1]
+
+
+def _tangents(
+    function: Flat,
+    needed: jax.Array,
+    arguments: Arrays,
+    defaults: Arrays,
+    of_arguments: Arrays,
+    of_defaults: Arrays,
+) -> Arrays:
+    live = {i: x for i, x in enumerate(of_arguments) if _is_live(x)}
+    if not live:
+        return [jnp.where(needed, 0, x) if _is_live(x) else x for x in of_defaults]
+
+    def restricted(chosen: dict[int, jax.Array]) -> Arrays:
+        return function(*(dict(enumerate(arguments)) | chosen).values())
+
+    def either(new: jax.Array, old: jax.Array) -> jax.Array:
+        if not jnp.issubdtype(new.dtype, jnp.floating):
+            return old
+        return jnp.where(needed, new, old if _is_live(old) else 0)
+
+    computed = jax.jvp(restricted, ({i: arguments[i] for i in live},), (live,))[1]
+    return list(map(either, computed, of_defaults))
+
+
+def _is_live(tangent: jax.Array) -> bool:
+    return not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0

@@ -20,6 +20,7 @@ class Tuning(NamedTuple):
     uniform_candidates: int  # The same, where all lanes test the same pairs.
     hull_vertices: int  # Compared at once, in search of the furthest.
     image_tile: int  # Pixels a side: on a CPU, enough to vectorise and few enough to skip most.
+    directions: int  # Of a Jacobian come in multiples of this, which makes them a vector's loop.
     rays: int  # Cast at once, or an image's if that is more.
 
 
@@ -31,6 +32,7 @@ _CPU = Tuning(
     uniform_candidates=1,
     hull_vertices=16,
     image_tile=12,
+    directions=1,
     rays=0,
 )
 _ACCELERATOR = _CPU._replace(
@@ -42,7 +44,9 @@ _ACCELERATOR = _CPU._replace(
     image_tile=_ALL,
     rays=2**22,
 )
-_KERNEL = _CPU._replace(unrolled_cholesky=12, cholesky="panels", candidates=1, hull_vertices=1)
+_KERNEL = _CPU._replace(
+    unrolled_cholesky=12, cholesky="panels", candidates=1, hull_vertices=1, directions=16
+)
 
 
 def tuning() -> Tuning:

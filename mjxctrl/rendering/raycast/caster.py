@@ -10,8 +10,7 @@ import numpy as np
 
 from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.physics import Physics, overrides_of
-from mjxctrl.physics.transforms.batching import per_environment
-from mjxctrl.physics.transforms.lowering import deferred
+from mjxctrl.physics.transforms.lowering import Deferred
 from mjxctrl.physics.transforms.tuning import tuning
 from mjxctrl.rendering.images import Request
 from mjxctrl.rendering.raycast import snapshot, viewpoints
@@ -30,10 +29,8 @@ class RayCaster:
     def __call__(self, physics: Physics) -> Fields:
         fields = {name: getattr(physics.data, name) for name in snapshot.POSES}
         fields |= {x: y for x, y in overrides_of(physics).items() if x.startswith(snapshot.VISUAL)}
-        return per_environment(self._on_batch)(jax.tree.map(jnp.float32, fields))
-
-    def _on_batch(self, fields: Fields) -> Fields:
-        return deferred(self._draw_batch, self._request.shapes(len(fields["xpos"])), fields)
+        fields = self._request.without_derivative(jax.tree.map(jnp.float32, fields))
+        return Deferred(self._draw_batch, self._request.shapes())(fields)
 
     def _draw_batch(self, fields: Fields) -> Fields:
         rays = self._request.height * self._request.width * (4 if self._request.antialias else 1)

@@ -130,7 +130,7 @@ class Soccer(Task):
         return where_needed(
             scored.any(),
             lambda x: self._kick_off(*x).forward(),
-            (physics, key),
+            jax.lax.stop_gradient((physics, key)),
             physics,
             backend_of(physics).parallelism,
         )

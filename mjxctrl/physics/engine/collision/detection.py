@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.physics.engine.collision import broadphase, narrowphase, ordering
+from mjxctrl.physics.engine.collision import broadphase, narrowphase, ordering, sensitivity
 from mjxctrl.physics.engine.collision.candidates import visit
 from mjxctrl.physics.engine.collision.colliders import heightfields
 from mjxctrl.physics.engine.collision.colliders.libccd import uses_libccd
@@ -21,6 +21,7 @@ from mjxctrl.physics.engine.model import Model, may_be_nonzero
 from mjxctrl.physics.engine.types import Contacts, GeomPoses, stage
 from mjxctrl.physics.fields import Array, Between
 from mjxctrl.physics.model.pairs import Pairs, default_slots, find_pairs
+from mjxctrl.physics.transforms.derivatives import frozen, is_differentiating
 from mjxctrl.physics.transforms.fusion import Kernel, as_one_kernel, in_line, materialize
 
 _CONTACT_SENSOR, _ON_BODY = mujoco.mjtSensor.mjSENS_CONTACT, mujoco.mjtTrn.mjTRN_BODY
@@ -55,16 +56,21 @@ class Detector:
         adheres = may_be_nonzero(parameters.adhesion) or int(_ON_BODY) in m.actuator_trntype
         reach = parameters.margin + parameters.gap if is_listed or adheres else parameters.margin
 
-        def finish(slots: Slots) -> Contacts:
+        def finish(slots: Slots) -> Slots:
             if is_listed or m.opt.noslip_iterations or self._coincidence.any():
-                slots = ordering.as_in_c(slots, self._coincidence)
-            return to_contacts(slots)
+                return ordering.as_in_c(slots, self._coincidence)
+            return slots
 
-        def detect() -> Contacts:
-            slots = self._fill(m, poses, reach, self.slots)
+        def detect(finish: Callable[[Slots], Result], partials: bool) -> Result:
+            slots = self._fill(m, poses, reach, self.slots, partials=partials)
             return self._part(lambda: finish(slots))
 
-        return self._whole(detect) if self.slots else None
+        if not self.slots:
+            return None
+        if not is_differentiating():
+            return self._whole(lambda: detect(lambda x: to_contacts(finish(x)), partials=False))
+        chosen = frozen(lambda: detect(finish, partials=True))
+        return to_contacts(sensitivity.following_geoms(m, poses, self.pairs, chosen))
 
     def count(self, m: Model, poses: GeomPoses, enough: int) -> Array:
         """(L,): the contacts, of which it may stop counting at `enough`."""
@@ -92,10 +98,18 @@ class Detector:
         return np.stack([x.joins(self.pairs.first, self.pairs.second) for x in self._between], 1)
 
     def _fill(
-        self, m: Model, poses: GeomPoses, margins: Array, slots: int, enough: int = 2**30
+        self,
+        m: Model,
+        poses: GeomPoses,
+        margins: Array,
+        slots: int,
+        enough: int = 2**30,
+        partials: bool = False,
     ) -> Slots:
-        start = Slots.empty(slots, poses.lanes)
-        return self._search(m, poses, margins, add_touching, start, lambda x: x.found < enough)
+        start = Slots.empty(slots, poses.lanes, partials * sensitivity.columns(m))
+        return self._search(
+            m, poses, margins, add_touching, start, lambda x: x.found < enough, partials
+        )
 
     def _search(
         self,
@@ -105,10 +119,13 @@ class Detector:
         select: Select[Result],
         result: Result,
         wants_more: Callable[[Result], Array],
+        partials: bool = False,
     ) -> Result:
         def test(group: PairGroup, chosen: Array, is_real: Array, so_far: Result) -> Result:
             margin = margins[group.pairs]
-            place, points = self._part(lambda: narrowphase.collide(m, poses, group, margin, chosen))
+            place, points = self._part(
+                lambda: narrowphase.collide(m, poses, group, margin, chosen, partials)
+            )
 
             def add() -> Result:
                 reach = jnp.where(is_real, pick(margin, place), -jnp.inf)

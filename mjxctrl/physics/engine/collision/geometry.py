@@ -33,12 +33,13 @@ class Point(NamedTuple):
     pos: Array  # Midway between the surfaces.
     normal: Array  # From the first geom to the second.
     tangent: Array = 0 * vec.X  # Orients the friction pyramid; zero leaves it to the default.
+    partials: Array | None = None  # Of all those, if a derivative is being taken.
 
     def only_if(self, exists: Array | bool) -> "Point":
         return self._replace(dist=jnp.where(exists, self.dist, jnp.inf))
 
     def unless(self, condition: Array, other: "Point") -> "Point":
-        vectors = (vec.choose(condition, a, b) for a, b in zip(other[1:], self[1:], strict=True))
+        vectors = (vec.choose(condition, a, b) for a, b in zip(other[1:4], self[1:4], strict=True))
         return Point(jnp.where(condition, other.dist, self.dist), *vectors)
 
 

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.engine.collision import sensitivity
 from mjxctrl.physics.engine.collision.colliders import heightfields
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.collision.groups import PairGroup
@@ -21,17 +22,25 @@ from mjxctrl.physics.transforms.fusion import materialize
 
 
 def collide(
-    m: Model, poses: GeomPoses, group: PairGroup, margin: Array, chosen: Array
+    m: Model, poses: GeomPoses, group: PairGroup, margin: Array, chosen: Array, partials: bool
 ) -> tuple[Array, Sequence[Point]]:
     """For each `chosen` candidate, (n, L): its place in the group's pairs, and its points."""
-    if group.method:
-        a, b = (gather_geoms(m, poses, ids, chosen) for ids in (group.first, group.second))
-        return chosen, group.method.collider(a, b, pick(margin, chosen))
-    window = terrain_window(m, poses, group)
-    pair, triangle = materialize(divmod(chosen, window.triangles))
-    geoms = gather_geoms(m, poses, group.second, pair)
-    several = not m.disables(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
-    return pair, heightfields.touch(window, geoms, triangle, pick(margin, pair), several)
+    if method := group.method:
+        pair, margin = chosen, pick(margin, chosen)
+
+        def touch(a: Geom, b: Geom) -> Sequence[Point]:
+            return method.collider(a, b, margin)
+
+    else:
+        window = terrain_window(m, poses, group)
+        pair, triangle = materialize(divmod(chosen, window.triangles))
+        margin, several = pick(margin, pair), not m.disables(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+
+        def touch(a: Geom, b: Geom) -> Sequence[Point]:
+            return heightfields.touch(window, b, triangle, margin, several)
+
+    a, b = (gather_geoms(m, poses, ids, pair) for ids in (group.first, group.second))
+    return pair, sensitivity.with_partials(m, touch, a, b, margin) if partials else touch(a, b)
 
 
 def terrain_window(m: Model, poses: GeomPoses, group: PairGroup) -> heightfields.Window:

@@ -9,14 +9,15 @@ import numpy as np
 from mjxctrl.physics.engine.collision.geometry import Point, contact_frame
 from mjxctrl.physics.engine.math import bitsets
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import collapse, pick
+from mjxctrl.physics.engine.math.arrays import collapse, concatenate, pick
 from mjxctrl.physics.engine.types import Contacts
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import map_rows, update_rows
 
 PAIR, DIST, POS, NORMAL, TANGENT = 0, 1, slice(2, 5), slice(5, 8), slice(8, 11)
-"""The columns of a table of slots."""
+GEOMETRY = slice(DIST, TANGENT.stop)
+"""The columns of a table of slots. Any partials come after them."""
 
 
 class Slots(NamedTuple):
@@ -24,8 +25,8 @@ class Slots(NamedTuple):
     table: Array  # (K, 11, L)
 
     @classmethod
-    def empty(cls, count: int, lanes: int) -> "Slots":
-        return cls(jnp.zeros(lanes, jnp.int32), jnp.zeros((count, TANGENT.stop, lanes)))
+    def empty(cls, count: int, lanes: int, partials: int = 0) -> "Slots":
+        return cls(jnp.zeros(lanes, jnp.int32), jnp.zeros((count, GEOMETRY.stop + partials, lanes)))
 
     @property
     def used(self) -> Array:
@@ -34,17 +35,26 @@ class Slots(NamedTuple):
 
 def add_touching(pair: Array, points: Sequence[Point], reach: Array, slots: Slots) -> Slots:
     """Adds those of the points that are nearer than `reach`."""
-    rows = [
-        vec.vector([pair * 1.0, x.dist, *(y for v in x[1:] for y in vec.parts(v))]) for x in points
-    ]
+    rows = [vec.vector([pair * 1.0, *_numbers(x)]) for x in points]
     table = materialize(jnp.stack(rows, 1))  # (candidates, points, 11, L)
+    if partials := [x.partials for x in points if x.partials is not None]:
+        table = concatenate([table, jnp.stack(partials, 1)], 2)
     touching = table[:, :, DIST] < reach[:, None]
     return _append(slots, collapse(table), collapse(touching))
 
 
+def row(point: Point) -> Array:
+    """The `GEOMETRY` columns."""
+    return vec.vector(_numbers(point))
+
+
+def _numbers(point: Point) -> list[Array]:
+    return [point.dist, *(x for v in point[1:4] for x in vec.parts(v))]
+
+
 def to_contacts(slots: Slots) -> Contacts:
     found, table = slots
-    frame = map_rows(lambda row: contact_frame(row[:, NORMAL], row[:, TANGENT]), slots.used, table)
+    frame = map_rows(lambda x: contact_frame(x[:, NORMAL], x[:, TANGENT]), slots.used, table)
     pair = table[:, PAIR].astype(jnp.int32)
     return Contacts(found, pair, table[:, DIST], table[:, POS], frame)
 

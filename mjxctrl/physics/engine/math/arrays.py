@@ -12,6 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import is_reversing
 
 Rows = TypeVar("Rows")
 
@@ -27,12 +28,23 @@ def collapse(x: Array) -> Array:
 
 def total(x: Array, axis: int = 0) -> Array:
     """`x.sum(axis)`. XLA's own reductions are ten times slower on a CPU, and do not fuse."""
-    return add_up(_slices(x, axis))
+    return jnp.sum(x, axis) if is_reversing() else add_up(_slices(x, axis))
 
 
 def contract(a: Array, b: Array, axis: int = 0) -> Array:
     """`(a * b).sum(axis)`, without ever storing the products."""
+    if is_reversing():  # Each slice's cotangent would be padded to the whole array.
+        return jnp.sum(jnp.moveaxis(a, axis, -1) * jnp.moveaxis(b, axis, -1), -1)
     return add_up(map(operator.mul, _slices(a, axis), _slices(b, axis)))
+
+
+@jax.custom_jvp
+def sqrt(x: Array) -> Array:
+    """With no slope at zero, where `jnp.sqrt`'s is infinite."""
+    return jnp.sqrt(x)
+
+
+sqrt.defjvps(lambda tangent, root, x: tangent * jnp.where(x > 0, 0.5 / root, 0))
 
 
 def any_of(x: Array, axis: int = 0) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from mjxctrl.physics.engine.math.arrays import stack
+from mjxctrl.physics.engine.math.arrays import sqrt, stack
 from mjxctrl.physics.fields import Array
 
 TINY = 1e-15
@@ -45,7 +45,7 @@ def cross(a: Array, b: Array) -> Array:
 
 
 def norm(v: Array) -> Array:
-    return jnp.sqrt(dot(v, v))
+    return sqrt(dot(v, v))
 
 
 def unit(v: Array, fallback: ArrayLike | None = None) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 import chex
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from mjxctrl.physics.engine.math.arrays import concatenate, contract, total
 from mjxctrl.physics.engine.math.cholesky import Cholesky, solve_once
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import frozen, is_differentiating, solve_linear
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import take_rows
 from mjxctrl.physics.transforms.tuning import tuning
@@ -31,10 +33,19 @@ class Symmetric:
     def factor(self) -> Cholesky:
         return materialize(Cholesky.of(self._entries))
 
+    def inverse(self) -> Callable[[Array], Array]:
+        """What solves for right-hand sides of (..., n, L), with one factorisation."""
+        factor = frozen(self.factor)
+
+        def multiply(x: Array) -> Array:
+            return contract(self._entries, x[..., None, :, :], -2)
+
+        return lambda rhs: solve_linear(multiply, rhs, factor.solve)
+
     def solve(self, rhs: Array) -> Array:
-        """For one right-hand side, which is faster than `factor` if the matrix is small."""
+        """For one right-hand side, which is faster than `inverse` if the matrix is small."""
         chex.assert_shape(rhs, (len(self._entries), None))
-        return solve_once(self._entries, rhs)
+        return self.inverse()(rhs) if is_differentiating() else solve_once(self._entries, rhs)
 
     def entries(self) -> Array:
         """(n, n, L)."""

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
+from mjxctrl.physics.engine.math.arrays import sqrt
 from mjxctrl.physics.engine.math.dense_vectors import TINY
 from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Matrix, Vector, cross, dot
 from mjxctrl.physics.fields import Array
@@ -11,8 +12,8 @@ from mjxctrl.physics.transforms.fusion import materialize
 
 def normalize(quat: Vector) -> Vector:
     """A quaternion of no length is no rotation."""
-    length = jnp.sqrt(dot(quat, quat))
-    w, *axis = quat * jnp.where(length < TINY, 0, 1 / length)
+    length = sqrt(dot(quat, quat))
+    w, *axis = quat * jnp.where(length < TINY, 0, 1 / jnp.maximum(length, TINY))
     return Vector([jnp.where(length < TINY, 1, w), *axis])
 
 

@@ -1,6 +1,5 @@
 """Touch: the normal forces of a body's contacts whose outward ray starts in or meets a site."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -10,6 +9,7 @@ from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import ContactForces, Contacts, Dynamics, Poses
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import for_rows
 
 
 def touch(m: Model, now: Dynamics, sites: np.ndarray) -> Array:
@@ -39,4 +39,4 @@ def _of_one_shape(
         felt = meets & ((body == first[k]) | (body == second[k]))
         return sums + jnp.where(felt, jnp.maximum(forces.force[k, 0], 0), 0)
 
-    return jax.lax.fori_loop(0, contacts.used, add_slot, jnp.zeros_like(pos[:, 0]))
+    return for_rows(add_slot, contacts.used, len(contacts.dist), jnp.zeros_like(pos[:, 0]))

@@ -11,6 +11,7 @@ from mjxctrl.physics.engine.math.arrays import any_of, contract, total
 from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.types import stage
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import frozen, is_differentiating, with_derivative_of
 from mjxctrl.physics.transforms.loops import reduce_rows
 
 _MAX_ITERATIONS = 100
@@ -40,7 +41,37 @@ def solve(
     """The acceleration at which M qacc = smooth + Σ Jᵀ force(J qacc - aref)."""
     if not groups:
         return Minimum(mass.solve(smooth), {})
+    qacc, residuals = frozen(lambda: _minimize(mass, smooth, warmstart, groups))
+    if is_differentiating():
+        qacc, residuals = _implicit(mass, smooth, groups, qacc, residuals)
+    return Minimum(qacc, dict(zip(groups, residuals, strict=True)))
 
+
+def _implicit(
+    mass: Symmetric,
+    smooth: Array,
+    groups: Sequence[Group[Rows]],
+    qacc: Array,
+    residuals: list[Array],
+) -> tuple[Array, list[Array]]:
+    """The minimum, which moves as one more step of Newton's method would.
+
+    That is the implicit function theorem, for the net force that stays at zero.
+    """
+
+    def following(qacc: Array) -> list[Array]:
+        fresh = (group.multiply(qacc) - group.rows.aref for group in groups)
+        return list(map(with_derivative_of, residuals, fresh))
+
+    hessian = frozen(lambda: _over(groups, _add_hessian, mass, residuals))
+    net = _over(groups, _add_force, smooth - mass.multiply(qacc), following(qacc))
+    qacc = with_derivative_of(qacc, hessian.solve(net))
+    return qacc, following(qacc)
+
+
+def _minimize(
+    mass: Symmetric, smooth: Array, warmstart: Array, groups: Sequence[Group[Rows]]
+) -> tuple[Array, list[Array]]:
     def improve(at: _Iterate) -> _Iterate:
         # A net force is minus the cost's gradient.
         smooth_net = smooth - mass.multiply(at.qacc)
@@ -65,7 +96,7 @@ def solve(
     residuals = [group.multiply(warmstart) - group.rows.aref for group in groups]
     start = _Iterate(warmstart, residuals, jnp.zeros(warmstart.shape[-1], bool), jnp.int32(0))
     end = jax.lax.while_loop(unfinished, improve, start)
-    return Minimum(end.qacc, dict(zip(groups, end.residuals, strict=True)))
+    return end.qacc, end.residuals
 
 
 def _over(
@@ -81,7 +112,15 @@ def _add_rows(
     system: tuple[Array, Symmetric], rows: Rows, residual: Array
 ) -> tuple[Array, Symmetric]:
     net, hessian = system
-    return net + rows.multiply_transpose(rows.force(residual)), rows.add_hessian(hessian, residual)
+    return _add_force(net, rows, residual), _add_hessian(hessian, rows, residual)
+
+
+def _add_force(net: Array, rows: Rows, residual: Array) -> Array:
+    return net + rows.multiply_transpose(rows.force(residual))
+
+
+def _add_hessian(hessian: Symmetric, rows: Rows, residual: Array) -> Symmetric:
+    return rows.add_hessian(hessian, residual)
 
 
 def _is_nonlinear(so_far: Array, rows: Rows, residual: Array, change: Array) -> Array:

@@ -25,7 +25,7 @@ from mjxctrl.physics.engine.solver.newton import Minimum
 from mjxctrl.physics.engine.types import stage
 from mjxctrl.physics.fields import Array, Fields
 from mjxctrl.physics.transforms.fusion import materialize
-from mjxctrl.physics.transforms.loops import map_rows, put_rows, take_rows
+from mjxctrl.physics.transforms.loops import for_rows, map_rows, put_rows, take_rows
 
 InverseMass = Callable[[Array], Array]
 """M⁻¹ Jᵀ: the acceleration that a unit force of each of these rows gives."""
@@ -50,7 +50,7 @@ class _Rows(NamedTuple):
         """Sets a row's force so that the row does not slip, if it can."""
         row, response, aref, bound, force = (take_rows(x, i)[0] for x in (*self[:4], sweep.forces))
         delassus, slip = materialize((contract(row, response), contract(row, sweep.qacc) - aref))
-        wanted = jnp.where(delassus > vec.TINY, force - slip / delassus, 0)
+        wanted = jnp.where(delassus > vec.TINY, force - slip / jnp.maximum(delassus, vec.TINY), 0)
         change = materialize(active * (jnp.clip(wanted, -bound, bound) - force))
         improvement = sweep.improvement - change * (slip + change * delassus / 2)
         forces = put_rows(sweep.forces, i, (force + change)[None])
@@ -102,7 +102,7 @@ def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum)
     if not m.opt.noslip_iterations:
         return Result(solved.qacc, general_force, contact_force)
 
-    inverse, lanes = mass.factor().solve, solved.qacc.shape[-1]
+    inverse, lanes = mass.inverse(), solved.qacc.shape[-1]
     passes: dict[str, _Rows | _Cones] = {}
     forces = {}
     if friction:
@@ -130,8 +130,8 @@ def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum)
         improvement, updated = jnp.zeros(lanes), {}
         for name, rows in passes.items():
             relax = functools.partial(rows.relax, active)
-            qacc, updated[name], improvement = jax.lax.fori_loop(
-                0, rows.used, relax, _Sweep(qacc, forces[name], improvement)
+            qacc, updated[name], improvement = for_rows(
+                relax, rows.used, len(rows.aref), _Sweep(qacc, forces[name], improvement)
             )
         return qacc, updated, active & ((i == 0) | (improvement >= enough))
 

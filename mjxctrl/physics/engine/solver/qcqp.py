@@ -14,6 +14,7 @@ import numpy as np
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math.arrays import contract
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import frozen, is_differentiating, with_derivative_of
 from mjxctrl.physics.transforms.fusion import materialize
 
 SINGULAR = 1e-10  # C's threshold, which is not relative to anything.
@@ -49,14 +50,23 @@ def solve(matrix: Array, linear: Array, radius: Array) -> Array:
         x = jnp.where(length > radius, direction * radius, x)
         return jnp.where(outside, multiplier + step, multiplier), x, outside, count + 1
 
-    start: tuple[Array, ...] = (
-        jnp.zeros_like(radius),
-        linear,
-        jnp.ones_like(radius, bool),
-        jnp.int32(0),
-    )
-    x = jax.lax.while_loop(lambda c: c[2].any() & (c[3] < _MAX_ITERATIONS), tighten, start)[1]
+    def search() -> tuple[Array, ...]:
+        start = jnp.zeros_like(radius), linear, jnp.ones_like(radius, bool), jnp.int32(0)
+        return jax.lax.while_loop(lambda c: c[2].any() & (c[3] < _MAX_ITERATIONS), tighten, start)
+
+    multiplier, x, _, _ = frozen(search)
+    if is_differentiating():
+        x = _implicit(matrix + identity * multiplier, linear, radius, x, multiplier > 0)
     return jnp.where(radius > 0, x, 0)
+
+
+def _implicit(matrix: Array, linear: Array, radius: Array, x: Array, is_on_ball: Array) -> Array:
+    """The minimum, which moves so that matrix·x = linear holds, and on the ball, |x| = radius."""
+    inverse = frozen(lambda: _invert(matrix)[0])
+    free, response = contract(inverse, linear - contract(matrix, x)), contract(inverse, x)
+    excess = contract(x, free) - radius**2 / 2
+    growth = jnp.where(is_on_ball, 1 / jnp.maximum(contract(x, response), vec.TINY**2), 0)
+    return with_derivative_of(x, free - response * growth * excess)
 
 
 def _invert(matrix: Array) -> tuple[Array, list[Array]]:

@@ -17,7 +17,7 @@ from mjxctrl.physics.transforms.codegen.operations import C_TYPES
 from mjxctrl.physics.transforms.codegen.rules import Equation, Params, Rule
 
 _LARGEST_UNROLLED = 200  # Equations in a loop's body.
-_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
+_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "frozen")
 
 
 def run(graph: Graph, program: core.ClosedJaxpr | core.Jaxpr, arguments: Sequence[Array]) -> Arrays:
@@ -63,6 +63,21 @@ def _call(e: Equation, *operands: Array) -> Arrays:
 
 def _callee(params: Params) -> core.ClosedJaxpr:
     return params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
+
+
+def _linear_solve(e: Equation, *operands: Array) -> Arrays:
+    """Its operands are those that each of its four programs closes over, and then the vectors."""
+    ends = np.cumsum(e.params["const_lengths"])
+    own = [*operands[ends[1] : ends[2]], *operands[ends[3] :]]
+    return run(e.graph, e.params["jaxprs"][2], own)
+
+
+def _reduce_precision(e: Equation, x: Array) -> Array:
+    """`jax.checkpoint` marks what it saves by rounding that to the precision that it has."""
+    own = np.finfo(x.dtype)
+    if e.params["exponent_bits"] < own.nexp or e.params["mantissa_bits"] < own.nmant:
+        raise NotImplementedError("the primitive 'reduce_precision'")
+    return x
 
 
 def _while(e: Equation, *operands: Array) -> Arrays:
@@ -159,6 +174,8 @@ _RULES: dict[str, Rule] = {
     **reductions.RULES,
     **dict.fromkeys(_CALLS, _call),
     **dict.fromkeys(("copy", "stop_gradient", "optimization_barrier"), lambda e, *x: list(x)),
+    "custom_linear_solve": _linear_solve,
+    "reduce_precision": _reduce_precision,
     "while": _while,
     "scan": _scan,
     "cond": _cond,

@@ -31,6 +31,8 @@ class Params(TypedDict, total=False):
     fill_value: float
     update_jaxpr: Jaxpr | None
     num_keys: int
+    exponent_bits: int
+    mantissa_bits: int
     y: int
     rounding_method: jax.lax.RoundingMethod
     jaxpr: ClosedJaxpr
@@ -38,6 +40,8 @@ class Params(TypedDict, total=False):
     cond_jaxpr: ClosedJaxpr
     body_jaxpr: ClosedJaxpr
     branches: Sequence[ClosedJaxpr]
+    jaxprs: Sequence[ClosedJaxpr]
+    const_lengths: Sequence[int]
     cond_nconsts: int
     body_nconsts: int
     length: int

@@ -17,10 +17,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.engine.collision.colliders.support import core_support, rounding
-from mjxctrl.physics.engine.collision.geometry import Geom, Point
+from mjxctrl.physics.engine.collision.geometry import Geom, Point, contact_frame
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import add_up, concatenate, least, stack, total
+from mjxctrl.physics.engine.math.arrays import add_up, concatenate, contract, least, stack, total
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import (
+    frozen,
+    is_differentiating,
+    partials,
+    with_derivative_of,
+)
 from mjxctrl.physics.transforms.fusion import materialize
 
 _MAX_ITERATIONS = 60
@@ -71,11 +77,13 @@ def penetration(
 ) -> Witness:
     """The contact of a core grown by `radius` with `b`, starting from the best of the `guesses`."""
     standoff, grown = scale / 10, radius + rounding(b)
+    is_differentiated = is_differentiating()  # Then a corner keeps its direction too.
     tolerance = 4 * jnp.finfo(guesses.dtype).eps * scale
 
     def corner(normal: Array) -> Array:
         on_first = first(normal)
-        return materialize(concatenate([on_first - b.pos - core_support(b, -normal), on_first], -2))
+        points = [on_first - b.pos - core_support(b, -normal), on_first]
+        return materialize(concatenate(points + [normal] * is_differentiated, -2))
 
     def probe(normal: Array, overlap: Array) -> Array:
         return vec.scale(normal, jnp.maximum(overlap + standoff, 0))
@@ -102,29 +110,65 @@ def penetration(
         lowest = jnp.minimum(overlap, search.least_overlap)
         return _Search(corners, weights, target, lowest, done, search.steps + 1)
 
-    tried = corner(guesses)
-    overlap, normal, start = least(vec.dot(guesses, tried[:, :, :3]), guesses, tried)
-    weights = np.eye(4, 1)[..., None] + jnp.zeros_like(overlap)
-    search = _Search(
-        jnp.stack([start] * 4),
-        weights,
-        probe(normal, overlap),
-        overlap,
-        overlap + grown + margin < 0,
-        jnp.int32(0),
-    )
-    search = jax.lax.while_loop(
-        lambda x: ~x.done.all() & (x.steps < _MAX_ITERATIONS), refine, search
-    )
+    def settle() -> _Search:
+        tried = corner(guesses)
+        overlap, normal, start = least(vec.dot(guesses, tried[:, :, :3]), guesses, tried)
+        search = _Search(
+            jnp.stack([start] * 4),
+            np.eye(4, 1)[..., None] + jnp.zeros_like(overlap),
+            probe(normal, overlap),
+            overlap,
+            overlap + grown + margin < 0,
+            jnp.int32(0),
+        )
+        return jax.lax.while_loop(
+            lambda x: ~x.done.all() & (x.steps < _MAX_ITERATIONS), refine, search
+        )
 
-    nearest, normal = heading(search)
+    search = frozen(settle)
+    (nearest, normal), corners = heading(search), search.corners
     # Across an edge, the support grows in step with the normal's rounding error. This does not.
-    dist = -jnp.minimum(search.least_overlap, vec.dot(normal, nearest[:, :3])) - grown
-    point = Point(dist, nearest[:, 3:] + vec.scale(normal, radius + dist / 2), normal)
-    mixed = vec.choose(
-        search.weights > 0, search.corners, least(-search.weights, search.corners)[1]
-    )
-    return Witness(point, mixed[:, :, 3:], mixed[:, :, 3:] - mixed[:, :, :3])
+    overlap = jnp.minimum(search.least_overlap, vec.dot(normal, nearest[:, :3]))
+    if is_differentiated:
+        nearest, normal, corners = _implicit(corner, search, nearest, normal, scale)
+        overlap = with_derivative_of(overlap, vec.dot(normal, nearest[:, :3]))
+    dist = -overlap - grown
+    point = Point(dist, nearest[:, 3:6] + vec.scale(normal, radius + dist / 2), normal)
+    mixed = vec.choose(search.weights > 0, corners, least(-search.weights, corners)[1])
+    return Witness(point, mixed[:, :, 3:6], mixed[:, :, 3:6] - mixed[:, :, :3])
+
+
+def _implicit(
+    corner: Support, search: _Search, nearest: Array, normal: Array, scale: Array
+) -> list[Array]:
+    """The nearest point, the normal and the corners, which move as the minimum does.
+
+    There the nearest point of D lies along the normal. Where D is curved, a corner slides as the
+    normal turns. Where it is flat, the weights shift instead, as if to a slight curve.
+    """
+    flatness = jax.lax.stop_gradient(jnp.finfo(normal.dtype).eps ** 0.5 * scale)
+    tangents = contact_frame(normal, jnp.zeros_like(normal))[:, 1:]
+
+    def turned(by: Array) -> list[Array]:
+        turn = contract(tangents, by[:, :, None], 1)
+        corners = corner(search.corners[:, :, 6:] + turn)
+        corners = with_derivative_of(search.corners, corners)
+        spread = corners[:, :, :3] - total(vec.scale(corners, search.weights))[:, :3]
+        rise = vec.dot(spread, normal + turn)
+        weights = with_derivative_of(search.weights, search.weights * rise / flatness)
+        return [total(vec.scale(corners, weights)), normal + turn, corners]
+
+    def aside(by: Array) -> Array:
+        point, along, _ = turned(by)
+        off = point[:, :3] - vec.scale(along, vec.dot(point[:, :3], along))
+        return vec.dot(tangents, off[:, None])
+
+    none = jnp.zeros_like(normal[:, :2])
+    (a, b), (c, d) = map(vec.parts, frozen(lambda: partials(lambda x: aside(none + x[:, None]), 2)))
+    x, y = vec.parts(aside(none))
+    by = vec.scale(vec.vector([c * y - d * x, b * x - a * y]), 1 / (a * d - b * c))
+    moved = turned(with_derivative_of(none, by))
+    return list(map(with_derivative_of, (nearest, normal, search.corners), moved))
 
 
 def _nearest_mix(points: Array) -> Array:
