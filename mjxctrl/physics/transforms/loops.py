@@ -9,11 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms import closures
 from mjxctrl.physics.transforms.derivatives import is_reversing, solve_linear
 from mjxctrl.physics.transforms.fusion import join, materialize
+from mjxctrl.physics.transforms.jacobians import Arrays
+from mjxctrl.physics.transforms.meshes import Flat
 from mjxctrl.physics.transforms.platforms import is_sequential
 
 Result = TypeVar("Result")
+Tables = TypeVar("Tables", bound=Sequence[object])
 Index = Array | int
 
 
@@ -36,18 +40,54 @@ def reduce_rows(
 
 def map_rows(compute: Callable[..., Result], used: Index | None, *tables: object) -> Result:
     """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros."""
-    if used is None or not is_sequential() or is_reversing():
+    if used is None or not is_sequential():
         return materialize(compute(*tables))
+    if not is_reversing():
+        return _map(jax.jit(compute), used, tables)  # Traces it once.
+    program, shapes = jax.make_jaxpr(compute, return_shape=True)(*_row(tables, 0))
+    arrays = closures.tracers_of(program), list(map(jnp.asarray, jax.tree.leaves(tables)))
+    results = _map_reversibly(closures.opened(program), used, *arrays)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+def _map(compute: Callable[..., Result], used: Index, tables: Sequence[object]) -> Result:
     count = max(len(x) for x in jax.tree.leaves(tables))
-    jitted = jax.jit(compute)  # Traces it once.
 
     def fill(i: jax.Array, results: Result) -> Result:
-        fresh = jitted(*_row(tables, i))
-        return jax.tree.map(lambda x, row: put_rows(x, i, row), results, fresh)
+        return jax.tree.map(lambda x, row: put_rows(x, i, row), results, compute(*_row(tables, i)))
 
-    shapes = jitted.eval_shape(*_row(tables, 0))
+    shapes = jax.eval_shape(compute, *_row(tables, 0))
     blank = jax.tree.map(lambda x: jnp.zeros((count, *x.shape[1:]), x.dtype), shapes)
     return jax.lax.fori_loop(0, used, fill, blank)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _map_reversibly(function: Flat, used: Index, shared: Arrays, tables: Arrays) -> Arrays:
+    return _map(functools.partial(function, *shared), used, tables)
+
+
+def _map_back(
+    function: Flat, given: tuple[Index, Arrays, Arrays], cotangents: Arrays
+) -> tuple[None, list[jax.Array | None], list[jax.Array | None]]:
+    used, shared, tables = given
+    arrays = [*shared, *tables]
+    reals = [k for k, x in enumerate(arrays) if jnp.issubdtype(x.dtype, jnp.floating)]
+
+    def pull(i: jax.Array, sums: dict[int, jax.Array]) -> dict[int, jax.Array]:
+        own = dict(enumerate([*shared, *_row(tables, i)]))
+        _, back = jax.vjp(lambda x: function(*(own | x).values()), {k: own[k] for k in reals})
+        (found,) = back(_row(cotangents, i))
+        return {
+            k: x + found[k] if x.shape == found[k].shape else put_rows(x, i, found[k])
+            for k, x in sums.items()
+        }
+
+    sums = jax.lax.fori_loop(0, used, pull, {k: jnp.zeros_like(arrays[k]) for k in reals})
+    results = [sums.get(k) for k in range(len(arrays))]
+    return None, results[: len(shared)], results[len(shared) :]
+
+
+_map_reversibly.defvjp(lambda function, *x: (_map_reversibly(function, *x), x), _map_back)
 
 
 def update_rows(
@@ -112,5 +152,5 @@ def put_rows(table: Array, start: Index, rows: Array, axis: int = 0) -> jax.Arra
     )
 
 
-def _row(tables: tuple[object, ...], i: Index) -> tuple[object, ...]:
+def _row(tables: Tables, i: Index) -> Tables:
     return jax.tree.map(lambda x: x if len(x) == 1 else take_rows(x, i), tables)

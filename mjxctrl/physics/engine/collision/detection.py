@@ -61,16 +61,18 @@ class Detector:
                 return ordering.as_in_c(slots, self._coincidence)
             return slots
 
-        def detect(finish: Callable[[Slots], Result], partials: bool) -> Result:
-            slots = self._fill(m, poses, reach, self.slots, partials=partials)
+        def detect(finish: Callable[[Slots], Result], with_origins: bool) -> Result:
+            slots = self._fill(m, poses, reach, self.slots, with_origins=with_origins)
             return self._part(lambda: finish(slots))
 
         if not self.slots:
             return None
         if not is_differentiating():
-            return self._whole(lambda: detect(lambda x: to_contacts(finish(x)), partials=False))
-        chosen = frozen(lambda: detect(finish, partials=True))
-        return to_contacts(sensitivity.following_geoms(m, poses, self.pairs, chosen))
+            return self._whole(lambda: detect(lambda x: to_contacts(finish(x)), with_origins=False))
+        chosen = frozen(lambda: detect(finish, with_origins=True))
+        return to_contacts(
+            sensitivity.following_geoms(m, poses, self.pairs, self.groups, reach, chosen)
+        )
 
     def count(self, m: Model, poses: GeomPoses, enough: int) -> Array:
         """(L,): the contacts, of which it may stop counting at `enough`."""
@@ -104,11 +106,11 @@ class Detector:
         margins: Array,
         slots: int,
         enough: int = 2**30,
-        partials: bool = False,
+        with_origins: bool = False,
     ) -> Slots:
-        start = Slots.empty(slots, poses.lanes, partials * sensitivity.columns(m))
+        start = Slots.empty(slots, poses.lanes, with_origins)
         return self._search(
-            m, poses, margins, add_touching, start, lambda x: x.found < enough, partials
+            m, poses, margins, add_touching, start, lambda x: x.found < enough, with_origins
         )
 
     def _search(
@@ -119,13 +121,12 @@ class Detector:
         select: Select[Result],
         result: Result,
         wants_more: Callable[[Result], Array],
-        partials: bool = False,
+        with_origins: bool = False,
     ) -> Result:
         def test(group: PairGroup, chosen: Array, is_real: Array, so_far: Result) -> Result:
             margin = margins[group.pairs]
-            place, points = self._part(
-                lambda: narrowphase.collide(m, poses, group, margin, chosen, partials)
-            )
+            place, points = self._part(lambda: narrowphase.collide(m, poses, group, margin, chosen))
+            points = sensitivity.with_origins(points, chosen) if with_origins else points
 
             def add() -> Result:
                 reach = jnp.where(is_real, pick(margin, place), -jnp.inf)

@@ -33,7 +33,7 @@ class Point(NamedTuple):
     pos: Array  # Midway between the surfaces.
     normal: Array  # From the first geom to the second.
     tangent: Array = 0 * vec.X  # Orients the friction pyramid; zero leaves it to the default.
-    partials: Array | None = None  # Of all those, if a derivative is being taken.
+    origin: Array | None = None  # Which point of which candidate, if it must be found again.
 
     def only_if(self, exists: Array | bool) -> "Point":
         return self._replace(dist=jnp.where(exists, self.dist, jnp.inf))

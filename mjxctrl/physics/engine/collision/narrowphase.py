@@ -1,13 +1,13 @@
 """The geometry of given candidates. It is a function of the poses, and selects nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError
-from mjxctrl.physics.engine.collision import sensitivity
 from mjxctrl.physics.engine.collision.colliders import heightfields
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.collision.groups import PairGroup
@@ -21,26 +21,40 @@ from mjxctrl.physics.model.shapes import MESH
 from mjxctrl.physics.transforms.fusion import materialize
 
 
-def collide(
-    m: Model, poses: GeomPoses, group: PairGroup, margin: Array, chosen: Array, partials: bool
-) -> tuple[Array, Sequence[Point]]:
-    """For each `chosen` candidate, (n, L): its place in the group's pairs, and its points."""
-    if method := group.method:
-        pair, margin = chosen, pick(margin, chosen)
+class Gathered(NamedTuple):
+    """Some of a group's candidates, (n, L), and what gives their points."""
 
-        def touch(a: Geom, b: Geom) -> Sequence[Point]:
+    place: Array  # Among the group's pairs.
+    first: Geom
+    second: Geom
+    collide: Callable[[Geom, Geom], Sequence[Point]]
+
+
+def gather(m: Model, poses: GeomPoses, group: PairGroup, margin: Array, chosen: Array) -> Gathered:
+    if method := group.method:
+        place, margin = chosen, pick(margin, chosen)
+
+        def collide(a: Geom, b: Geom) -> Sequence[Point]:
             return method.collider(a, b, margin)
 
     else:
         window = terrain_window(m, poses, group)
-        pair, triangle = materialize(divmod(chosen, window.triangles))
-        margin, several = pick(margin, pair), not m.disables(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+        place, triangle = materialize(divmod(chosen, window.triangles))
+        margin, several = pick(margin, place), not m.disables(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
 
-        def touch(a: Geom, b: Geom) -> Sequence[Point]:
+        def collide(a: Geom, b: Geom) -> Sequence[Point]:
             return heightfields.touch(window, b, triangle, margin, several)
 
-    a, b = (gather_geoms(m, poses, ids, pair) for ids in (group.first, group.second))
-    return pair, sensitivity.with_partials(m, touch, a, b, margin) if partials else touch(a, b)
+    first, second = (gather_geoms(m, poses, ids, place) for ids in (group.first, group.second))
+    return Gathered(place, first, second, collide)
+
+
+def collide(
+    m: Model, poses: GeomPoses, group: PairGroup, margin: Array, chosen: Array
+) -> tuple[Array, Sequence[Point]]:
+    """For each `chosen` candidate, (n, L): its place in the group's pairs, and its points."""
+    place, first, second, collider = gather(m, poses, group, margin, chosen)
+    return place, collider(first, second)
 
 
 def terrain_window(m: Model, poses: GeomPoses, group: PairGroup) -> heightfields.Window:

@@ -9,15 +9,15 @@ import numpy as np
 from mjxctrl.physics.engine.collision.geometry import Point, contact_frame
 from mjxctrl.physics.engine.math import bitsets
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import collapse, concatenate, pick
+from mjxctrl.physics.engine.math.arrays import collapse, pick
 from mjxctrl.physics.engine.types import Contacts
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import map_rows, update_rows
 
 PAIR, DIST, POS, NORMAL, TANGENT = 0, 1, slice(2, 5), slice(5, 8), slice(8, 11)
-GEOMETRY = slice(DIST, TANGENT.stop)
-"""The columns of a table of slots. Any partials come after them."""
+GEOMETRY, ORIGIN = slice(DIST, TANGENT.stop), TANGENT.stop
+"""The columns of a table of slots. Only a derivative needs the last."""
 
 
 class Slots(NamedTuple):
@@ -25,8 +25,8 @@ class Slots(NamedTuple):
     table: Array  # (K, 11, L)
 
     @classmethod
-    def empty(cls, count: int, lanes: int, partials: int = 0) -> "Slots":
-        return cls(jnp.zeros(lanes, jnp.int32), jnp.zeros((count, GEOMETRY.stop + partials, lanes)))
+    def empty(cls, count: int, lanes: int, with_origins: bool = False) -> "Slots":
+        return cls(jnp.zeros(lanes, jnp.int32), jnp.zeros((count, ORIGIN + with_origins, lanes)))
 
     @property
     def used(self) -> Array:
@@ -35,10 +35,11 @@ class Slots(NamedTuple):
 
 def add_touching(pair: Array, points: Sequence[Point], reach: Array, slots: Slots) -> Slots:
     """Adds those of the points that are nearer than `reach`."""
-    rows = [vec.vector([pair * 1.0, *_numbers(x)]) for x in points]
-    table = materialize(jnp.stack(rows, 1))  # (candidates, points, 11, L)
-    if partials := [x.partials for x in points if x.partials is not None]:
-        table = concatenate([table, jnp.stack(partials, 1)], 2)
+    rows = [
+        vec.vector([pair * 1.0, *_numbers(x), *([] if x.origin is None else [x.origin * 1.0])])
+        for x in points
+    ]
+    table = materialize(jnp.stack(rows, 1))  # (candidates, points, columns, L)
     touching = table[:, :, DIST] < reach[:, None]
     return _append(slots, collapse(table), collapse(touching))
 
