@@ -15,7 +15,7 @@ __all__ = ["tolerance"]
 # Each maps a distance x >= 0, in margins, to a value that is 1 at x = 0 and v at x = 1.
 _SIGMOIDS: dict[str, Callable[[jax.Array, float], jax.Array]] = {
     "gaussian": lambda x, v: jnp.exp(math.log(v) * x**2),
-    "hyperbolic": lambda x, v: 1 / jnp.cosh(math.acosh(1 / v) * x),
+    "hyperbolic": lambda x, v: 2 * jnp.exp(-jnp.logaddexp(a := math.acosh(1 / v) * x, -a)),
     "long_tail": lambda x, v: 1 / (1 + (1 / v - 1) * x**2),
     "reciprocal": lambda x, v: 1 / (1 + (1 / v - 1) * x),
     "tanh_squared": lambda x, v: 1 - jnp.tanh(math.atanh(math.sqrt(1 - v)) * x) ** 2,

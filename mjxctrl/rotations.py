@@ -1,4 +1,4 @@
-"""Quaternions (..., 4), with the scalar first as in MuJoCo."""
+"""Vectors, and quaternions (..., 4) with the scalar first as in MuJoCo."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,19 @@ from jax.scipy.spatial.transform import Rotation
 from jax.typing import ArrayLike
 
 IDENTITY = (1.0, 0.0, 0.0, 0.0)
+
+
+@jax.custom_jvp
+def norm(vector: jax.Array) -> jax.Array:
+    """Along the last axis. At zero, where that of `jnp.linalg.norm` is NaN, its derivative is 0."""
+    return jnp.linalg.norm(vector, axis=-1)
+
+
+@norm.defjvp
+def _norm_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    length = norm(*primals)
+    direction = primals[0] / jnp.where(length > 0, length, 1)[..., None]
+    return length, (direction * tangents[0]).sum(-1)
 
 
 def unit(vector: jax.Array) -> jax.Array:

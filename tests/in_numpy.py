@@ -174,7 +174,7 @@ _RULES = {
     "jit": _calling("jaxpr"),
     "custom_jvp_call": _calling("call_jaxpr"),
     "custom_vmap_call": _calling("call"),
-    "deferred": lambda p, *args: _call(jax.make_jaxpr(p["call"])(*args), *args),
+    "deferred": lambda p, *args: _call(jax.make_jaxpr(p["call"].run)(*args), *args),
     "frozen": _calling("call_jaxpr"),
     "remat2": _calling("jaxpr"),
     "closed_call": _calling("call_jaxpr"),

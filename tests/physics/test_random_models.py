@@ -1,15 +1,17 @@
 """One step of random models against C, in float64."""
 
 import mujoco
+import numpy as np
 import pytest
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.backends.coverage import check_model
 from tests.physics import against_c
 from tests.physics.random_models import random_states, random_xml
+from tests.support import take
 
 MODELS, STATES, BOUND = 500, 24, 1e-6
-QUICK = [(6, "numpy"), (12, "numpy"), (45, "numpy"), (2, "mjx")]
+QUICK = [(6, "numpy"), (12, "numpy"), (45, "numpy"), (207, "numpy"), (2, "mjx")]
 EVERY = [(x, "numpy") for x in range(MODELS)]
 EVERY += [(x, backend) for x in range(12) for backend in ("mjx", "kernel")]
 
@@ -33,7 +35,9 @@ def test_every_field_matches_c_or_the_model_is_refused(seed, backend, float64):
         pytest.skip("refused")
     states = list(random_states(model, seed, STATES))
     ours, theirs = (against_c.step(model, states, x) for x in (backend, "mujoco"))
-    assert not theirs["status"].any()
+    is_sound = theirs["status"] == 0  # C starts afresh where it diverges.
+    assert (np.abs(ours["qacc"]).max(1) <= mujoco.mjMAXVAL).tolist() == is_sound.tolist()
+    ours, theirs = take((ours, theirs), is_sound)
     assert against_c.above(against_c.differences(model, ours, theirs), BOUND) == {}
 
 

@@ -14,6 +14,7 @@ from mjxctrl.entities import parts
 from mjxctrl.entities.props.prop import Prop
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 
 HEIGHT = 0.0192
 """Metres from one brick of a stack to the next."""
@@ -68,7 +69,7 @@ class Brick(Prop):
     def misfit(self, physics: Physics, below: "Brick") -> jax.Array:
         """Metres from two opposite corner holes to `below`'s studs, summed. It is 0 when joined."""
         holes, studs = physics.bind(self._holes).xpos, physics.bind(below.studs).xpos
-        return jnp.linalg.norm(jnp.stack([studs, studs[::-1]]) - holes, axis=-1).sum(-1).min()
+        return norm(jnp.stack([studs, studs[::-1]]) - holes).sum(-1).min()
 
 
 def _corners(body: mujoco.MjsBody, name: str, height: float) -> list[mujoco.MjsSite]:

@@ -11,6 +11,7 @@ import numpy as np
 from mujoco import mjx
 
 from mjxctrl.physics.fields import GRAVITY, Fields, HostFields
+from mjxctrl.physics.model.wraps import wraps_inside
 
 BOUNDED = frozenset(
     {"geom_pos", "geom_quat", "geom_size", "geom_margin", "geom_gap", "body_ipos", "body_iquat"}
@@ -124,7 +125,14 @@ def mjx_model_for_stages(model: mujoco.MjModel) -> mjx.Model:
         getattr(accepted, name)[:] = 0
     true = {name: getattr(model, name).copy() for name in (*_CHECKED_BY_MJX, "geom_type")}
     result = _put(model, accepted, "jax").replace(**true)
-    return result.tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
+    as_in_c = {
+        "opt.jacobian": mjx.JacobianType.DENSE,
+        "_impl.is_wrap_inside": wraps_inside(model),
+        "_impl.wrap_inside_maxiter": 20,
+        "_impl.wrap_inside_tolerance": 1e-6,
+        "_impl.wrap_inside_z_init": 1 - 1e-7,
+    }
+    return result.tree_replace(as_in_c)
 
 
 def _put(model: mujoco.MjModel, accepted: mujoco.MjModel, implementation: str) -> mjx.Model:

@@ -32,18 +32,18 @@ def find_pairs(model: mujoco.MjModel) -> Pairs:
     allowed = np.triu(_passes_filters(model), 1)
     declared = np.sort([model.pair_geom1, model.pair_geom2], axis=0)
     allowed[tuple(declared)] = False
-    low, high = np.concatenate([declared, np.nonzero(allowed)], 1)
+    low, high = np.hstack([declared, np.argwhere(allowed).T])
     if model.opt.disableflags & (int(_DISABLE.mjDSBL_CONTACT) | int(_DISABLE.mjDSBL_CONSTRAINT)):
         low, high = low[:0], high[:0]
     swap = model.geom_type[low] > model.geom_type[high]
-    first, second = np.where(swap, high, low), np.where(swap, low, high)
+    first, second = np.where(swap, [high, low], [low, high])
     rank = np.minimum(np.arange(len(low)), model.npair)  # One that is declared twice counts twice.
 
     # C goes by pairs of bodies, declared pairs first. Its midphase then sorts by `first`, but
     # leaves a heightfield's pairs until last, in the order in which it came upon them.
-    geoms: tuple[np.ndarray, ...] = (high, low)
+    geoms: list[np.ndarray] = [high, low]
     if not model.opt.disableflags & int(_DISABLE.mjDSBL_MIDPHASE):
-        geoms = (second, first, (model.geom_type[first] == HFIELD) * _visits(model)[second])
+        geoms = [second, first, (model.geom_type[first] == HFIELD) * _visits(model)[second]]
     order = np.lexsort((*geoms, rank, model.geom_bodyid[high], model.geom_bodyid[low]))
     first, second = first[order], second[order]
     explicit = np.where(rank < model.npair, rank, -1)[order]

@@ -10,7 +10,7 @@ from mjxctrl.errors import UsageError
 
 def read_only(model: mujoco.MjModel) -> mujoco.MjModel:
     """MuJoCo's own functions take it, and `copy.copy` of it is a plain model."""
-    copy = _Model.__new__(_Model)
+    copy = mujoco.MjModel.__new__(_Model)
     copy.__setstate__(model.__getstate__())
     return copy
 

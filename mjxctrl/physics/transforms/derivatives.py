@@ -50,7 +50,7 @@ def is_reversing() -> bool:
 
 
 def frozen(compute: Callable[[], Result]) -> Result:
-    """`compute()`, with a derivative of zero. JAX does not look inside, so it may have any loops."""
+    """`compute()`, with a derivative of zero. JAX does not look inside, so any loop will do."""
     if not is_differentiating():
         return compute()
     with differentiating(None):
@@ -114,7 +114,7 @@ def solve_linear(
     solve: Callable[[Result], Result],
     solve_transposed: Callable[[Result], Result] | None = None,
 ) -> Result:
-    """`solve(rhs)`, the inverse of `multiply`. It is symmetric if there is no `solve_transposed`."""
+    """`solve(rhs)`, the inverse of `multiply`, which is symmetric without `solve_transposed`."""
     if not is_differentiating():
         return solve(rhs)
     plain, transposed = (differentiating(None)(x) for x in (solve, solve_transposed or solve))

@@ -111,7 +111,7 @@ def accumulate_rows(
         stacked = jnp.stack(jnp.broadcast_arrays(*tables), 1)
         return jnp.unstack(jnp.tensordot(product.astype(float), stacked, 1), axis=1)
 
-    def add_all(sources: np.ndarray, targets: np.ndarray, joined: Array) -> Array:
+    def add_all(sources: np.ndarray, targets: np.ndarray, joined: Array) -> jax.Array:
         moves = np.array([sources, targets], np.int32).T
 
         def add(i: jax.Array, joined: Array) -> Array:
@@ -121,7 +121,7 @@ def accumulate_rows(
 
         return jax.lax.fori_loop(0, len(moves), add, joined)
 
-    def differences(sums: Array) -> Array:
+    def differences(sums: Array) -> jax.Array:
         return jnp.asarray(sums).at[:, targets].subtract(sums[:, sources])
 
     onward = functools.partial(add_all, sources, targets)

@@ -25,12 +25,13 @@ from mjxctrl.physics.transforms.meshes import distributed_like, on_each_device
 from mjxctrl.physics.transforms.platforms import lowering_for
 
 Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
 Function = Callable[..., object]
 
 EMPTY_BATCH = "The batch is empty. Give jax.vmap at least one key or state."
 
 
-class Deferred(Generic[Result]):
+class Deferred(Generic[Result_co]):
     """A function of one environment. Under any vmaps, `batch(function)` is called once on all.
 
     Args:
@@ -43,7 +44,7 @@ class Deferred(Generic[Result]):
 
     def __init__(
         self,
-        function: Callable[..., Result],
+        function: Callable[..., Result_co],
         example: object,
         batch: Callable[[Function], Function] = lambda x: x,
         limit: float = math.inf,
@@ -51,7 +52,7 @@ class Deferred(Generic[Result]):
         self.example, self.limit, self.on_batch = example, limit, batch(function)
         self.product = functools.cache(lambda x: batch(functools.partial(x.product, function)))
 
-    def __call__(self, *args: object) -> Result:
+    def __call__(self, *args: object) -> Result_co:
         (leaves, given), (examples, returned) = map(jax.tree.flatten, (args, self.example))
         shapes = tuple(jax.ShapeDtypeStruct(x.shape, jnp.result_type(x)) for x in examples)
         call = _Call(self, given, shapes, jax.config.values["jax_enable_x64"])
@@ -68,7 +69,7 @@ class _Call(NamedTuple):
     is_x64: bool
     jacobian: Jacobian | None = None
 
-    def __call__(self, *arrays: jax.Array) -> Arrays:
+    def run(self, *arrays: jax.Array) -> Arrays:
         primals, vectors = self.split(arrays)
         args = jax.tree.unflatten(self.given, primals)
         with jax.enable_x64(self.is_x64):
@@ -96,7 +97,7 @@ def _types(*given: ShapedArray, call: _Call) -> list[ShapedArray]:
 
 def _lower(platform: str, context: mlir.LoweringRuleContext, *args: object, call: _Call) -> object:
     # It is a new function each time, or JAX would reuse its trace for another platform.
-    function, given = on_each_device(call, cast(Sequence[ShapedArray], context.avals_in))
+    function, given = on_each_device(call.run, cast(Sequence[ShapedArray], context.avals_in))
     with lowering_for(platform):
         return mlir.lower_fun(function)(context.replace(avals_in=given), *args)
 
@@ -183,7 +184,7 @@ def _within(limit: float, results: Arrays) -> Callable[[jax.Array], jax.Array]:
 
 _deferred = Primitive("deferred")
 _deferred.multiple_results = True
-_deferred.def_impl(lambda *arrays, call: call(*arrays))
+_deferred.def_impl(lambda *arrays, call: call.run(*arrays))
 _deferred.def_abstract_eval(_types)
 batching.fancy_primitive_batchers[_deferred] = _batch
 ad.primitive_jvps[_deferred] = _jvp

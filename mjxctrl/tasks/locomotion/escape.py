@@ -12,6 +12,7 @@ from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities.arenas.bowl import Bowl
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.locomotion.base import Locomotion
 
 _LEVEL_ENOUGH = math.cos(math.radians(30))
@@ -47,6 +48,6 @@ class Escape(Locomotion):
 
     def reward(self, physics: Physics) -> jax.Array:
         head = self.walker.model.spec.site("head") or self.walker.torso
-        distance, rim = jnp.linalg.norm(physics.bind(head).xpos), self.arena.radius
+        distance, rim = norm(physics.bind(head).xpos), self.arena.radius
         upright = (1 + self.walker.uprightness(physics)) / (1 + _LEVEL_ENOUGH)
         return jnp.clip(upright, 0, 1) * jnp.minimum(distance / rim, 1)

@@ -13,6 +13,7 @@ from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.errors import UsageError, check_count, check_positive
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.locomotion.base import Locomotion
 from mjxctrl.variations import Parameter, Uniform, evaluate
 
@@ -83,7 +84,7 @@ class GoToTarget(Locomotion):
         return physics.bind(self._target).pos - physics.bind(self.walker.torso).xpos
 
     def _is_near(self, physics: Physics) -> jax.Array:
-        return jnp.linalg.norm(self._to_target(physics)[:2]) < self.radius
+        return norm(self._to_target(physics)[:2]) < self.radius
 
     def _draw(self, position: Parameter | None, key: jax.Array) -> jax.Array:
         if position is None and isinstance(self.arena, Floor):

@@ -17,6 +17,7 @@ from mjxctrl.entities.arenas.table import Rest, Table
 from mjxctrl.entities.arms.jaco import JacoArm, JacoHand
 from mjxctrl.entities.arms.reaching import reach
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 from mjxctrl.variations import AxisAngle, Uniform, Variation, evaluate
 
 ANY_HEADING = AxisAngle(parts.Z, Uniform(-math.pi, math.pi, shared=True))
@@ -113,4 +114,4 @@ def lay(physics: Physics, prop: Entity, rest: Rest) -> Physics:
 
 
 def distance(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.linalg.norm(a - b)
+    return norm(a - b)

@@ -10,6 +10,7 @@ from mjxctrl.composer.hooks import Hooks
 from mjxctrl.entities.props.ball import SoccerBall
 from mjxctrl.entities.walkers.walker import Walker
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 
 _NOBODY = -1
 _PASSES = 5, 10, 15  # Metres.
@@ -48,7 +49,7 @@ class Possession(Hooks):
 
     def after_step(self, physics: Physics, key: jax.Array) -> Physics:
         holder, toucher = self.recall(physics, "holder"), self.recall(physics, "toucher")
-        step = jnp.linalg.norm(self._ball.centre(physics) - self.recall(physics, "place"))
+        step = norm(self._ball.centre(physics) - self.recall(physics, "place"))
         step = jnp.where((holder != _NOBODY) & (toucher == _NOBODY), step, 0)
         return self.remember(physics, travelled=self.recall(physics, "travelled") + step)
 

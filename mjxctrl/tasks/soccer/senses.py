@@ -11,6 +11,7 @@ from mjxctrl.entities.arenas.pitch import Pitch
 from mjxctrl.entities.props.ball import SoccerBall
 from mjxctrl.entities.walkers.walker import Walker
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 
 _UNFELT = ("sensors_force", "sensors_torque", "sensors_touch")
 _SENSOR = mujoco.mjtSensor
@@ -119,16 +120,16 @@ class Senses:
     def _statistics(self, physics: Physics, forward_speed: jax.Array, scored: jax.Array) -> Seen:
         torsos, ball = physics.bind(self._torsos), self._ball.centre(physics)
         to_ball = ball - torsos.xpos
-        flat = to_ball[:, :2] / (jnp.linalg.norm(to_ball[:, :2], axis=1, keepdims=True) + 1e-7)
+        flat = to_ball[:, :2] / (norm(to_ball[:, :2])[:, None] + 1e-7)
         closing = (flat * torsos.cvel[:, 3:5]).sum(1)
-        by_team = jnp.linalg.norm(to_ball, axis=1).reshape(2, -1)
+        by_team = norm(to_ball).reshape(2, -1)
         is_closest = (jnp.arange(by_team.shape[1]) == by_team.argmin(1, keepdims=True)).ravel()
 
         to_goal = self._pitch.goals(physics)[0][1 - self._team] - ball
-        distance = jnp.linalg.norm(to_goal, axis=1)
+        distance = norm(to_goal)
         advance = to_goal @ self._ball.motion(physics)[0] / jnp.where(distance > 0, distance, 1)
 
-        gaps = jnp.linalg.norm(torsos.xpos[self._teammates] - torsos.xpos[:, None], axis=-1)
+        gaps = norm(torsos.xpos[self._teammates] - torsos.xpos[:, None])
         spread = gaps.sum(1) / max(gaps.shape[1], 1)
         return {
             "stats_vel_to_ball": closing,

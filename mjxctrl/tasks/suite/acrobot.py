@@ -11,6 +11,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
 __all__ = ["SwingUp"]
@@ -59,7 +60,7 @@ class SwingUp(Task):
 
     def reward(self, physics: Physics) -> jax.Array:
         sites = physics.named.data.site_xpos
-        distance = jnp.linalg.norm(sites["target"] - sites["tip"])
+        distance = norm(sites["target"] - sites["tip"])
         radius = physics.named.model.site_size["target", 0]
         return tolerance(distance, (0, radius), margin=0 if self.sparse else 1)
 

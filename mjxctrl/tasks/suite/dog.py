@@ -12,6 +12,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities import assets
 from mjxctrl.physics.physics import Physics, at_rest, backend_of
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
@@ -122,10 +123,8 @@ class Fetch(Stand):
     def _factors(self, physics: Physics) -> jax.Array:
         data, model = physics.named.data, physics.named.model
         ball, target_radius = data.geom_xpos["ball"], model.geom_size["target", 0]
-        to_mouth = jnp.linalg.norm(
-            ball - data.site_xpos[["upper_bite", "lower_bite"]], axis=1
-        ).mean()
-        to_target = jnp.linalg.norm(ball - data.geom_xpos["target"])
+        to_mouth = norm(ball - data.site_xpos[["upper_bite", "lower_bite"]]).mean()
+        to_target = norm(ball - data.geom_xpos["target"])
         in_mouth = tolerance(to_mouth, (0, model.site_size["upper_bite", 0]), 2, "reciprocal")
         reaching = jnp.where(to_target < 2 * target_radius, 1, (6 * in_mouth + 1) / 7)
         brought = tolerance(

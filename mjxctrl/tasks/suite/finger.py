@@ -11,6 +11,7 @@ from mjxctrl.composer.initializers.sampling import contact_free, random_joints, 
 from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
 __all__ = ["Spin", "Turn"]
@@ -81,7 +82,7 @@ def _from_hinge(physics: Physics, site: str) -> jax.Array:
 def _distance_to_target(physics: Physics) -> jax.Array:
     """From the spinner's tip to the target's surface."""
     offset = _from_hinge(physics, "target") - _from_hinge(physics, "tip")
-    return jnp.linalg.norm(offset) - physics.named.model.site_size["target", 0]
+    return norm(offset) - physics.named.model.site_size["target", 0]
 
 
 def _build() -> mujoco.MjSpec:

@@ -3,7 +3,6 @@
 import dataclasses
 
 import jax
-import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.composer.initializers.sampling import random_direction, uniform
@@ -11,6 +10,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
 __all__ = ["Swim", "Upright"]
@@ -57,9 +57,7 @@ class Swim(Task):
 
     def reward(self, physics: Physics) -> jax.Array:
         touching = physics.named.model.geom_size[["mouth", "target"], 0].sum()
-        near = tolerance(
-            jnp.linalg.norm(_mouth_to_target(physics)), (0, touching), margin=2 * touching
-        )
+        near = tolerance(norm(_mouth_to_target(physics)), (0, touching), margin=2 * touching)
         return (7 * near + (1 + _upright(physics)) / 2) / 8
 
 

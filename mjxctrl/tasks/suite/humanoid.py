@@ -5,13 +5,13 @@ import math
 from typing import ClassVar
 
 import jax
-import jax.numpy as jnp
 import mujoco
 
 from mjxctrl.composer.initializers.sampling import contact_free, random_joints, resample
 from mjxctrl.composer.task import Task
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import humanoid_model, terms
 
@@ -57,7 +57,7 @@ class Move(Task):
         if self.move_speed == 0:
             pace = tolerance(velocity, margin=2).mean()
         else:
-            pace = (5 * terms.ramp(jnp.linalg.norm(velocity), self.move_speed) + 1) / 6
+            pace = (5 * terms.ramp(norm(velocity), self.move_speed) + 1) / 6
         return tall * upright * pace * terms.small_control(physics)
 
 

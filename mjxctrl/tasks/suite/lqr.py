@@ -16,6 +16,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
 __all__ = ["Regulate"]
@@ -96,7 +97,7 @@ class Regulate(Task):
         return 1 - (data.qpos @ data.qpos + self.control_cost_coef * data.ctrl @ data.ctrl) / 2
 
     def terminated(self, physics: Physics) -> jax.Array:
-        return jnp.linalg.norm(_state(self.observe(physics))) < _AT_REST
+        return norm(_state(self.observe(physics))) < _AT_REST
 
     def solve(self) -> Solution:
         """Solves the discrete Riccati equation, for the task's own control timestep."""

@@ -7,6 +7,7 @@ import mujoco
 from mjxctrl.composer.initializers.sampling import random_joints
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
+from mjxctrl.rotations import norm
 
 CLOSE = 0.01  # Metres within which two sites count as together.
 
@@ -90,7 +91,7 @@ def pose(physics: Physics, body: str) -> jax.Array:
 
 
 def distance(physics: Physics, site: str, other: str) -> jax.Array:
-    return jnp.linalg.norm(physics.named.data.site_xpos[site] - physics.named.data.site_xpos[other])
+    return norm(physics.named.data.site_xpos[site] - physics.named.data.site_xpos[other])
 
 
 def _add_arena(spec: mujoco.MjSpec) -> None:

@@ -12,6 +12,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
@@ -57,7 +58,7 @@ class Steer(Task):
 
     def reward(self, physics: Physics) -> jax.Array:
         geoms, radius = physics.named.data.geom_xpos, physics.named.model.geom_size["target", 0]
-        distance = jnp.linalg.norm(geoms["target"] - geoms["pointmass"])
+        distance = norm(geoms["target"] - geoms["pointmass"])
         return tolerance(distance, (0, radius), margin=radius) * terms.small_control(physics)
 
 

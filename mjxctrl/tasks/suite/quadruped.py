@@ -13,6 +13,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities.arenas.bowl import bumpy_bowl
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import quadruped_model, terms
 
@@ -67,7 +68,7 @@ class Escape(Task):
         }
 
     def reward(self, physics: Physics) -> jax.Array:
-        distance = jnp.linalg.norm(physics.named.data.site_xpos["workspace"])
+        distance = norm(physics.named.data.site_xpos["workspace"])
         return _upright(physics, allowed_tilt=20) * terms.ramp(
             distance, quadruped_model.TERRAIN_RADIUS
         )
@@ -105,7 +106,7 @@ class Fetch(Task):
         data, model = physics.named.data, physics.named.model
 
         def ball_near(site: str, slack: jax.Array | float) -> jax.Array:
-            distance = jnp.linalg.norm((data.site_xpos[site] - data.xpos["ball"])[:2])
+            distance = norm((data.site_xpos[site] - data.xpos["ball"])[:2])
             bounds, corner = (
                 (0, model.site_size[site, 0] + slack),
                 math.sqrt(2) * model.geom_size["floor", 0],

@@ -12,6 +12,7 @@ from mjxctrl.composer.task import Task
 from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
 __all__ = ["Reach"]
@@ -62,7 +63,7 @@ class Reach(Task):
 
     def reward(self, physics: Physics) -> jax.Array:
         touching = physics.named.model.geom_size[["target", "finger"], 0].sum()
-        return tolerance(jnp.linalg.norm(_finger_to_target(physics)), (0, touching))
+        return tolerance(norm(_finger_to_target(physics)), (0, touching))
 
 
 def _finger_to_target(physics: Physics) -> jax.Array:

@@ -13,6 +13,7 @@ from mjxctrl.entities import parts
 from mjxctrl.errors import check_count
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
+from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
 __all__ = ["Swim"]
@@ -68,7 +69,7 @@ class Swim(Task):
 
     def reward(self, physics: Physics) -> jax.Array:
         distance, radius = (
-            jnp.linalg.norm(_nose_to_target(physics)),
+            norm(_nose_to_target(physics)),
             physics.named.model.geom_size["target", 0],
         )
         return tolerance(distance, (0, radius), margin=5 * radius, sigmoid="long_tail")

@@ -1,5 +1,6 @@
 """Touch: the normal forces of a body's contacts whose outward ray starts in or meets a site."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -32,11 +33,11 @@ def _of_one_shape(
     )
     body, pos, mat = m.site_bodyid[sites, None], poses.site_xpos[sites], poses.site_xmat[sites]
 
-    def add_slot(k: Array, sums: Array) -> Array:
+    def add_slot(k: Array, sums: Array) -> jax.Array:
         outward = vec.scale(contacts.frame[k, 0], jnp.where(body == second[k], -1, 1))
         ray = materialize((vec.unapply(mat, contacts.pos[k] - pos), vec.unapply(mat, outward)))
         meets = rays.distance(int(m.site_type[sites[0]]), m.site_size[sites], *ray) < jnp.inf
         felt = meets & ((body == first[k]) | (body == second[k]))
-        return sums + jnp.where(felt, jnp.maximum(forces.force[k, 0], 0), 0)
+        return jnp.where(felt, jnp.maximum(forces.force[k, 0], 0), 0) + sums
 
     return for_rows(add_slot, contacts.used, len(contacts.dist), jnp.zeros_like(pos[:, 0]))

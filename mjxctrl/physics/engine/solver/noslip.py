@@ -127,7 +127,8 @@ def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum)
 
     def sweep(i: Array, carry: tuple[Array, Fields, Array]) -> tuple[Array, Fields, Array]:
         qacc, forces, active = carry
-        improvement, updated = jnp.zeros(lanes), {}
+        improvement: Array = jnp.zeros(lanes)
+        updated = {}
         for name, rows in passes.items():
             relax = functools.partial(rows.relax, active)
             qacc, updated[name], improvement = for_rows(
