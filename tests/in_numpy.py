@@ -178,6 +178,7 @@ _RULES = {
     "frozen": _calling("call_jaxpr"),
     "remat2": _calling("jaxpr"),
     "closed_call": _calling("call_jaxpr"),
+    "eval_jaxpr": _calling("call_jaxpr"),
     "custom_linear_solve": _linear_solve,
     "broadcast_in_dim": _broadcast,
     "reshape": lambda p, x: x.reshape(p["new_sizes"]),

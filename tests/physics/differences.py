@@ -13,7 +13,7 @@ from mjxctrl.physics.model import conversion
 from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled, stack
 
-GIVEN, RESULTS, STEP = ("qpos", "qvel", "act", "ctrl"), ("qpos", "qvel", "act"), 1e-7
+GIVEN, RESULTS = ("qpos", "qvel", "act", "ctrl"), ("qpos", "qvel", "act")
 
 
 def converged(model):
@@ -25,54 +25,74 @@ def converged(model):
     return model
 
 
-def jacobians(model, states, substeps, backend, mode, results=RESULTS, fields=(), **options):
-    """(states, results, given and model `fields`). Backend "numpy" is `mjx`, uncompiled."""
-    run, backend = (in_numpy, "mjx") if backend == "numpy" else (quickly_compiled, backend)
-    engine = make_backend(backend, model, **options)
-    inputs = stack([conversion.read_fields(x, INPUTS) for x in states])
-
-    def of_one(inputs):
-        given = [inputs[x] for x in GIVEN], [getattr(model, x) for x in fields]
-        start, unflatten = jax.flatten_util.ravel_pytree(given)
-
-        def step(flat):
-            state, written = (
-                dict(zip(*x, strict=True))
-                for x in zip((GIVEN, fields), unflatten(flat), strict=True)
-            )
-            after = engine.step(inputs | state, written, substeps)
-            return jax.numpy.concatenate([after[x] for x in results])
-
-        return mode(step)(start)
-
-    return np.asarray(run(jax.vmap(of_one))(inputs))
+def weights(count):
+    """Of the results, in the sum whose gradient is taken."""
+    return np.cos(np.arange(count))
 
 
-def in_c(model, state, substeps, results=RESULTS, fields=()):
-    """The Jacobian, and whether any contact or constraint came or went among the differences."""
-    model, data, columns, histories = copy.copy(model), copy.copy(state), [], set()
-    conversion.prepare_for_overrides(model, fields)
+def gradient(function):
+    return jax.grad(lambda x: (y := function(x)) @ weights(len(y)))
 
-    def stepped(values, i, change):
-        for name in INPUTS:
-            setattr(data, name, getattr(state, name))
-        before, history = values.flat[i], []
-        values.flat[i] += change
-        for _ in range(substeps):
-            mujoco.mj_step(model, data)
-            history += [data.contact.geom.tobytes(), data.efc_state.tobytes()]
-        mujoco.mj_step1(model, data)
-        histories.add(tuple(history))
-        after = np.concatenate([getattr(data, x) for x in results])
-        values.flat[i] = before
-        return after
 
-    for values in [getattr(data, x) for x in GIVEN] + [getattr(model, x) for x in fields]:
-        for i in range(values.size):
-            columns.append((stepped(values, i, STEP) - stepped(values, i, -STEP)) / (2 * STEP))
-    return np.transpose(columns), len(histories) > 1
+class Step:
+    """Of `substeps` from each state, by the state, the controls and the model's `fields`."""
+
+    def __init__(self, model, states, substeps=1, results=RESULTS, fields=(), slots=None):
+        self.model, self.states, self.substeps = model, states, substeps
+        self.results, self.fields, self.slots = results, fields, slots
+
+    def ours(self, backend, mode=jax.jacfwd):
+        """For each state. Backend "numpy" is `mjx`, uncompiled."""
+        run, backend = (in_numpy, "mjx") if backend == "numpy" else (quickly_compiled, backend)
+        engine = make_backend(backend, self.model, contact_slots=self.slots)
+
+        def of_one(inputs):
+            given = {x: inputs[x] for x in GIVEN}, {x: getattr(self.model, x) for x in self.fields}
+            start, unflatten = jax.flatten_util.ravel_pytree(given)
+
+            def step(flat):
+                state, written = unflatten(flat)
+                after = engine.step(inputs | state, written, self.substeps)
+                return jax.numpy.concatenate([after[x] for x in self.results])
+
+            return mode(step)(start)
+
+        inputs = stack([conversion.read_fields(x, INPUTS) for x in self.states])
+        return np.asarray(run(jax.vmap(of_one))(inputs))
+
+    def in_c(self, size=1e-7):
+        """The Jacobians, and whether a contact or a constraint came or went within `size`."""
+        return map(np.array, zip(*(self._differences(x, size) for x in self.states), strict=True))
+
+    def _differences(self, state, size):
+        model, data, histories = copy.copy(self.model), copy.copy(state), set()
+        conversion.prepare_for_overrides(model, self.fields)
+
+        def stepped(values, i, change):
+            for name in INPUTS:
+                setattr(data, name, getattr(state, name))
+            before, history = values.flat[i], []
+            values.flat[i] += change
+            for _ in range(self.substeps):
+                mujoco.mj_step(model, data)
+                history += [data.contact.geom.tobytes(), data.efc_state.tobytes()]
+            mujoco.mj_step1(model, data)
+            histories.add(tuple(history))
+            after = np.concatenate([getattr(data, x) for x in self.results])
+            values.flat[i] = before
+            return after
+
+        given = [getattr(data, x) for x in sorted(GIVEN)]  # As JAX orders a dict.
+        given += [getattr(model, x) for x in sorted(self.fields)]
+        columns = [
+            (stepped(values, i, size) - stepped(values, i, -size)) / (2 * size)
+            for values in given
+            for i in range(values.size)
+        ]
+        return np.transpose(columns), len(histories) > 1
 
 
 def errors(ours, theirs):
     """For each state, the largest error over 1 plus the largest entry."""
-    return np.abs(ours - theirs).max((1, 2)) / (1 + np.abs(theirs).max((1, 2)))
+    ours, theirs = (np.reshape(x, (len(x), -1)) for x in (ours, theirs))
+    return np.abs(ours - theirs).max(1) / (1 + np.abs(theirs).max(1))

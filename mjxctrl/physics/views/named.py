@@ -83,7 +83,12 @@ class _Update(Generic[Owner]):
         return self.write(self.values.at[self.index].add(jax.numpy.asarray(value)))
 
     def multiply(self, value: Values) -> Owner:
-        return self.write(self.values.at[self.index].multiply(jax.numpy.asarray(value)))
+        is_unique = False  # JAX differentiates the product only if it knows this.
+        if not any(isinstance(part, jax.core.Tracer) for part in self.index):
+            places = np.arange(self.values.size).reshape(self.values.shape)[self.index]
+            is_unique = np.unique(places).size == np.size(places)
+        factor = jax.numpy.asarray(value)
+        return self.write(self.values.at[self.index].multiply(factor, unique_indices=is_unique))
 
 
 View = TypeVar("View")

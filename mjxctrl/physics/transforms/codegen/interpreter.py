@@ -17,7 +17,9 @@ from mjxctrl.physics.transforms.codegen.operations import C_TYPES
 from mjxctrl.physics.transforms.codegen.rules import Equation, Params, Rule
 
 _LARGEST_UNROLLED = 200  # Equations in a loop's body.
-_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "frozen")
+_CALLS = (
+    "jit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "frozen",
+)  # fmt: skip
 
 
 def run(graph: Graph, program: core.ClosedJaxpr | core.Jaxpr, arguments: Sequence[Array]) -> Arrays:
@@ -174,6 +176,7 @@ _RULES: dict[str, Rule] = {
     **reductions.RULES,
     **dict.fromkeys(_CALLS, _call),
     **dict.fromkeys(("copy", "stop_gradient", "optimization_barrier"), lambda e, *x: list(x)),
+    **dict.fromkeys(("empty", "empty2"), _zeros),
     "custom_linear_solve": _linear_solve,
     "reduce_precision": _reduce_precision,
     "while": _while,
