@@ -9,11 +9,14 @@ import numpy as np
 
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.fields import INPUTS
-from mjxctrl.physics.model import conversion
+from mjxctrl.physics.model import constants, conversion
+from mjxctrl.physics.model.tree import Tree
 from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled, stack
 
 GIVEN, RESULTS = ("qpos", "qvel", "act", "ctrl"), ("qpos", "qvel", "act")
+CHANGE, SEARCH = "a change of contacts", "a search"
+CURVED = {int(mujoco.mjtGeom.mjGEOM_ELLIPSOID), int(mujoco.mjtGeom.mjGEOM_CYLINDER)}
 
 
 def converged(model):
@@ -52,6 +55,8 @@ class Step:
 
             def step(flat):
                 state, written = unflatten(flat)
+                for name, values in list(written.items()):
+                    written |= constants.following(self.model, name, values)
                 after = engine.step(inputs | state, written, self.substeps)
                 return jax.numpy.concatenate([after[x] for x in self.results])
 
@@ -60,19 +65,39 @@ class Step:
         inputs = stack([conversion.read_fields(x, INPUTS) for x in self.states])
         return np.asarray(run(jax.vmap(of_one))(inputs))
 
-    def in_c(self, size=1e-7):
-        """The Jacobians, and whether a contact or a constraint came or went within `size`."""
-        return map(np.array, zip(*(self._differences(x, size) for x in self.states), strict=True))
+    def against_c(self, jacobians, bound):
+        """For each state, the error against C's differences, and the cause of one above the bound.
+
+        Their size is the best of a few. C's search for a contact on a curved geom is exact only to
+        the square root of the precision, and differences magnify that.
+        """
+        found = []
+        for state, jacobian in zip(self.states, jacobians, strict=True):
+            error, causes = np.inf, set()
+            for size in (1e-7, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3):
+                if error >= bound:
+                    in_c, histories = self._differences(state, size)
+                    error = min(error, *errors([jacobian], [in_c]))
+                    causes |= {CHANGE} if size == 1e-7 and len(histories) > 1 else set()
+                    causes |= {SEARCH} if any(map(self._is_searched, histories)) else set()
+            found.append((error, min(causes, default="")))
+        return map(np.array, zip(*found, strict=True))
+
+    def _is_searched(self, history):
+        types = self.model.geom_type[np.frombuffer(b"".join(history[::2]), np.int32)]
+        return any(0 not in x and CURVED.intersection(x) for x in types.reshape(-1, 2).tolist())
 
     def _differences(self, state, size):
         model, data, histories = copy.copy(self.model), copy.copy(state), set()
         conversion.prepare_for_overrides(model, self.fields)
+        subtree = Tree(model).subtree
 
         def stepped(values, i, change):
             for name in INPUTS:
                 setattr(data, name, getattr(state, name))
             before, history = values.flat[i], []
             values.flat[i] += change
+            model.body_subtreemass = subtree @ model.body_mass
             for _ in range(self.substeps):
                 mujoco.mj_step(model, data)
                 history += [data.contact.geom.tobytes(), data.efc_state.tobytes()]
@@ -89,7 +114,7 @@ class Step:
             for values in given
             for i in range(values.size)
         ]
-        return np.transpose(columns), len(histories) > 1
+        return np.transpose(columns), histories
 
 
 def errors(ours, theirs):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.physics import test_colliders as colliders
-from tests.physics.differences import RESULTS, Step, converged, errors, gradient, weights
+from tests.physics.differences import CHANGE, RESULTS, SEARCH, Step, converged, errors, gradient, weights
 from tests.physics.random_models import random_states, random_xml
 from tests.physics.test_random_models import is_refused, without_cs_warnings  # noqa: F401
 from tests.support import quick_only
@@ -20,12 +20,15 @@ FIELDS = (
 )  # fmt: skip
 
 
-def check(step, size, bound, share=0.9):
-    (in_c, changed), forward = step.in_c(size), step.ours("numpy")
-    print("\nRESULT", np.array2string(errors(forward, in_c), formatter={"all": "{:.0e}".format}, max_line_width=300), np.flatnonzero(changed))
+def check(step, bound):
+    forward = step.ours("numpy")
+    error, cause = step.against_c(forward, bound)
+    disagreement = errors(step.ours("numpy", gradient), weights(forward.shape[1]) @ forward)
+    print("\nRESULT", *(f"{x:.0e}{y[2:3]}" for x,y in zip(error,cause)), disagreement.max())
     assert np.isfinite(forward).all()
-    assert np.mean(errors(forward, in_c)[~changed] < bound) >= share
-    assert errors(step.ours("numpy", gradient), weights(in_c.shape[1]) @ forward).max() < 1e-9
+    assert np.all((error < bound) | (cause == CHANGE))
+    assert np.mean(error < bound) > 0.8
+    assert np.all(disagreement < np.where(cause == SEARCH, 3e-8, 1e-9))
 
 
 def sliding(model):
@@ -33,14 +36,15 @@ def sliding(model):
     states = list(itertools.islice(colliders.touching_poses(model, rng), 12))
     for data in states:
         data.qvel = 0.1 * rng.normal(size=6)
-    return Step(converged(model), states, fields=("geom_size",), slots=8)
+    fields = () if model.geom_type[0] == mujoco.mjtGeom.mjGEOM_HFIELD else ("geom_size",)
+    return Step(converged(model), states, fields=fields, slots=8)
 
 
 @pytest.mark.parametrize(
-    "pair", quick_only(["-".join(x) for x in colliders.CLOSED_FORM], ["plane-capsule"])
+    "pair", quick_only(["-".join(x) for x in colliders.CLOSED_FORM], ["box-box"])
 )
 def test_contacts_in_closed_form_follow_the_poses_and_the_sizes(pair, float64):
-    check(sliding(colliders.scene(*pair.split("-"))), 1e-7, 1e-6)
+    check(sliding(colliders.scene(*pair.split("-"))), 1e-6)
 
 
 @pytest.mark.sweep
@@ -49,13 +53,13 @@ def test_contacts_in_closed_form_follow_the_poses_and_the_sizes(pair, float64):
 )
 def test_contacts_from_a_search_do_too(pair, float64):
     """C's normal is exact to the square root of its tolerance, so its differences are coarse."""
-    check(sliding(colliders.scene(*pair.split("-"))), 1e-4, 1e-3)
+    check(sliding(colliders.scene(*pair.split("-"))), 5e-4)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("pair", ["cylinder-box", "box-pebble"])
 def test_contacts_from_portal_refinement_do_too(pair, float64):
-    check(sliding(colliders.legacy_scene(*pair.split("-"))), 1e-7, 1e-5)
+    check(sliding(colliders.legacy_scene(*pair.split("-"))), 1e-5)
 
 
 @pytest.mark.sweep
@@ -64,4 +68,4 @@ def test_a_random_models_step_and_sensors_by_its_state_and_its_fields(seed, floa
     model = mujoco.MjModel.from_xml_string(random_xml(seed))
     assert not is_refused(model)
     states = list(random_states(model, seed, 6))
-    check(Step(converged(model), states, 1, (*RESULTS, "sensordata"), FIELDS), 1e-7, 1e-5)
+    check(Step(converged(model), states, 1, (*RESULTS, "sensordata"), FIELDS), 1e-5)

@@ -8,6 +8,7 @@ arguments, so those are all that a backward pass has to keep.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar, cast
@@ -15,8 +16,8 @@ from typing import Generic, NamedTuple, TypeVar, cast
 import jax
 import jax.numpy as jnp
 from jax.core import ShapedArray
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.extend.core import JaxprEqn, Primitive
+from jax.interpreters import ad, batching, mlir, partial_eval
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms.derivatives import Mode
@@ -168,6 +169,19 @@ def _transpose(cotangents: Arrays, *arrays: jax.Array, call: _Call) -> list[jax.
     return [*[None] * len(primals), *wanted]
 
 
+def _prune(are_used: list[bool], *given: object) -> tuple[list[bool], JaxprEqn | None]:
+    """Forward mode would find the tangent of every result, where most programs read a few."""
+    equation = cast(JaxprEqn, given[-1])  # JAX's versions differ in what comes before it.
+    call: _Call = equation.params["call"]
+    if (jacobian := call.jacobian) and jacobian.mode is Mode.FORWARD:
+        jacobian = jacobian._replace(outputs=tuple(itertools.compress(jacobian.outputs, are_used)))
+        outvars = list(itertools.compress(equation.outvars, are_used))
+        equation = equation.replace(
+            outvars=outvars, params={"call": call._replace(jacobian=jacobian)}
+        )
+    return [any(are_used)] * len(equation.invars), equation if any(are_used) else None
+
+
 def _is_live(x: jax.Array) -> bool:
     """Whether it has real numbers, and is not known to be zero."""
     return not isinstance(x, ad.Zero) and jnp.issubdtype(x.dtype, jnp.floating) and x.size > 0
@@ -189,6 +203,7 @@ _deferred.def_abstract_eval(_types)
 batching.fancy_primitive_batchers[_deferred] = _batch
 ad.primitive_jvps[_deferred] = _jvp
 ad.primitive_transposes[_deferred] = _transpose
+partial_eval.dce_rules[_deferred] = _prune
 for _platform in ("cpu", "cuda", "tpu", None):
     _rule = functools.partial(_lower, _platform or "another accelerator")
     mlir.register_lowering(_deferred, _rule, _platform)  # type: ignore[arg-type]

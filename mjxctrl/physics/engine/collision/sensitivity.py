@@ -34,10 +34,11 @@ from mjxctrl.physics.model.pairs import Pairs
 from mjxctrl.physics.transforms.derivatives import frozen, partials, with_derivative_of
 from mjxctrl.physics.transforms.loops import if_any, map_rows
 
-_MOST_POINTS = 8  # Of one candidate.
+_MOST_POINTS = 16  # Of one candidate.
 
 
 def with_origins(points: Sequence[Point], chosen: Array) -> list[Point]:
+    assert len(points) <= _MOST_POINTS
     return [x._replace(origin=chosen * _MOST_POINTS + i) for i, x in enumerate(points)]
 
 

@@ -85,7 +85,8 @@ def _relative_to_parents(m: Model, state: State) -> tuple[Vector, Vector, Vector
         return Vector(state.qpos[start * where + i] for i in range(count))
 
     pos, quat = _body_offsets(m, state)
-    is_offset = links.is_first & ~free  # A free joint's qpos is its pose in the world.
+    # A free joint's qpos is its pose in the world, and the world stays put whatever is written.
+    is_offset = links.is_first & ~free & (links.body > 0)
     identity = Vector([np.ones((len(free), 1)), ZERO, ZERO, ZERO])
     pos, quat = pos[links.body] * is_offset[:, None], choose(is_offset, quat[links.body], identity)
     if free.any():
