@@ -20,7 +20,7 @@ test: system lint
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	PYTHONPATH=$(VENV)/numpy-types $(BIN)/mypy
 	$(BIN)/lint-imports
 
 # `make sweep MINUTES=30` runs a piece, `ONLY=walker` picks tests by name, and both say what remains.
@@ -46,8 +46,10 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# mypy reads the types of an older NumPy. With those of 2.6, it spends minutes on single lines.
 $(VENV)/.tools: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/numpy-types 'numpy==2.4.*'
 	touch $@ $(VENV)/.product
 
 $(VENV)/.cuda: $(VENV)/.tools

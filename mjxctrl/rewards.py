@@ -72,4 +72,4 @@ def _check(
 def _known_to_exceed(a: ArrayLike, b: ArrayLike) -> bool:
     if isinstance(a, jax.core.Tracer) or isinstance(b, jax.core.Tracer):
         return False
-    return bool(np.any(np.greater(a, b)))
+    return bool(np.any(np.asarray(a) > np.asarray(b)))

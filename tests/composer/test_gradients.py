@@ -156,7 +156,9 @@ def test_a_derivative_by_the_terrain_is_refused():
         jax.eval_shape(jax.grad(height), 0.0)
 
 
-@pytest.mark.parametrize(("name", "backend"), every_task("mujoco", slow=mjxctrl.names("suite")[20:]))
+@pytest.mark.parametrize(
+    ("name", "backend"), every_task("mujoco", slow=mjxctrl.names("suite")[20:])
+)
 def test_rewards_and_observations_have_finite_gradients_at_rest(name, backend):
     env = mjxctrl.load(name, backend=backend, **registry.without_camera(name))
     physics = before_first(env, KEY)[0].physics
@@ -165,7 +167,9 @@ def test_rewards_and_observations_have_finite_gradients_at_rest(name, backend):
 
     def total(reals):
         moved = physics.replace(data=physics.data.replace(**reals))
-        return compiled_task(env).reward(moved) + sum(map(jnp.sum, env.task.observe(moved).values()))
+        return compiled_task(env).reward(moved) + sum(
+            map(jnp.sum, env.task.observe(moved).values())
+        )
 
     assert all(np.isfinite(x).all() for x in jax.jit(jax.grad(total))(reals).values())
 

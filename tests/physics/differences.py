@@ -15,6 +15,7 @@ from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled, stack
 
 GIVEN, RESULTS = ("qpos", "qvel", "act", "ctrl"), ("qpos", "qvel", "act")
+SIZES = (1e-7, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3)
 CHANGE, SEARCH = "a change of contacts", "a search"
 CURVED = {int(mujoco.mjtGeom.mjGEOM_ELLIPSOID), int(mujoco.mjtGeom.mjGEOM_CYLINDER)}
 
@@ -69,18 +70,23 @@ class Step:
         """For each state, the error against C's differences, and the cause of one above the bound.
 
         Their size is the best of a few. C's search for a contact on a curved geom is exact only to
-        the square root of the precision, and differences magnify that.
+        the square root of the precision. That is the cause if C's differences at half the size
+        are about as far from C's as ours are.
         """
         found = []
         for state, jacobian in zip(self.states, jacobians, strict=True):
-            error, causes = np.inf, set()
-            for size in (1e-7, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3):
-                if error >= bound:
-                    in_c, histories = self._differences(state, size)
-                    error = min(error, *errors([jacobian], [in_c]))
-                    causes |= {CHANGE} if size == 1e-7 and len(histories) > 1 else set()
-                    causes |= {SEARCH} if any(map(self._is_searched, histories)) else set()
-            found.append((error, min(causes, default="")))
+            tries = []
+            for size in SIZES:
+                in_c, histories = self._differences(state, size)
+                tries.append((*errors([jacobian], [in_c]), size, in_c, histories))
+                if tries[-1][0] < bound:
+                    break
+            error, size, in_c, histories = min(tries, key=lambda x: x[0])
+            cause = CHANGE if len(tries[0][3]) > 1 else ""
+            if not cause and any(map(self._is_searched, histories)):
+                noise = errors([self._differences(state, size / 2)[0]], [in_c])
+                cause = SEARCH if error < max(3 * noise, bound) else ""
+            found.append((error, cause))
         return map(np.array, zip(*found, strict=True))
 
     def _is_searched(self, history):

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 
 from tests.physics import test_colliders as colliders
-from tests.physics.differences import CHANGE, RESULTS, SEARCH, Step, converged, errors, gradient, weights
+from tests.physics.differences import (
+    CHANGE,
+    RESULTS,
+    SEARCH,
+    Step,
+    converged,
+    errors,
+    gradient,
+    weights,
+)
 from tests.physics.random_models import random_states, random_xml
 from tests.physics.test_random_models import is_refused, without_cs_warnings  # noqa: F401
 from tests.support import quick_only
@@ -24,7 +33,7 @@ def check(step, bound):
     forward = step.ours("numpy")
     error, cause = step.against_c(forward, bound)
     disagreement = errors(step.ours("numpy", gradient), weights(forward.shape[1]) @ forward)
-    print("\nRESULT", *(f"{x:.0e}{y[2:3]}" for x,y in zip(error,cause)), disagreement.max())
+    print("\nRESULT", *(f"{x:.0e}{y[2:3]}" for x, y in zip(error, cause)), disagreement.max())
     assert np.isfinite(forward).all()
     assert np.all((error < bound) | (cause == CHANGE))
     assert np.mean(error < bound) > 0.8

@@ -1,5 +1,6 @@
 """What the next stage to be written may count on."""
 
+import os
 import subprocess
 import sys
 
@@ -65,7 +66,9 @@ from mjxctrl.physics.engine.types import Motion
 def stage(m: Model, motion: Motion) -> object:
     return m.body_mass * motion.poses.xpos, m.body_mas, motion.poses.xpoz
 """)
-    checked = subprocess.run([sys.executable, "-m", "mypy", script], capture_output=True, text=True)
+    as_make_lint = os.environ | {"PYTHONPATH": f"{sys.prefix}/numpy-types"}
+    command = [sys.executable, "-m", "mypy", script]
+    checked = subprocess.run(command, env=as_make_lint, capture_output=True, text=True)
     assert "Found 2 errors" in checked.stdout
     assert 'no attribute "body_mas"' in checked.stdout
     assert 'no attribute "xpoz"' in checked.stdout

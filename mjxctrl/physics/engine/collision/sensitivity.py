@@ -99,7 +99,8 @@ def _partials(
 
         def changed(change: Array) -> Array:
             shift, turn, *growth = change.reshape(-1, 3, 1)
-            mat = stack((x + vec.cross(turn, x) for x in jnp.unstack(b.mat, axis=-2)), -2)
+            axes = (vec.column(b.mat, i) for i in range(3))
+            mat = stack([vec.cross(turn, x) + x for x in axes], -2)
             geoms = [a, b._replace(pos=b.pos + shift, mat=mat)]
             for i, more in enumerate(growth):
                 geoms[i] = geoms[i]._replace(size=geoms[i].size + more)

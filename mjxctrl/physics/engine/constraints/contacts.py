@@ -93,8 +93,10 @@ def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> 
             acts = acts & ((depth < 0) | (own(parameters.adhesion) != 0))
         if adheres:  # This offsets the passive pull, unless the contact would part.
             own_friction = vec.choose(depth < 0, own_friction, 0)
-            edges = 2 * total(cones.edge_stiffness(own_friction, m.opt.impratio)[:, 1:], 1)
-            spring = spring - own(parameters.adhesion) / (stiffness * (1 if is_elliptic else edges))
+            offset = jnp.divide(own(parameters.adhesion), stiffness)
+            if not is_elliptic:
+                offset /= 2 * total(cones.edge_stiffness(own_friction, m.opt.impratio)[:, 1:], 1)
+            spring = spring - offset
         aref = -damping * contract(jacobian, motion.state.qvel, -2) - vec.scale(normal, spring)
         return jacobian, aref, jnp.where(acts, stiffness, 0), None if is_uniform else own_friction
 

@@ -15,7 +15,7 @@ def rounding(geom: Geom) -> Array:
 
 def local_support(geom: Geom, direction: Array) -> Array:
     """The furthest point of the geom's core, with both in the geom's own frame."""
-    point = 0 * vec.X
+    point: Array = 0 * vec.X
     for kind in geom.kinds - {SPHERE}:
         point = vec.choose(geom.kind == kind, _LOCAL[kind](geom, direction), point)
     return point
