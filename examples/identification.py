@@ -55,5 +55,6 @@ def identify(qpos, qvel, actions):
 
 
 if __name__ == "__main__":
-    for name, found, true in zip(NAMES, identify(*record()), TRUTH, strict=True):
+    factors = identify(*record())
+    for name, found, true in zip(NAMES, factors, TRUTH, strict=True):
         print(f"{name:9}{found:.4f} times the model's, and {true:.4f} in truth")

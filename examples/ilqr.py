@@ -5,10 +5,11 @@ import jax.numpy as jnp
 
 import mjxctrl
 
-HORIZON, ITERATIONS = 300, 100
+HORIZON, ITERATIONS = 400, 100
+FINAL = 100  # The last state costs as much as this many steps.
 STEP_SIZES = 0.5 ** jnp.arange(8)
 
-physics = mjxctrl.load("cartpole/swingup").reset(jax.random.key(0))[0].physics
+physics = mjxctrl.load("cartpole/swingup", backend="kernel").reset(jax.random.key(0))[0].physics
 start = jnp.concatenate([physics.data.qpos, physics.data.qvel])
 
 
@@ -48,10 +49,12 @@ def riccati(value, step):
 @jax.jit
 def improve(plan):
     jacobians = jax.vmap(jax.jacfwd(lambda xu: dynamics(xu[:4], xu[4:])))(plan)
-    end = jnp.zeros(4), jnp.zeros((4, 4))
+    r_x = jax.jacfwd(residuals)(plan[-1])[:, :4]
+    end = FINAL * r_x.T @ residuals(plan[-1]), FINAL * r_x.T @ r_x
     _, (k, gains) = jax.lax.scan(riccati, end, (jacobians, plan), reverse=True)
     plans = jax.vmap(lambda size: simulate(plan, size * k, gains))(STEP_SIZES)
-    return plans[jnp.argmin((jax.vmap(jax.vmap(residuals))(plans) ** 2).sum((1, 2)))]
+    costs = (jax.vmap(jax.vmap(residuals))(plans) ** 2).sum(-1)
+    return plans[jnp.argmin(costs.sum(1) + FINAL * costs[:, -1])]
 
 
 def solve():
@@ -62,4 +65,5 @@ def solve():
 
 
 if __name__ == "__main__":
-    print(f"The pole ends {jnp.arccos(jnp.cos(solve()[-1, 1])):.3f} radians from upright.")
+    plan = solve()
+    print(f"The pole ends {jnp.arccos(jnp.cos(plan[-1, 1])):.3f} radians from upright.")

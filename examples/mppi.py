@@ -38,4 +38,5 @@ def episode(key):
 
 
 if __name__ == "__main__":
-    print(f"The episode's return is {episode(jax.random.key(0)).sum():.0f}.")
+    rewards = episode(jax.random.key(0))
+    print(f"The episode's return is {rewards.sum():.0f}.")

@@ -3,8 +3,6 @@
 The actor's gradient runs through HORIZON steps, and a critic stands in for the rest.
 """
 
-import os
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -15,7 +13,7 @@ import mjxctrl
 
 ENVS, HORIZON, CRITIC_PASSES = 32, 32, 16
 DISCOUNT, LAMBDA, NOISE = 0.99, 0.95, 0.4
-STEPS = int(os.environ.get("STEPS", 500_000))
+STEPS = 200_000
 
 env = mjxctrl.load("cartpole/swingup", flat_observation=True)
 

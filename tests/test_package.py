@@ -19,8 +19,8 @@ from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The quadruped needs a robot, which test_own_tasks.py gives it.
-EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/quadruped.py"})
+ELSEWHERE = "quadruped ilqr identification shac mppi".split()  # test_own_tasks, test_examples.
+EXAMPLES = sorted(x for x in ROOT.glob("examples/*.py") if x.stem not in ELSEWHERE)
 BUTTON = ROOT / "examples/button.py"
 NOTEBOOK = ROOT / "examples/tutorial.ipynb"
 
@@ -202,6 +202,13 @@ def test_the_robots_benchmark_runs():
     table = python("-m", "benchmarks.robots", "gymnasium/inverted_pendulum", "--envs", "2").stdout
     _, scene, share, speed, _ = (x.strip() for x in table.splitlines()[-1].split("|"))
     assert (scene, share, float(speed) > 0) == ("gymnasium/inverted_pendulum", "100%", True)
+
+
+@pytest.mark.sweep
+def test_the_gradient_benchmark_runs():
+    table = python("benchmarks/gradients.py", "pendulum/swingup", "--envs", "2").stdout
+    _, task, *figures, _ = table.splitlines()[-1].split("|")
+    assert (task.strip(), len(list(map(float, figures)))) == ("pendulum/swingup", 4)
 
 
 @pytest.mark.sweep

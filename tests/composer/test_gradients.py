@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import mjxctrl
-from mjxctrl import registry, wrappers
-from mjxctrl.composer.environment import before_first, compiled_task
+from mjxctrl import wrappers
+from mjxctrl.composer.environment import before_first
 from mjxctrl.rewards import tolerance
 from mjxctrl.rotations import norm
 from tests.slider import KEY, PUSH, SLIDER, Slide, slider
-from tests.support import XmlTask, every_task, quick_only
+from tests.support import XmlTask, quick_only
 
 MOVED = 0.01**2 * 55  # By a unit force on a unit mass, in a control step of ten Euler steps.
 COASTED = 0.1 * 0.1  # By the speed that this gives, in each step after it.
@@ -156,20 +156,16 @@ def test_a_derivative_by_the_terrain_is_refused():
         jax.eval_shape(jax.grad(height), 0.0)
 
 
-@pytest.mark.parametrize(
-    ("name", "backend"), every_task("mujoco", slow=mjxctrl.names("suite")[20:])
-)
-def test_rewards_and_observations_have_finite_gradients_at_rest(name, backend):
-    env = mjxctrl.load(name, backend=backend, **registry.without_camera(name))
+@pytest.mark.parametrize("name", quick_only(mjxctrl.names("suite"), ["humanoid/run"]))
+def test_rewards_and_observations_have_finite_gradients_at_rest(name):
+    env = mjxctrl.load(name, backend="mujoco")
     physics = before_first(env, KEY)[0].physics
     fields = {x.name: getattr(physics.data, x.name) for x in dataclasses.fields(physics.data)}
     reals = {k: x for k, x in fields.items() if getattr(x, "dtype", None) == np.float32}
 
     def total(reals):
         moved = physics.replace(data=physics.data.replace(**reals))
-        return compiled_task(env).reward(moved) + sum(
-            map(jnp.sum, env.task.observe(moved).values())
-        )
+        return env.task.reward(moved).sum() + sum(map(jnp.sum, env.task.observe(moved).values()))
 
     assert all(np.isfinite(x).all() for x in jax.jit(jax.grad(total))(reals).values())
 

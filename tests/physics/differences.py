@@ -10,6 +10,7 @@ import numpy as np
 from mjxctrl.physics.backends import make_backend
 from mjxctrl.physics.fields import INPUTS
 from mjxctrl.physics.model import constants, conversion
+from mjxctrl.physics.model.shapes import CYLINDER, ELLIPSOID, MESH
 from mjxctrl.physics.model.tree import Tree
 from tests.in_numpy import in_numpy
 from tests.support import quickly_compiled, stack
@@ -17,7 +18,7 @@ from tests.support import quickly_compiled, stack
 GIVEN, RESULTS = ("qpos", "qvel", "act", "ctrl"), ("qpos", "qvel", "act")
 SIZES = (1e-7, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3)
 CHANGE, SEARCH = "a change of contacts", "a search"
-CURVED = {int(mujoco.mjtGeom.mjGEOM_ELLIPSOID), int(mujoco.mjtGeom.mjGEOM_CYLINDER)}
+SEARCHED = {ELLIPSOID, CYLINDER, MESH}
 
 
 def converged(model):
@@ -91,7 +92,7 @@ class Step:
 
     def _is_searched(self, history):
         types = self.model.geom_type[np.frombuffer(b"".join(history[::2]), np.int32)]
-        return any(0 not in x and CURVED.intersection(x) for x in types.reshape(-1, 2).tolist())
+        return any(0 not in x and SEARCHED.intersection(x) for x in types.reshape(-1, 2).tolist())
 
     def _differences(self, state, size):
         model, data, histories = copy.copy(self.model), copy.copy(state), set()

@@ -39,6 +39,13 @@ def one_action_for_all(env):
     return run
 
 
+def gradients(env):
+    def total(push, key):
+        return mjxctrl.rollout(env, key, lambda _: push, steps=5)[1].reward.sum()
+
+    return jax.vmap(lambda key: jax.grad(total)(jax.random.uniform(key, (1,)), key))
+
+
 def check(backend, program, way, is_set):
     def load():
         return wrappers.EpisodeStatistics(slider(backend, Looping(), time_limit=0.3))
@@ -67,3 +74,5 @@ if __name__ == "__main__":
         for is_set in (False, True):
             for program in (episodes, one_action_for_all):
                 check(sys.argv[1], program, way, is_set)
+        if sys.argv[1] != "mujoco":
+            check(sys.argv[1], gradients, way, is_set=False)

@@ -29,10 +29,10 @@ FIELDS = (
 )  # fmt: skip
 
 
-def check(step, bound):
-    forward = step.ours("numpy")
+def check(step, bound, backend="numpy"):
+    forward = step.ours(backend)
     error, cause = step.against_c(forward, bound)
-    disagreement = errors(step.ours("numpy", gradient), weights(forward.shape[1]) @ forward)
+    disagreement = errors(step.ours(backend, gradient), weights(forward.shape[1]) @ forward)
     print("\nRESULT", *(f"{x:.0e}{y[2:3]}" for x, y in zip(error, cause)), disagreement.max())
     assert np.isfinite(forward).all()
     assert np.all((error < bound) | (cause == CHANGE))
@@ -66,15 +66,25 @@ def test_contacts_from_a_search_do_too(pair, float64):
 
 
 @pytest.mark.sweep
+@pytest.mark.parametrize("backend", ["mjx", "kernel"])
+def test_noslip_leaves_empty_slots_out_of_a_backward_pass(backend, float64):
+    model = colliders.scene("plane", "capsule")
+    model.opt.cone, model.opt.noslip_iterations = mujoco.mjtCone.mjCONE_ELLIPTIC, 2
+    check(sliding(model), 1e-6, backend)
+
+
+@pytest.mark.sweep
 @pytest.mark.parametrize("pair", ["cylinder-box", "box-pebble"])
 def test_contacts_from_portal_refinement_do_too(pair, float64):
     check(sliding(colliders.legacy_scene(*pair.split("-"))), 1e-5)
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(12))
-def test_a_random_models_step_and_sensors_by_its_state_and_its_fields(seed, float64):
+@pytest.mark.parametrize(
+    ("seed", "backend"), [*((x, "numpy") for x in range(12)), (17, "kernel"), (27, "mjx")]
+)
+def test_a_random_models_step_and_sensors_by_its_state_and_its_fields(seed, backend, float64):
     model = mujoco.MjModel.from_xml_string(random_xml(seed))
     assert not is_refused(model)
     states = list(random_states(model, seed, 6))
-    check(Step(converged(model), states, 1, (*RESULTS, "sensordata"), FIELDS), 1e-5)
+    check(Step(converged(model), states, 1, (*RESULTS, "sensordata"), FIELDS), 1e-5, backend)

@@ -18,6 +18,7 @@ from jax.interpreters import mlir
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms import closures
+from mjxctrl.physics.transforms.meshes import Flat
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -65,6 +66,36 @@ def recomputed(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     if not is_reversing():
         return function
     return jax.checkpoint(function, prevent_cse=False, policy=lambda x, *_, **__: x is _frozen)
+
+
+def seldom_read(compute: Callable[[], Result]) -> Result:
+    """`compute()`, of reals. A backward pass skips it where all of its cotangent is zero."""
+    if not is_reversing():
+        return compute()
+    program, assemble = closures.trace(compute)
+    return assemble(_seldom_read(closures.opened(program), *closures.tracers_of(program)))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _seldom_read(function: Flat, *arrays: jax.Array) -> list[jax.Array]:
+    return function(*arrays)
+
+
+def _back_if_read(
+    function: Flat, arrays: tuple[jax.Array, ...], cotangents: list[jax.Array]
+) -> tuple[jax.Array | None, ...]:
+    given = dict(enumerate(arrays))
+    reals = {i: x for i, x in given.items() if jnp.issubdtype(x.dtype, jnp.floating)}
+
+    def pull() -> dict[int, jax.Array]:
+        return jax.vjp(lambda x: function(*(given | x).values()), reals)[1](cotangents)[0]
+
+    is_read = jnp.array([(x != 0).any() for x in cotangents]).any()
+    found = jax.lax.cond(is_read, pull, lambda: jax.tree.map(jnp.zeros_like, reals))
+    return tuple(map(found.get, given))
+
+
+_seldom_read.defvjp(lambda function, *arrays: (function(*arrays), arrays), _back_if_read)
 
 
 def with_derivative_of(value: Array, other: Array) -> jax.Array:

@@ -133,7 +133,13 @@ def for_rows(
     body: Callable[[Array, Result], Result], used: Index, count: int, start: Result
 ) -> Result:
     """Applies `body` to the `used` ones among `count` rows. The others must change nothing."""
-    return jax.lax.fori_loop(0, count if is_reversing() else used, body, start)
+    if not is_reversing():
+        return jax.lax.fori_loop(0, used, body, start)
+
+    def if_used(i: jax.Array, so_far: Result) -> Result:
+        return jax.lax.cond(i < used, body, lambda _, x: x, i, so_far)
+
+    return jax.lax.fori_loop(0, count, if_used, start)
 
 
 def if_any(flags: Array, compute: Callable[[], Result], otherwise: Result) -> Result:

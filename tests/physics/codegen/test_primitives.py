@@ -12,6 +12,13 @@ from jax.extend import core
 
 from mjxctrl.physics.transforms.codegen import interpreter
 from mjxctrl.physics.transforms.codegen.arrays import LONGEST_UNROLLED
+from mjxctrl.physics.transforms.derivatives import (
+    Mode,
+    differentiating,
+    frozen,
+    recomputed,
+    solve_linear,
+)
 from tests.physics.codegen.support import assert_same, run_by_jax, run_natively, trace
 from tests.support import quick_only
 
@@ -113,7 +120,23 @@ def control(x, y, i):
     }
 
 
-ON_ARRAYS = [moves, indexing, reductions, control]
+def derivatives(x, y, i):
+    def function(x):
+        @recomputed
+        def step(k, x):
+            held = frozen(lambda: lax.fori_loop(0, i[0, 0], lambda _, x: -x, x))
+            x = lax.cond(k < i[0, 1], lambda: x * held * x, lambda: x + y)
+            return solve_linear(lambda x: 2 * x, x, lambda x: x / 2)
+
+        with differentiating(Mode.REVERSE):
+            return lax.fori_loop(0, 2, step, x)
+
+    x = jnp.nan_to_num(x)
+    integers = jax.jvp(lambda i: jnp.tile(i, 2) + 0.5, (i,), (np.zeros(i.shape, jax.float0),))
+    return jax.vjp(function, x)[1](y), integers
+
+
+ON_ARRAYS = [moves, indexing, reductions, control, derivatives]
 
 
 def pairs(numbers, dtype):
@@ -180,7 +203,8 @@ def test_every_rule_is_tested():
     cases += [(function, arrays(SHAPES[0])) for function in ON_ARRAYS]
     tested = set().union(*(names(trace(f, *args).lojax.jaxpr.jaxpr) for f, args in cases))
     # Which of these JAX makes differs from release to release.
-    assert set(interpreter._RULES) - tested <= {"closed_call", "stack", "unstack", "tile"}
+    varying = "closed_call eval_jaxpr empty empty2 stack unstack tile".split()
+    assert set(interpreter._RULES) - tested <= set(varying)
 
 
 @pytest.mark.parametrize(

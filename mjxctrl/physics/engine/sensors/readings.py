@@ -16,6 +16,7 @@ from mjxctrl.physics.engine.sensors import acceleration, contact, loads, rangefi
 from mjxctrl.physics.engine.sensors import motion as of_motion
 from mjxctrl.physics.engine.types import Dynamics, Motion, stage
 from mjxctrl.physics.fields import Array, Between
+from mjxctrl.physics.transforms.derivatives import seldom_read
 
 _STAGE = mujoco.mjtStage
 
@@ -62,7 +63,9 @@ def sense_forces(m: Model, now: Dynamics, sensordata: Array, when: Array | bool)
 
     if not (due := _due(m, _STAGE.mjSTAGE_ACC)).any():
         return sensordata
-    return sense() if when is True else jax.lax.cond(when, sense, lambda: sensordata)
+    return seldom_read(
+        sense if when is True else lambda: jax.lax.cond(when, sense, lambda: sensordata)
+    )
 
 
 def _due(m: Model, *stages: mujoco.mjtStage) -> np.ndarray:

@@ -25,6 +25,7 @@ from mjxctrl.physics.engine.smooth import reflected
 from mjxctrl.physics.engine.smooth.kinematics import inertial_quat
 from mjxctrl.physics.engine.types import Bias, Inertia, Poses, State, Velocities, stage
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import is_reversing
 from mjxctrl.physics.transforms.fusion import materialize
 
 
@@ -61,7 +62,9 @@ def composite_rigid_body(m: Model, poses: Poses, velocities: Velocities) -> Iner
 
     composite = over_subtrees(m, of_body).take(m.dof_bodyid)
     momentum, lineage = materialize(composite.multiply(subspace)), m.tree.dof_lineage[..., None]
-    lower, upper = dot(momentum[:, None], subspace), dot(subspace[:, None], momentum)
+    lower = dot(momentum[:, None], subspace)
+    # To compute it again is faster than to transpose it, but not to differentiate it again.
+    upper = lower.swapaxes(0, 1) if is_reversing() else dot(subspace[:, None], momentum)
     entries = jnp.where(lineage, lower, jnp.where(lineage.swapaxes(0, 1), upper, 0))
     entries = jnp.broadcast_to(entries, (m.nv, m.nv, poses.geoms.lanes))
     armature = m.dof_armature + reflected.on_dofs(m, m.actuator_armature)

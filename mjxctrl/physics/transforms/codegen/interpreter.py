@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
+from jax.dtypes import float0
 from jax.extend import core
 
 from mjxctrl.errors import UsageError
@@ -26,12 +27,10 @@ def run(graph: Graph, program: core.ClosedJaxpr | core.Jaxpr, arguments: Sequenc
     jaxpr, consts = getattr(program, "jaxpr", program), getattr(program, "consts", ())
     arrays = dict(zip(jaxpr.invars, arguments, strict=True))
     for variable, x in zip(jaxpr.constvars, consts, strict=True):
-        arrays[variable] = Array.known(graph, np.asarray(x, type_of(variable)[1]))
+        arrays[variable] = _known(graph, variable, x)
 
     def read(atom: core.Var | core.Literal) -> Array:
-        if isinstance(atom, core.Literal):
-            return Array.known(graph, np.asarray(atom.val, type_of(atom)[1]))
-        return arrays[atom]
+        return _known(graph, atom, atom.val) if isinstance(atom, core.Literal) else arrays[atom]
 
     for equation in jaxpr.eqns:
         name, types = equation.primitive.name, [type_of(x) for x in equation.outvars]
@@ -50,9 +49,17 @@ def run(graph: Graph, program: core.ClosedJaxpr | core.Jaxpr, arguments: Sequenc
 
 def type_of(atom: core.Var | core.Literal) -> tuple[Shape, np.dtype]:
     shape, dtype = atom.aval.shape, atom.aval.dtype  # type: ignore[attr-defined]
+    if dtype == float0:  # The tangent of an integer, which has no value.
+        return shape, BOOL
     if dtype.name not in C_TYPES:
         raise _refusal(f"numbers of the type {dtype.name}")
     return shape, dtype
+
+
+def _known(graph: Graph, atom: core.Var | core.Literal, numbers: object) -> Array:
+    shape, dtype = type_of(atom)
+    is_void = np.asarray(numbers).dtype == float0
+    return Array.known(graph, np.zeros(shape, dtype) if is_void else np.asarray(numbers, dtype))
 
 
 def _refusal(what: str) -> UsageError:
