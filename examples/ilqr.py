@@ -6,7 +6,9 @@ import jax.numpy as jnp
 import mjxctrl
 
 HORIZON, ITERATIONS = 400, 100
-FINAL = 100  # The last state costs as much as this many steps.
+# The quadratic costs of the cart's position, the pole's angle, their rates, and the control.
+RUNNING = jnp.diag(jnp.array([1.0, 1.0, 0.1, 0.1, 1.0]))
+FINAL = 1000 * RUNNING[:4, :4]
 STEP_SIZES = 0.5 ** jnp.arange(8)
 
 physics = mjxctrl.load("cartpole/swingup", backend="kernel").reset(jax.random.key(0))[0].physics
@@ -19,10 +21,8 @@ def dynamics(x, u):
     return jnp.concatenate([after.qpos, after.qvel])
 
 
-def residuals(xu):
-    """A step costs the sum of their squares."""
-    cart, angle, speed, spin, u = xu
-    return jnp.array([cart, jnp.sin(angle), jnp.cos(angle) - 1, 0.1 * speed, 0.1 * spin, 0.1 * u])
+def cost(plan):
+    return jnp.sum(plan @ RUNNING * plan) + plan[-1, :4] @ FINAL @ plan[-1, :4]
 
 
 def simulate(plan, feedforward, feedback):
@@ -37,10 +37,9 @@ def simulate(plan, feedforward, feedback):
 
 
 def riccati(value, step):
-    """From the cost-to-go's gradient and Gauss-Newton Hessian to those a step earlier."""
+    """From the cost-to-go's gradient and Hessian to those a step earlier."""
     (v_x, v_xx), (f_z, xu) = value, step
-    r_z = jax.jacfwd(residuals)(xu)
-    q_z, q_zz = r_z.T @ residuals(xu) + f_z.T @ v_x, r_z.T @ r_z + f_z.T @ v_xx @ f_z
+    q_z, q_zz = RUNNING @ xu + f_z.T @ v_x, RUNNING + f_z.T @ v_xx @ f_z
     k, gain = (-jnp.linalg.solve(q_zz[4:, 4:], x) for x in (q_z[4:], q_zz[4:, :4]))
     v_xx = q_zz[:4, :4] + q_zz[:4, 4:] @ gain
     return (q_z[:4] + q_zz[:4, 4:] @ k, (v_xx + v_xx.T) / 2), (k, gain)
@@ -49,12 +48,10 @@ def riccati(value, step):
 @jax.jit
 def improve(plan):
     jacobians = jax.vmap(jax.jacfwd(lambda xu: dynamics(xu[:4], xu[4:])))(plan)
-    r_x = jax.jacfwd(residuals)(plan[-1])[:, :4]
-    end = FINAL * r_x.T @ residuals(plan[-1]), FINAL * r_x.T @ r_x
+    end = FINAL @ plan[-1, :4], FINAL
     _, (k, gains) = jax.lax.scan(riccati, end, (jacobians, plan), reverse=True)
     plans = jax.vmap(lambda size: simulate(plan, size * k, gains))(STEP_SIZES)
-    costs = (jax.vmap(jax.vmap(residuals))(plans) ** 2).sum(-1)
-    return plans[jnp.argmin(costs.sum(1) + FINAL * costs[:, -1])]
+    return plans[jnp.argmin(jax.vmap(cost)(plans))]
 
 
 def solve():
@@ -66,4 +63,4 @@ def solve():
 
 if __name__ == "__main__":
     plan = solve()
-    print(f"The pole ends {jnp.arccos(jnp.cos(plan[-1, 1])):.3f} radians from upright.")
+    print(f"The pole ends {abs(plan[-1, 1]):.3f} radians from upright.")

@@ -13,7 +13,7 @@ import mjxctrl
 
 ENVS, HORIZON, CRITIC_PASSES = 32, 32, 16
 DISCOUNT, LAMBDA, NOISE = 0.99, 0.95, 0.4
-STEPS = 200_000
+STEPS = 400_000
 
 env = mjxctrl.load("cartpole/swingup", flat_observation=True)
 
@@ -80,12 +80,12 @@ def train(key):
     state, timestep = jax.vmap(env.reset)(jax.random.split(keys[0], ENVS))
     state = state.replace(steps=jnp.arange(ENVS) * env.episode_length // ENVS)  # Out of step.
     observation = timestep.observation["observations"]
-    adam = optax.adam(optax.linear_schedule(2e-3, 1e-5, updates), b1=0.7, b2=0.95)
+    adam = optax.adam(optax.linear_schedule(6e-3, 1e-5, updates), b1=0.7, b2=0.95)
     actor, critic = (
         TrainState.create(apply_fn=None, params=Network().init(key, observation), tx=optimizer)
         for key, optimizer in [
             (keys[1], optax.chain(optax.clip_by_global_norm(1.0), adam)),
-            (keys[2], optax.adam(1e-3)),
+            (keys[2], optax.adam(4e-3)),
         ]
     )
     start = actor, critic, (state, observation)
