@@ -3,6 +3,7 @@
     ROBOT=mujoco_menagerie/unitree_go1/scene.xml mjxctrl train examples/quadruped.py:make --out go1
 
 Without ROBOT, the model comes from the mujoco-menagerie package, if that is installed.
+docs/robots.md has settings with which PPO learns it in under 20 minutes.
 """
 
 import dataclasses

@@ -47,5 +47,4 @@ def test_shacs_policy_scores_800_in_dm_control():
             timestep = theirs.step(np.array(policy(np.hstack([*timestep.observation.values()]))))
             total += timestep.reward
         returns.append(total)
-    print("RESULT", returns)
     assert np.mean(returns) > 800

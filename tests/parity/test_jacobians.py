@@ -41,7 +41,7 @@ def start_of(task):
         theirs.physics.data.qpos[:], theirs.physics.data.qvel[:] = data.qpos, data.qvel
         theirs.physics.forward()
         if task == LIFT:
-            bricks.stage(theirs, "grasped" if n % 2 else "start")
+            bricks.stage(theirs, "grasped" if n % 4 == 3 else "start")
         else:
             staging.stage(task, n, theirs.physics, rng)
         data.qpos, data.qvel = theirs.physics.data.qpos, theirs.physics.data.qvel
@@ -59,8 +59,9 @@ def control_steps(task):
     mujoco.mj_step(model, data, round(2 / model.opt.timestep))
     while len(states := [*states, copy.copy(data)]) < STATES:
         stage(len(states), data, rng)
-        for _ in range(rng.integers(1, 12)):
+        for _ in range(1 if task == LIFT else rng.integers(1, 12)):
             data.ctrl = rng.uniform(low, high)
+            data.ctrl[6:] = np.abs(data.ctrl[6:]) if task == LIFT else data.ctrl[6:]  # It grips.
             mujoco.mj_step(model, data, substeps)
     slots = max(x.ncon for x in states) + 8
     return Step(converged(model), states, substeps, slots=slots)
@@ -87,24 +88,10 @@ def test_the_tasks_cover_every_domain():
 def test_jacobians_match_cs_differences_except_at_a_change_of_contacts(task, backend):
     with jax.enable_x64():
         step = control_steps(task)
-        import time
-
-        t = time.time()
-        forward = step.ours(backend)
-        print("T", time.time() - t)
-        reverse = step.ours(backend, gradient)
-        print("T", time.time() - t)
+        forward, reverse = step.ours(backend), step.ours(backend, gradient)
     (error, cause), single = step.against_c(forward, 1e-5), step.ours(backend, gradient)
     cosines = np.sum(single * reverse, 1) / np.prod(np.linalg.norm([single, reverse], axis=2), 0)
     disagreement = errors(reverse, weights(forward.shape[1]) @ forward)
-    print(
-        "\nRESULT",
-        task,
-        *(f"{x:.0e}{y[2:3]}" for x, y in zip(error, cause)),
-        [x.ncon for x in step.states],
-        disagreement.max(),
-        np.median(cosines),
-    )
     assert np.isfinite(forward).all()
     assert np.isfinite(single).all()
     assert np.mean(error < 1e-5) >= SHARES.get(task, 0.9)

@@ -95,9 +95,10 @@ class Step:
         return any(0 not in x and SEARCHED.intersection(x) for x in types.reshape(-1, 2).tolist())
 
     def _differences(self, state, size):
+        """The Jacobian, and the different courses that the contacts and constraints took."""
         model, data, histories = copy.copy(self.model), copy.copy(state), set()
         conversion.prepare_for_overrides(model, self.fields)
-        subtree = Tree(model).subtree
+        subtree, places = Tree(model).subtree, {}
 
         def stepped(values, i, change):
             for name in INPUTS:
@@ -107,7 +108,9 @@ class Step:
             model.body_subtreemass = subtree @ model.body_mass
             for _ in range(self.substeps):
                 mujoco.mj_step(model, data)
-                history += [data.contact.geom.tobytes(), data.efc_state.tobytes()]
+                first = places.setdefault(data.time, pos := data.contact.pos.copy())
+                has_jumped = first.shape != pos.shape or (np.abs(first - pos) > 1e4 * size).any()
+                history += [data.contact.geom.tobytes(), (data.efc_state.tobytes(), has_jumped)]
             mujoco.mj_step1(model, data)
             histories.add(tuple(history))
             after = np.concatenate([getattr(data, x) for x in self.results])

@@ -8,7 +8,6 @@ import pytest
 
 from tests.physics import test_colliders as colliders
 from tests.physics.differences import (
-    
     RESULTS,
     SEARCH,
     Step,
@@ -33,7 +32,6 @@ def check(step, bound, backend="numpy"):
     forward = step.ours(backend)
     error, cause = step.against_c(forward, bound)
     disagreement = errors(step.ours(backend, gradient), weights(forward.shape[1]) @ forward)
-    print("\nRESULT", *(f"{x:.0e}{y[2:3]}" for x, y in zip(error, cause)), disagreement.max())
     assert np.isfinite(forward).all()
     assert np.all((error < bound) | (cause != ""))
     assert np.mean(error < bound) > 0.8

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,6 +10,7 @@ from mjxctrl.physics.engine.collision.colliders import support
 from mjxctrl.physics.engine.collision.geometry import Geom, Point
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.transforms.derivatives import is_differentiating, with_derivative_of
 from mjxctrl.physics.transforms.fusion import materialize
 
 
@@ -28,6 +30,10 @@ def plane_cylinder(plane: Geom, cylinder: Geom, margin: Array) -> list[Point]:
     downhill = vec.cross(axis, vec.cross(axis, plane.axis))
     is_flat = vec.dot(downhill, downhill) < (10 * jnp.finfo(axis.dtype).eps) ** 2
     rim = vec.choose(is_flat, vec.column(cylinder.mat, 0), vec.unit(downhill))
+    if is_differentiating():  # Near flat, the least tilt would swing the points round the rim.
+        is_level = vec.dot(downhill, downhill) < jnp.finfo(axis.dtype).eps
+        fixed = vec.apply(cylinder.mat, jax.lax.stop_gradient(vec.unapply(cylinder.mat, rim)))
+        rim = with_derivative_of(rim, vec.choose(is_level, fixed, rim))
     rim, cap = vec.scale(rim, cylinder.size[:, 0]), vec.scale(axis, cylinder.size[:, 1])
     aside = 0.75**0.5 * vec.cross(rim, axis)
     offsets = cap + rim, rim - cap, cap - rim / 2 + aside, cap - rim / 2 - aside
