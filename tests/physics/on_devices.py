@@ -51,7 +51,8 @@ def check(backend, program, way, is_set):
         return wrappers.EpisodeStatistics(slider(backend, Looping(), time_limit=0.3))
 
     keys = jax.random.split(jax.random.key(0), COUNT)
-    expected = EXPECTED.get(program) or EXPECTED.setdefault(program, jax.jit(program(load()))(keys))
+    if program not in EXPECTED:
+        EXPECTED[program] = jax.jit(program(load()))(keys)
     mesh = jax.make_mesh((2, 2), ("rows", "columns"))
     parts = P(("rows", "columns"))
     keys = jax.device_put(keys, jax.NamedSharding(mesh, parts))
@@ -62,7 +63,7 @@ def check(backend, program, way, is_set):
         compiled = jax.jit(run).lower(keys).compile()
         actual = compiled(keys)
     assert not re.search(COLLECTIVES, compiled.as_text())
-    for x, y in zip(*map(jax.tree.leaves, (actual, expected)), strict=True):
+    for x, y in zip(*map(jax.tree.leaves, (actual, EXPECTED[program])), strict=True):
         assert x.sharding.shard_shape(x.shape)[0] == COUNT // 4
         np.testing.assert_allclose(x, y, rtol=1e-5, atol=1e-7)
 

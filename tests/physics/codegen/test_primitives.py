@@ -133,7 +133,7 @@ def derivatives(x, y, i):
 
     x = jnp.nan_to_num(x)
     integers = jax.jvp(lambda i: jnp.tile(i, 2) + 0.5, (i,), (np.zeros(i.shape, jax.float0),))
-    return jax.vjp(function, x)[1](y), integers
+    return jax.vjp(function, x)[1](y), integers, lax.reduce_precision(x, 8, 23)
 
 
 ON_ARRAYS = [moves, indexing, reductions, control, derivatives]
