@@ -20,7 +20,7 @@ static void* fresh(size_t bytes) { return memset(malloc(bytes), 255, bytes); }
 int main() {
   const size_t bytes[] = {BYTES};
   for (int item = 0; item < ITEMS; item++) {
-    void *buffers[kBuffers], *scratch = fresh(sizeof(Scratch));
+    void *buffers[kBuffers], *scratch = memset(new Scratch, 255, sizeof(Scratch));
     for (int k = 0; k < kBuffers; k++) buffers[k] = fresh(bytes[k]);
     for (int k = 0; k < kArguments; k++) fread(buffers[k], 1, bytes[k], stdin);
     compute(buffers, 0, *(Scratch*)scratch, kLanes - 1);
@@ -39,7 +39,8 @@ def run_natively(function, *batches, flags=(), lanes=1):
     traced, count = trace(function, *batches), len(batches[0])
     shapes, structure = jax.tree.flatten(traced.out_info)
     sizes = [x[0].nbytes for x in batches] + [x.size * x.dtype.itemsize for x in shapes]
-    source = write(traced.lojax.jaxpr).standalone().replace("kLanes = 1", f"kLanes = {lanes}")
+    source = write(traced.lojax.jaxpr, for_gpu=lanes > 1).standalone()
+    source = source.replace("kLanes = 1", f"kLanes = {lanes}")
     main = MAIN.replace("BYTES", str(sizes)[1:-1]).replace("ITEMS", str(count))
     given = b"".join(x[i].tobytes() for i in range(count) for x in batches)
     command = [x for x in compilers.for_cpu().command if x != "-shared"]

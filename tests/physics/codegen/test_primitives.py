@@ -11,7 +11,7 @@ from jax import lax
 from jax.extend import core
 
 from mjxctrl.physics.transforms.codegen import interpreter
-from mjxctrl.physics.transforms.codegen.arrays import LONGEST_UNROLLED
+from mjxctrl.physics.transforms.codegen.nodes import LONGEST_UNROLLED
 from mjxctrl.physics.transforms.derivatives import (
     Mode,
     differentiating,
@@ -23,7 +23,7 @@ from tests.physics.codegen.support import assert_same, run_by_jax, run_natively,
 from tests.support import quick_only
 
 LONG = LONGEST_UNROLLED + 1
-SHAPES = [(3, 4), (LONG, 2), (2, LONG), (LONG, LONG + 1)]
+SHAPES = [(3, 4), (LONG, 2), (2, 35), (LONG, LONG + 1)]
 REALS = [0, -0.0, 1, -1, 0.3, 0.5, -0.5, 1.5, 2.5, -7.25, 3e9, -3e19, np.inf, -np.inf, np.nan]
 
 OF_ONE_REAL = """sqrt cbrt rsqrt exp exp2 expm1 log log1p sin cos tan asin acos atan sinh cosh tanh
@@ -180,7 +180,9 @@ def test_functions_of_integers(dtype, float64):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("function", ON_ARRAYS)
 def test_functions_of_arrays(function, shape):
-    assert_same(run_natively(function, *arrays(shape)), run_by_jax(function, *arrays(shape)))
+    expected = run_by_jax(function, *arrays(shape))
+    for lanes in (1, 32) if max(shape) >= LONG else (1,):  # A CPU's layout, and a GPU's.
+        assert_same(run_natively(function, *arrays(shape), lanes=lanes), expected)
 
 
 def test_no_index_leaves_its_array_and_nothing_is_undefined():

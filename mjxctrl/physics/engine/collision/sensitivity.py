@@ -98,7 +98,7 @@ def _partials(
         _, a, b, collide = narrowphase.gather(m, poses, group, margins[group.pairs], chosen)
 
         def changed(change: Array) -> Array:
-            shift, turn, *growth = change.reshape(-1, 3, 1)
+            shift, turn, *growth = jnp.unstack(change.reshape(-1, 3, 1))
             axes = (vec.column(b.mat, i) for i in range(3))
             mat = stack([vec.cross(turn, x) + x for x in axes], -2)
             geoms = [a, b._replace(pos=b.pos + shift, mat=mat)]

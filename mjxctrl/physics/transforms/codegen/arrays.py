@@ -29,16 +29,12 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Shape,
     Store,
     Value,
+    is_long,
     sources,
 )
-
-LONGEST_UNROLLED = 12
+from mjxctrl.physics.transforms.codegen.padding import row_axis
 
 Place = tuple[Index, ...]
-
-
-def is_long(length: int) -> bool:
-    return length > LONGEST_UNROLLED
 
 
 @functools.cache
@@ -63,7 +59,7 @@ def merged(others: Place, axes: Sequence[int], along: Place) -> Place:
 
 
 class Array:
-    """`values` are in the order of `places`. `memory` holds the whole array, row by row."""
+    """`values` are in the order of `places`. `memory` holds the whole array."""
 
     def __init__(
         self,
@@ -85,7 +81,7 @@ class Array:
 
     @classmethod
     def in_memory(cls, graph: Graph, shape: Shape, memory: Memory | Input | Constant) -> Array:
-        reads = (graph.read(memory, ravel(place, shape)) for place in places(shape))
+        reads = (graph.read(memory, graph.locate(at, shape, memory)) for at in places(shape))
         return cls(graph, shape, memory.dtype, reads, memory)
 
     @classmethod
@@ -116,13 +112,10 @@ class Array:
             elif isinstance(index, int):
                 number = number * length + index
             else:
-                return self.flat(ravel(place, self.shape))
+                memory = self.memory or self._stored
+                return self.graph.read(memory, self.graph.locate(place, self.shape, memory))
         value = self.values[number]
         return self.graph.at(value, along_loops) if value.domain else value
-
-    def flat(self, index: Index) -> Value:
-        """The element at a place among all, row by row."""
-        return self.graph.read(self.memory or self._stored, index)
 
     def put(self, writes: Sequence[tuple[Sequence[Index], Value]]) -> Array:
         """The array with values at some places, which are in range and all different."""
@@ -137,7 +130,7 @@ class Array:
             for index, value in flat:
                 known.reshape(-1)[index] = value.numbers  # type: ignore[index, union-attr]
             return Array.known(self.graph, known)
-        return Array.in_memory(self.graph, self.shape, self.graph.store(self.writable(), flat))
+        return Array.in_memory(self.graph, self.shape, self._store(self.writable(), writes))
 
     def kept(self) -> Array:
         """The same array, whose values will outlast any update of what they are read from."""
@@ -147,11 +140,31 @@ class Array:
     def writable(self) -> Memory:
         if isinstance(self.memory, Memory):
             return self.memory
-        return self.store_in(self.graph.blank(self.dtype, self.size))
+        return self.store_in(self.blank())
+
+    def blank(self) -> Memory:
+        """Scratch memory with room for it."""
+        return self.graph.blank(self.dtype, self.graph.room_for(self.shape))
 
     def store_in(self, memory: Memory) -> Store:
+        return self._store(memory, list(zip(places(self.shape), self.values, strict=True)))
+
+    def store_as_result(self, number: int) -> Store:
         addresses = (ravel(place, self.shape) for place in places(self.shape))
-        return self.graph.store(memory, zip(addresses, self.values, strict=True))
+        memory = self.graph.blank(self.dtype, self.size, result=number)
+        return self.graph.store(memory, zip(addresses, self.values, strict=True), False)
+
+    def _store(self, memory: Memory, writes: Sequence[tuple[Sequence[Index], Value]]) -> Store:
+        axis = row_axis(self.shape)
+
+        def is_whole_row(place: Sequence[Index]) -> bool:
+            if axis is None or not is_counter(place[axis], self.shape[axis], 0):
+                return False
+            others = (self.graph.address(i).domain for k, i in enumerate(place) if k != axis)
+            return all(domain[-1:] in ((), (1,)) for domain in others)
+
+        addressed = ((self.graph.locate(at, self.shape, memory), value) for at, value in writes)
+        return self.graph.store(memory, addressed, all(is_whole_row(x) for x, _ in writes))
 
     @functools.cached_property
     def _stored(self) -> Store | Constant:
@@ -163,7 +176,7 @@ class Array:
         key = self.shape, tuple(self.values)
         if key not in region.computed:
             with self.graph.inside(region):
-                region.computed[key] = self.store_in(self.graph.blank(self.dtype, self.size))
+                region.computed[key] = self.store_in(self.blank())
         stored = region.computed[key]
         assert isinstance(stored, Store)
         return stored

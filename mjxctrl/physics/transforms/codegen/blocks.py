@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from mjxctrl.physics.transforms.codegen.arrays import Array, Place, is_long
+from mjxctrl.physics.transforms.codegen.arrays import Array, Place
 from mjxctrl.physics.transforms.codegen.graph import BOOL, INT, Graph, Index, as_index
 from mjxctrl.physics.transforms.codegen.nodes import (
     Block,
@@ -14,6 +14,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Shape,
     Store,
     Value,
+    is_long,
 )
 
 Arrays = list[Array]
@@ -43,7 +44,8 @@ def block(
     def carried() -> tuple[Arrays, list[list[Carried]]]:
         arrays, all_nodes = [], []
         for x, whole, own in zip(start, in_memory, carries, strict=True):
-            nodes = [Carried(graph.region, x.dtype, (), y, x.size * whole) for y in own]
+            size = graph.room_for(x.shape) * whole
+            nodes = [Carried(graph.region, x.dtype, (), y, size) for y in own]
             all_nodes.append(nodes)
             arrays.append(
                 Array.in_memory(graph, x.shape, nodes[0])

@@ -37,21 +37,25 @@ def as_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @functools.cache
     def generate(
-        given: jax.tree_util.PyTreeDef, types: tuple[jax.ShapeDtypeStruct, ...], is_x64: bool
+        given: jax.tree_util.PyTreeDef,
+        types: tuple[jax.ShapeDtypeStruct, ...],
+        is_x64: bool,
+        for_gpu: bool,
     ) -> tuple[Source, object]:
         with lowering_for("kernel"):
             traced = jax.jit(lambda *args: function(*args)).trace(*jax.tree.unflatten(given, types))
-            return write(traced.lojax.jaxpr), traced.out_info  # In JAX's basic primitives.
+            return write(traced.lojax.jaxpr, for_gpu), traced.out_info  # In basic primitives.
 
     def on_batch(*args: object) -> Result:
         leaves, given = jax.tree.flatten(args)
         types = tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
         chosen, count = compiler(), len(leaves[0])
-        source, shapes = generate(given, types, jax.config.values["jax_enable_x64"])
+        is_x64, for_gpu = jax.config.values["jax_enable_x64"], platform() == "cuda"
+        source, shapes = generate(given, types, is_x64, for_gpu)
         target = _register(compilers.build(source.with_handler(), chosen), platform())
         flat, returned = jax.tree.flatten(shapes)
         wanted = [jax.ShapeDtypeStruct((count, *x.shape), x.dtype) for x in flat]
-        if platform() == "cuda" and not source.is_local:
+        if for_gpu and not source.is_local:
             padded = -(-source.scratch_bytes // 8) * 8
             wanted.append(jax.ShapeDtypeStruct((count + -count % _WARP, padded), np.uint8))
         return jax.tree.unflatten(returned, jax.ffi.ffi_call(target, wanted)(*leaves)[: len(flat)])

@@ -28,6 +28,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     joint_domain,
     sources,
 )
+from mjxctrl.physics.transforms.codegen.padding import layout
 
 BOOL, INT = np.dtype(bool), np.dtype("int32")
 
@@ -94,7 +95,8 @@ def as_index(value: Value) -> Index:
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, vector: int) -> None:
+        self.vector = vector
         self.root = self.region = Region(None)
         self._constants: dict[object, Constant] = {}
 
@@ -105,6 +107,15 @@ class Graph:
             yield
         finally:
             self.region = before
+
+    def room_for(self, shape: Shape) -> int:
+        return layout(shape, self.vector).size
+
+    def locate(self, index: Sequence[Index], shape: Shape, source: object) -> Index:
+        """The place of an element in this source. Only scratch memory has padding."""
+        if isinstance(source, Input | Constant):
+            return ravel(index, shape)
+        return weighted_sum(index, layout(shape, self.vector).strides)
 
     def table(self, numbers: np.ndarray) -> Constant:
         key = numbers.dtype, numbers.shape, numbers.tobytes()
@@ -178,9 +189,11 @@ class Graph:
             parts = [self._index_at(x, index) for x in (offset, *values)]
             return self.read(value.source, weighted_sum(parts, (1, *strides)))
         assert isinstance(value, Constant | Operation)
-        return self.read(value, ravel(index, domain))
+        return self.read(value, self.locate(index, domain, value))
 
-    def store(self, previous: Memory, writes: Iterable[tuple[Index, Value]]) -> Store:
+    def store(
+        self, previous: Memory, writes: Iterable[tuple[Index, Value]], has_whole_rows: bool
+    ) -> Store:
         """All of the addresses must have one domain, which takes in those of the values."""
         pairs = []
         for index, value in writes:
@@ -189,7 +202,10 @@ class Graph:
             pairs.append((dataclasses.replace(address, values=values), self.kept(value)))
         previous.is_overwritten = True
         domain = joint_domain(*(address for address, _ in pairs))
-        return Store(self.region, previous.dtype, domain, previous, tuple(pairs), previous.size)
+        return Store(
+            self.region, previous.dtype, domain, previous, tuple(pairs), previous.size,
+            has_whole_rows,
+        )  # fmt: skip
 
     def blank(self, dtype: np.dtype, size: int, result: int | None = None) -> Blank:
         return Blank(self.region, dtype, (), size, result)

@@ -10,10 +10,16 @@ from jax.extend import core
 
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms.codegen import blocks, elementwise, indexing, reductions, shapes
-from mjxctrl.physics.transforms.codegen.arrays import LONGEST_UNROLLED, Array, is_long, places
+from mjxctrl.physics.transforms.codegen.arrays import Array, places
 from mjxctrl.physics.transforms.codegen.blocks import Arrays
 from mjxctrl.physics.transforms.codegen.graph import BOOL, Graph, Index
-from mjxctrl.physics.transforms.codegen.nodes import Constant, Shape, Value
+from mjxctrl.physics.transforms.codegen.nodes import (
+    LONGEST_UNROLLED,
+    Constant,
+    Shape,
+    Value,
+    is_long,
+)
 from mjxctrl.physics.transforms.codegen.operations import C_TYPES
 from mjxctrl.physics.transforms.codegen.rules import Equation, Params, Rule
 

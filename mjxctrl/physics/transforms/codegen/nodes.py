@@ -16,7 +16,13 @@ import numpy as np
 
 Shape = tuple[int, ...]
 
+LONGEST_UNROLLED = 12
+
 _numbers = itertools.count()
+
+
+def is_long(length: int) -> bool:
+    return length > LONGEST_UNROLLED
 
 
 @dataclasses.dataclass(eq=False)
@@ -62,10 +68,6 @@ class Operation(Node):
     def operands(self) -> tuple[Value, ...]:
         return self.arguments
 
-    @property
-    def size(self) -> int:
-        return int(np.prod(self.domain))
-
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Blank(Node):
@@ -82,6 +84,7 @@ class Store(Node):
     previous: Memory
     writes: tuple[tuple[Address, Value], ...]
     size: int
+    has_whole_rows: bool  # Whether its innermost loop runs along padded rows, from end to end.
 
     @property
     def operands(self) -> tuple[Value, ...]:

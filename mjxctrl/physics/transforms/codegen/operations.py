@@ -17,6 +17,7 @@ class Definition(NamedTuple):
     code: str
     fold: Callable[..., np.ndarray] | None = None
     integer_code: str | None = None  # Where C++'s own operator is undefined for some integers.
+    is_call: bool = False  # Of a library's function, which keeps its loop from being vectorised.
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -49,7 +50,6 @@ def convert(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 _OF_MATH_H = {
-    "sqrt": np.sqrt,
     "cbrt": np.cbrt,
     "exp": np.exp,
     "exp2": np.exp2,
@@ -69,7 +69,10 @@ _OF_MATH_H = {
     "ceil": np.ceil,
 }
 
-PRIMITIVES = {name: Definition(f"std::{name}({{0}})", x) for name, x in _OF_MATH_H.items()} | {
+PRIMITIVES = {
+    name: Definition(f"std::{name}({{0}})", x, is_call=True) for name, x in _OF_MATH_H.items()
+} | {
+    "sqrt": Definition("std::sqrt({0})", np.sqrt),
     "add": Definition("{0} + {1}", np.add, "add_({0}, {1})"),
     "sub": Definition("{0} - {1}", np.subtract, "sub_({0}, {1})"),
     "mul": Definition("{0} * {1}", np.multiply, "mul_({0}, {1})"),
@@ -81,9 +84,9 @@ PRIMITIVES = {name: Definition(f"std::{name}({{0}})", x) for name, x in _OF_MATH
     "max": Definition("max_({0}, {1})", np.maximum),
     "min": Definition("min_({0}, {1})", np.minimum),
     "rsqrt": Definition("1 / std::sqrt({0})", lambda x: 1 / np.sqrt(x)),
-    "logistic": Definition("1 / (1 + std::exp(-{0}))"),
-    "pow": Definition("std::pow({0}, {1})", np.power),
-    "atan2": Definition("std::atan2({0}, {1})", np.arctan2),
+    "logistic": Definition("1 / (1 + std::exp(-{0}))", is_call=True),
+    "pow": Definition("std::pow({0}, {1})", np.power, is_call=True),
+    "atan2": Definition("std::atan2({0}, {1})", np.arctan2, is_call=True),
     "is_finite": Definition("{0} - {0} == 0", np.isfinite),
     "lt": Definition("{0} < {1}", np.less),
     "le": Definition("{0} <= {1}", np.less_equal),

@@ -12,7 +12,7 @@
 #define COUNT_ONES __popcll
 #else
 #define FUNCTION static inline __attribute__((always_inline))
-#define TABLE static const
+#define TABLE alignas(64) static const
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else

@@ -1,4 +1,4 @@
-"""Rules for the primitives that combine elements along axes. All go through them in order."""
+"""Rules for the primitives that combine elements along axes."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,18 @@ import numpy as np
 
 from mjxctrl.physics.transforms.codegen.arrays import Array, Place, merged, places, replaced
 from mjxctrl.physics.transforms.codegen.blocks import for_each
-from mjxctrl.physics.transforms.codegen.graph import BOOL, INT, Graph, Index
-from mjxctrl.physics.transforms.codegen.nodes import Shape, Value
+from mjxctrl.physics.transforms.codegen.graph import BOOL, INT, Graph, Index, counter
+from mjxctrl.physics.transforms.codegen.nodes import (
+    Constant,
+    Operation,
+    Shape,
+    Value,
+    is_long,
+)
 from mjxctrl.physics.transforms.codegen.rules import Equation, Rule
 
 _OPERATIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
+_MOST_VECTORS = 32
 
 
 def _identity(graph: Graph, operation: str, shape: Shape, dtype: np.dtype) -> Array:
@@ -33,7 +40,33 @@ def _accumulate(
 def _reduce(e: Equation, x: Array) -> Array:
     operation, axes = _OPERATIONS[e.name.removeprefix("reduce_")], e.params["axes"]
     lengths = tuple(x.shape[axis] for axis in axes)
+    if len(axes) == 1 and is_long(lengths[0]) and not any(map(is_long, e.shape)):
+        rows = [x[merged(at, axes, (counter(lengths[0], 0),))] for at in places(e.shape)]
+        is_traced = all(row.domain and not isinstance(row, Constant) for row in rows)
+        if is_traced and e.graph.vector > 1 and lengths[0] <= _MOST_VECTORS * e.graph.vector:
+            return Array(e.graph, e.shape, e.dtype, (_fold(e.graph, operation, y) for y in rows))
     return _accumulate(e, operation, lengths, lambda at, along: x[merged(at, axes, along)])
+
+
+def _fold(graph: Graph, operation: str, row: Value) -> Value:
+    """Combines a row's vectors, and then that vector's numbers in pairs, which can overlap."""
+    (length,), lane = row.domain, counter(graph.vector, 0)
+    stored = row if isinstance(row, Operation) else graph.apply("copy", row)
+    assert isinstance(stored, Operation)
+    (nothing,) = _identity(graph, operation, (), row.dtype).values
+    vectors = [
+        graph.apply("where", graph.constant(i < length, BOOL), graph.read(stored, i), nothing)
+        for i in (start + lane for start in range(0, length, graph.vector))
+    ]
+
+    def in_pairs(values: list[Value]) -> Value:
+        half = len(values) // 2
+        if not half:
+            return values[0]
+        return graph.apply(operation, in_pairs(values[:half]), in_pairs(values[half:]))
+
+    vector = in_pairs(vectors)
+    return in_pairs([graph.at(vector, [i]) for i in range(min(length, graph.vector))])
 
 
 def _dot_general(e: Equation, a: Array, b: Array) -> Array:

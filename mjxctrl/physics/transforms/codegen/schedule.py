@@ -20,6 +20,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     is_memory,
     sources,
 )
+from mjxctrl.physics.transforms.codegen.padding import may_overrun
 
 
 class Use(NamedTuple):
@@ -33,6 +34,7 @@ class Step:
     """Statements that share a nest of loops, or none, or else one block."""
 
     domain: Shape | None  # None for a block.
+    is_padded: bool = False
     nodes: list[Node] = dataclasses.field(default_factory=list)
 
 
@@ -47,7 +49,8 @@ class Schedule:
       step_of: Each node.
     """
 
-    def __init__(self, root: Region, results: Sequence[Node]):
+    def __init__(self, root: Region, results: Sequence[Node], vector: int):
+        self._vector = vector
         self.uses: dict[Node, list[Use]] = {x: [] for x in results}
         self.carries: set[Carry] = set()
         self.in_place: set[Store | Carry] = set()
@@ -111,6 +114,7 @@ class Schedule:
             if node not in self.uses:
                 continue
             domain = None if isinstance(node, Block) else node.domain
+            is_padded = may_overrun(node, self._vector)
             if isinstance(node, Blank) and self.uses[node]:  # It lives from its first use.
                 chosen = max(rank[x.user] for x in self.uses[node])
             else:
@@ -118,9 +122,10 @@ class Schedule:
                     max(first_open, *self._ranks(node, rank), 0) if domain else len(steps) - 1
                 )
                 candidates = range(max(earliest, first_open), len(steps))
-                chosen = next((i for i in candidates if steps[i].domain == domain), len(steps))
+                kinds = ((i, (steps[i].domain, steps[i].is_padded)) for i in candidates)
+                chosen = next((i for i, kind in kinds if kind == (domain, is_padded)), len(steps))
             if chosen == len(steps):
-                steps.append(Step(domain))
+                steps.append(Step(domain, is_padded))
             rank[node], self.step_of[node] = chosen, steps[chosen]
             steps[chosen].nodes.append(node)
             if isinstance(node, Block):

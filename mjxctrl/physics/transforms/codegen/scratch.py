@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 
+from mjxctrl.physics.transforms.codegen.graph import Graph
 from mjxctrl.physics.transforms.codegen.nodes import (
     Blank,
     Block,
@@ -15,6 +16,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Store,
     is_memory,
 )
+from mjxctrl.physics.transforms.codegen.padding import padded
 from mjxctrl.physics.transforms.codegen.schedule import Schedule, Step
 
 
@@ -41,13 +43,13 @@ class Scratch:
     lengths: How many numbers of each type it holds.
     """
 
-    def __init__(self, root: Region, schedule: Schedule):
+    def __init__(self, graph: Graph, schedule: Schedule):
         self.buffers: dict[Node, Buffer] = {}
         self.lengths: dict[np.dtype, int] = {}
-        self._schedule, self._clock = schedule, itertools.count()
+        self._graph, self._schedule, self._clock = graph, schedule, itertools.count()
         self._spans: dict[Step, tuple[int, int]] = {}
-        self._number(root)
-        self._assign(root)
+        self._number(graph.root)
+        self._assign(graph.root)
         self._pack()
 
     @property
@@ -88,10 +90,12 @@ class Scratch:
         assert isinstance(node, Blank | Store | Carried | Operation)
         step = self._schedule.step_of[node.carry.block if isinstance(node, Carried) else node]
         result = node.result if isinstance(node, Blank) else None
-        return Buffer(stored_type(node.dtype), node.size, *self._spans[step], result)
+        size = self._graph.room_for(node.domain) if isinstance(node, Operation) else node.size
+        return Buffer(stored_type(node.dtype), size, *self._spans[step], result)
 
     def _pack(self) -> None:
         """The largest first, each in the lowest gap among those whose use overlaps its own."""
+        vector = self._graph.vector
         scratch = [x for x in dict.fromkeys(self.buffers.values()) if x.result is None]
         for dtype in dict.fromkeys(x.dtype for x in scratch):
             buffers = sorted((x for x in scratch if x.dtype == dtype), key=lambda x: -x.size)
@@ -101,5 +105,6 @@ class Scratch:
                 for other in sorted((buffers[k] for k in meeting), key=lambda x: x.offset):
                     if buffer.offset + buffer.size <= other.offset:
                         break
-                    buffer.offset = max(buffer.offset, other.offset + other.size)
-            self.lengths[dtype] = max(x.offset + x.size for x in buffers)
+                    end = padded(other.offset + other.size, 1 if buffer.size % vector else vector)
+                    buffer.offset = max(buffer.offset, end)
+            self.lengths[dtype] = padded(max(x.offset + x.size for x in buffers), vector) + vector

@@ -9,13 +9,13 @@ import numpy as np
 from mjxctrl.physics.transforms.codegen.arrays import (
     Array,
     Place,
-    is_long,
     merged,
     places,
     replaced,
 )
 from mjxctrl.physics.transforms.codegen.graph import Index, ravel
-from mjxctrl.physics.transforms.codegen.nodes import Shape, Value
+from mjxctrl.physics.transforms.codegen.nodes import Memory, Shape, Value, is_long
+from mjxctrl.physics.transforms.codegen.padding import row_axis
 from mjxctrl.physics.transforms.codegen.rules import Equation, Rule
 
 
@@ -31,7 +31,15 @@ def _reshape(e: Equation, x: Array) -> Array:
         along = [np.asarray(i) for i in np.unravel_index(flat, x.shape)]
         return x[[int(i.flat[0]) if np.ptp(i) == 0 else i for i in along]]
 
-    return Array(e.graph, e.shape, e.dtype, map(element, places(e.shape)), x.memory)
+    is_moved = isinstance(x.memory, Memory) and _rows(x.shape) != _rows(e.shape)
+    values = map(element, places(e.shape))
+    return Array(e.graph, e.shape, e.dtype, values, None if is_moved else x.memory)
+
+
+def _rows(shape: Shape) -> tuple[int, int] | None:
+    """Shapes of one size that agree in this have the same layout."""
+    axis = row_axis(shape)
+    return None if axis is None else (shape[axis], math.prod(shape[axis + 1 :]))
 
 
 def _lengths(shape: Shape) -> list[int]:
@@ -111,7 +119,7 @@ def _concatenate(e: Equation, *parts: Array) -> Array:
     if is_long(e.shape[axis]) and any(x.numbers is None for x in parts):
         if whole := [x for x in parts if x.shape == e.shape]:
             return whole[0]
-        result = Array.in_memory(e.graph, e.shape, e.graph.blank(e.dtype, result.size))
+        result = Array.in_memory(e.graph, e.shape, result.blank())
     writes: dict[int, list[tuple[Place, Value]]] = {}  # By the length of their loop on the axis.
     for x in parts:
         length = x.shape[axis]

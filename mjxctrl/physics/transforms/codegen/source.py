@@ -10,7 +10,7 @@ from jax.extend import core
 
 from mjxctrl.physics.transforms.codegen import interpreter
 from mjxctrl.physics.transforms.codegen.arrays import Array
-from mjxctrl.physics.transforms.codegen.graph import Graph, counters, ravel
+from mjxctrl.physics.transforms.codegen.graph import Graph, counters
 from mjxctrl.physics.transforms.codegen.nodes import (
     Address,
     Block,
@@ -27,6 +27,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Value,
 )
 from mjxctrl.physics.transforms.codegen.operations import C_TYPES, DEFINITIONS
+from mjxctrl.physics.transforms.codegen.padding import WIDEST_VECTOR, innermost, padded, varies
 from mjxctrl.physics.transforms.codegen.schedule import Schedule, Step
 from mjxctrl.physics.transforms.codegen.scratch import Scratch, stored_type
 
@@ -56,24 +57,20 @@ class Source(NamedTuple):
         return _header("prelude.h") + self.function
 
 
-def write(program: core.ClosedJaxpr) -> Source:
-    graph = Graph()
+def write(program: core.ClosedJaxpr, for_gpu: bool = False) -> Source:
+    graph = Graph(1 if for_gpu else WIDEST_VECTOR)
     given = [interpreter.type_of(x) for x in program.jaxpr.invars]
     inputs = [Array.in_memory(graph, x, Input(i, dtype)) for i, (x, dtype) in enumerate(given)]
     results = interpreter.run(graph, program, inputs)
-    stores = [
-        x.store_in(graph.blank(x.dtype, x.size, result=i))
-        for i, x in enumerate(results, len(inputs))
-        if x.size
-    ]
-    schedule = Schedule(graph.root, stores)
-    scratch = Scratch(graph.root, schedule)
+    stores = [x.store_as_result(i) for i, x in enumerate(results, len(inputs)) if x.size]
+    schedule = Schedule(graph.root, stores, graph.vector)
+    scratch = Scratch(graph, schedule)
     printer = _Printer(graph, schedule, scratch)
     body = list(printer.region(graph.root))
     members = (f"{C_TYPES[x.name]} {x.name}[{n} * kLanes];" for x, n in scratch.lengths.items())
     lines = [
         f"constexpr int kArguments = {len(inputs)}, kBuffers = {len(inputs) + len(results)};",
-        f"struct Scratch {{ {' '.join(members)} }};",
+        f"struct alignas(64) Scratch {{ {' '.join(members)} }};",
         *map(printer.table, printer.tables),
         "FUNCTION void compute(void* const* buffers, int64_t item, Scratch& s, int lane) {",
         *(f"auto* __restrict__ {x.name} = s.{x.name} + lane;" for x in scratch.lengths),
@@ -102,7 +99,7 @@ class _Printer:
             if not step.domain:
                 yield from statements
                 continue
-            *outer, inner = _loops(step.domain)
+            *outer, inner = _loops(step.domain, self._graph.vector if step.is_padded else 1)
             hoisted = (f"const auto {name} = {code};" for code, name in self._hoisted.items())
             yield from [
                 *(outer or "{"),
@@ -114,14 +111,15 @@ class _Printer:
 
     def table(self, constant: Constant) -> str:
         dtype = stored_type(constant.dtype)
-        numbers = ", ".join(map(_literal, constant.numbers.astype(dtype).flat))
+        spare = np.pad(constant.numbers.astype(dtype).ravel(), (0, self._graph.vector - 1), "edge")
+        numbers = ", ".join(map(_literal, spare))
         return f"TABLE {C_TYPES[dtype.name]} {self.tables[constant]}[] = {{{numbers}}};"
 
     def _statements(self, node: Node) -> Iterator[str]:
         if isinstance(node, Operation):
             yield f"const {C_TYPES[node.dtype.name]} {self._name(node)} = {self._code(node)};"
             if node in self._buffers:
-                yield f"{self._element(node, self._in_order(node.domain))} = {self._name(node)};"
+                yield f"{self._element(node, self._in_order(node))} = {self._name(node)};"
         elif isinstance(node, Store):
             if node not in self._schedule.in_place and not node.domain:
                 yield from self._copy(node, node.previous)
@@ -170,10 +168,8 @@ class _Printer:
     def _value(self, value: Value) -> str:
         """GCC vectorises a loop only if the loads that do not change in it are made before it."""
         code, loops = self._expression(value), self._step.domain
-        if loops and "[" in code:
-            inner = next(-i for i, n in enumerate(reversed(loops), 1) if n > 1)
-            if (*(1,) * len(loops), *value.domain)[inner] == 1:
-                return self._hoisted.setdefault(code, f"h{len(self._hoisted)}")
+        if loops and "[" in code and not varies(value, innermost(loops)):
+            return self._hoisted.setdefault(code, f"h{len(self._hoisted)}")
         return code
 
     def _expression(self, value: Value) -> str:
@@ -188,7 +184,7 @@ class _Printer:
                 return f"{C_TYPES[value.dtype.name]}({_sum(value)})"
         elif not value.domain or self._schedule.step_of[value] is self._step:
             return self._name(value)
-        return self._load(value, self._in_order(value.domain))
+        return self._load(value, self._in_order(value))
 
     def _load(self, source: Node | Input | Constant, index: str) -> str:
         if isinstance(source, Input):
@@ -212,18 +208,20 @@ class _Printer:
         parts = [self._value(x) + (f" * {stride}" if stride != 1 else "") for x, stride in terms]
         return " + ".join([*parts, self._value(offset) if offset.strides is None else _sum(offset)])
 
-    def _in_order(self, domain: Shape) -> str:
-        return self._address(self._graph.address(ravel(counters(domain), domain)))
+    def _in_order(self, value: Value) -> str:
+        index = self._graph.locate(counters(value.domain), value.domain, value)
+        return self._address(self._graph.address(index))
 
     def _name(self, owner: object) -> str:
         return self._names.setdefault(owner, f"v{len(self._names)}")
 
 
-def _loops(domain: Shape) -> Iterator[str]:
-    loops = [(f"i{len(domain) - 1 - axis}", n) for axis, n in enumerate(domain) if n > 1]
-    for i, n in loops:
-        hint = "INDEPENDENT" if i == loops[-1][0] else "IN_TURN"
-        yield f"{hint} for (int {i} = 0; {i} < {n}; {i}++) {{"
+def _loops(domain: Shape, multiple: int = 1) -> Iterator[str]:
+    *outer, (inner, length) = [
+        (f"i{len(domain) - 1 - axis}", n) for axis, n in enumerate(domain) if n > 1
+    ]
+    yield from (f"IN_TURN for (int {i} = 0; {i} < {n}; {i}++) {{" for i, n in outer)
+    yield f"INDEPENDENT for (int {inner} = 0; {inner} < {padded(length, multiple)}; {inner}++) {{"
 
 
 def _sum(constant: Constant) -> str:
