@@ -18,6 +18,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 import mjxctrl
+from mjxctrl import registry
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.physics.physics import on_backend, overrides_of
 from mjxctrl.physics.transforms.platforms import usable_cores
@@ -32,12 +33,16 @@ Run = Callable[[], int]
 class Start:
     """A batch of mid-episode states, and actions to take from them."""
 
-    def __init__(self, task: str, envs: int, steps: int):
+    def __init__(self, task: str, envs: int, steps: int, **arguments: object):
         self.task, self.envs = task, envs
-        self.env = mjxctrl.load(task, backend="mujoco")
-        keys = jax.random.split(jax.random.key(0), envs)
+        self.arguments = registry.without_camera(task) | arguments
+        self.env = mjxctrl.load(task, backend="mujoco", **self.arguments)
+        # A composed task is slow to warm up, so its batch repeats a few states.
+        distinct = envs if task in mjxctrl.names("suite") else min(envs, 32)
+        keys = jax.random.split(jax.random.key(0), distinct)
         warm_up = jax.vmap(lambda key: mjxctrl.rollout(self.env, key, steps=WARM_UP_STEPS)[0])
-        self.states = jax.device_get(jax.jit(warm_up)(keys))
+        states = jax.device_get(jax.jit(warm_up)(keys))
+        self.states = jax.tree.map(lambda x: x[np.arange(envs) % distinct], states)
         spec = self.env.action_spec()
         low, high = np.maximum(spec.minimum, -1), np.minimum(spec.maximum, 1)
         self.actions = np.random.default_rng(0).uniform(low, high, (steps, envs, *spec.shape))
@@ -53,7 +58,7 @@ def jitted(
         physics = state.physics.named.data.ctrl.at[:].set(action)
         return state.replace(physics=physics.step(compiled_task(env).substeps)), None
 
-    env, states = mjxctrl.load(start.task, **options), start.states
+    env, states = mjxctrl.load(start.task, **start.arguments, **options), start.states
     if env.backend != "mujoco":  # As `from_mujoco` would, with nothing more to compile.
         states = states.replace(physics=on_backend(states.physics, compiled_task(env).backend))
     actions = start.actions[:steps].astype(env.action_spec().dtype)
@@ -86,7 +91,7 @@ def c_batch(start: Start) -> Run:
         for name in ("qpos", "qvel", "act", "qacc_warmstart"):
             batch.bind(name)[...] = getattr(physics.data, name)
         for action in start.actions:
-            batch.ctrl = action
+            batch.ctrl = action.reshape(start.envs, -1)
             batch.step(nstep=substeps, stage=mujoco.mjtStage.mjSTAGE_VEL)
         return len(start.actions) * start.envs
 

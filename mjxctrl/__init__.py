@@ -31,6 +31,7 @@ from mjxctrl.errors import PhysicsError
 from mjxctrl.own_tasks import register
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.transforms.cores import use_all_cores
+from mjxctrl.physics.transforms.traces import use_cache
 from mjxctrl.registry import load, names
 from mjxctrl.timestep import Status, TimeStep
 
@@ -60,6 +61,7 @@ __all__ = [
     "suite",
     "testing",
     "use_all_cores",
+    "use_cache",
     "variations",
     "wrappers",
 ]

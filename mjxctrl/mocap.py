@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from scipy.interpolate import make_interp_spline
-from scipy.spatial.transform import Rotation
+import scipy
 
 from mjxctrl import registry
 from mjxctrl.errors import UsageError, unknown
@@ -20,7 +19,6 @@ MAX_BYTES = 64 * 2**20
 MAX_SAMPLES = 10**6
 _FRAMES_A_SECOND = 120
 _METRES_A_UNIT = 0.056444
-_Y_UP_TO_Z_UP = Rotation.from_euler("x", 90, degrees=True)
 
 _LIMB_AXES = {
     "clavicle": "yz", "humerus": "xyz", "radius": "x", "wrist": "y", "hand": "xz", "fingers": "x",
@@ -55,7 +53,9 @@ def convert(path: str | os.PathLike[str], timestep: float) -> Motion:
         raise UsageError(f"That timestep makes over {MAX_SAMPLES:,} samples. Choose a longer one.")
     time = timestep * np.arange(math.floor(seconds / timestep + 1e-9) + 1)
     frame_times = np.arange(len(recorded)) / _FRAMES_A_SECOND
-    qpos = make_interp_spline(frame_times, recorded, k=min(3, len(recorded) - 1))(time)
+    qpos = scipy.interpolate.make_interp_spline(frame_times, recorded, k=min(3, len(recorded) - 1))(
+        time
+    )
     qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
     qvel = np.zeros((len(qpos) - 1, model.nv))
     for velocity, before, after in zip(qvel, qpos, qpos[1:], strict=False):
@@ -66,8 +66,10 @@ def convert(path: str | os.PathLike[str], timestep: float) -> Motion:
 def _to_qpos(model: mujoco.MjModel, bones: dict[str, np.ndarray]) -> np.ndarray:
     root = bones["root"]
     qpos = np.zeros((len(root), model.nq))
-    qpos[:, :3] = _METRES_A_UNIT * _Y_UP_TO_Z_UP.apply(root[:, :3])
-    quats = (_Y_UP_TO_Z_UP * Rotation.from_euler("xyz", root[:, 3:])).as_quat(scalar_first=True)
+    from_euler = scipy.spatial.transform.Rotation.from_euler
+    y_up_to_z_up = from_euler("x", 90, degrees=True)
+    qpos[:, :3] = _METRES_A_UNIT * y_up_to_z_up.apply(root[:, :3])
+    quats = (y_up_to_z_up * from_euler("xyz", root[:, 3:])).as_quat(scalar_first=True)
     # An angle that wraps round flips the quaternion's sign, which a spline must not see.
     flips = np.where(np.sum(quats[1:] * quats[:-1], axis=1) < 0, -1, 1)
     qpos[:, 3:7] = quats * np.cumprod([1, *flips])[:, None]

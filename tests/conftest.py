@@ -16,6 +16,7 @@ import pytest
 
 import mjxctrl
 from mjxctrl import registry
+from mjxctrl.physics.transforms import traces
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
@@ -47,6 +48,12 @@ def without_registered_tasks(monkeypatch):
     yield
     for name in own:
         gymnasium.registry.pop(f"mjxctrl/{name.replace('/', '-')}-v0")
+
+
+@pytest.fixture(autouse=True)
+def without_kept_traces(monkeypatch):
+    """A command turns them on, and a later test may plant a fault in the engine."""
+    monkeypatch.setattr(traces, "_is_on", False)
 
 
 @pytest.fixture

@@ -191,6 +191,12 @@ def test_the_adapter_benchmark_runs():
 
 
 @pytest.mark.sweep
+def test_the_backends_benchmark_runs():
+    table = python("benchmarks/backends.py", "lqr/lqr_2_1", "--envs=2", "--turns=1").stdout
+    assert re.search(r"lqr_2_1 \| 2( \| [1-9][\d,]*){4} \| [\d.]+ \| mjx, \d+% ", table)
+
+
+@pytest.mark.sweep
 def test_the_footprint_benchmark_runs():
     figures = json.loads(python("benchmarks/footprint.py", "lqr/lqr_2_1", "--envs=2").stdout)
     assert figures.pop("task") == "lqr/lqr_2_1"

@@ -1,5 +1,6 @@
 """The `mjxctrl` command, one file a subcommand."""
 
+import gc
 import sys
 
 import typer
@@ -26,7 +27,9 @@ app.command("mocap")(mocap.command)
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs the command. Bad input, a full disk and too little memory end in one line on stderr."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        gc.freeze()  # The process is ours, and what it has imported is never garbage.
     try:
         status = app(arguments or ["--help"], prog_name="mjxctrl", standalone_mode=False)
     except Exception as error:

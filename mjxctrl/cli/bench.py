@@ -17,6 +17,7 @@ from mjxctrl.errors import UsageError, unknown
 from mjxctrl.physics.backends import auto
 from mjxctrl.physics.physics import on_backend
 from mjxctrl.physics.transforms.options import compiler_options
+from mjxctrl.physics.transforms.traces import use_cache
 from mjxctrl.timestep import TimeStep
 
 _BACKENDS = ("mjx", "kernel", "mujoco", "warp")
@@ -62,7 +63,7 @@ def command(
     for name in set(backend or ()) - {*_BACKENDS}:
         raise unknown("backend", name, _BACKENDS)
     common.use_all_cores()
-    common.cache_compilations()
+    use_cache()
     has_gpu, device = jax.default_backend() == "gpu", jax.local_devices()[0].device_kind
     sizes = sorted(set(envs or ((16, 1024) if device == "cpu" else (256, 4096, 32768))))
     options = {} if tasks.is_reference(task) else registry.without_camera(task)

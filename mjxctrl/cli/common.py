@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import jax
-import platformdirs
 import typer
 from rich.console import Console
 from rich.table import Table
@@ -81,10 +79,3 @@ def _print(text: str) -> None:
 def use_all_cores() -> None:
     with contextlib.suppress(UsageError):  # A program that calls `main` may have started JAX.
         cores.use_all_cores()
-
-
-def cache_compilations() -> None:
-    """Turns on JAX's persistent cache, in the user's cache folder unless they chose another."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = platformdirs.user_cache_path("mjxctrl") / "jax"
-        jax.config.update("jax_compilation_cache_dir", str(folder))

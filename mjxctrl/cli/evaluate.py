@@ -9,6 +9,7 @@ from mjxctrl.cli import common
 from mjxctrl.cli.episodes import Count, Video, run
 from mjxctrl.cli.trained import open_run
 from mjxctrl.composer.environment import compiled_task
+from mjxctrl.physics.transforms.traces import use_cache
 
 
 def command(
@@ -27,7 +28,7 @@ def command(
 ) -> None:
     """Score a run's deterministic policy, by default over 100 episodes."""
     common.use_all_cores()
-    common.cache_compilations()
+    use_cache()
     task, env, policy = open_run(folder, backend, own_task, renderer)
     results = run(env, policy, episodes, seed, video, camera)
     pixels = compiled_task(env).observer.pixels

@@ -5,6 +5,7 @@ import typer
 
 from mjxctrl.cli import common, episodes, tasks
 from mjxctrl.composer.rollout import scored_steps
+from mjxctrl.physics.transforms.traces import use_cache
 
 
 def command(
@@ -19,7 +20,7 @@ def command(
 ) -> None:
     """Run one episode of uniform random actions in many environments."""
     common.use_all_cores()
-    common.cache_compilations()
+    use_cache()
     env = tasks.load(task, common.chosen_backend(context), backend)
     results, length = episodes.run(env, None, envs, seed, video, camera), scored_steps(env)
     if as_json:

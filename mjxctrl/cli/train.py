@@ -13,6 +13,7 @@ from mjxctrl import registry
 from mjxctrl.cli import common, tasks
 from mjxctrl.cli.trained import make_env
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms.traces import use_cache
 
 _HOSTS, _PIXELS = "Several hosts", "From pixels"
 _FRAMES = 3
@@ -88,7 +89,7 @@ def command(
     With a tag or --seeds, each run gets a folder inside --out, finished runs are skipped, and
     unfinished ones go on.
     """
-    common.cache_compilations()
+    use_cache()
     settings = dict(map(_parse_setting, changes or []))
     names, is_sweep = _tasks(task), task in registry.TAGS or seeds is not None
     vision = _Vision(

@@ -17,6 +17,7 @@ from mjxctrl.cli.trained import open_run
 from mjxctrl.composer.environment import Environment
 from mjxctrl.composer.rollout import random_action
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms.traces import use_cache
 
 _POLICY_HELP = (
     "zero, random, or module:function, where the function maps an observation to an action."
@@ -33,7 +34,7 @@ def command(
     own_task: common.OwnTask = None,
 ) -> None:
     """Watch a task or a trained policy in MuJoCo's viewer."""
-    common.cache_compilations()
+    use_cache()
     chosen = common.chosen_backend(context)
     if task not in registry.names() and Path(task).is_dir():
         _, env, trained = open_run(Path(task), chosen if own_task else backend, own_task)

@@ -31,8 +31,14 @@ def on_gpu(tmp_path, monkeypatch):
 
 def test_on_a_cpu_it_chooses_by_size_and_says_which(caplog):
     with caplog.at_level(logging.INFO, "mjxctrl"):
-        assert [chosen(x) for x in (9, 27, 80)] == ["mjx", "kernel", "mujoco"]
+        assert [chosen(x) for x in (16, 17, 201)] == ["mjx", "kernel", "mujoco"]
     assert "chose kernel. It is the fastest" in caplog.text
+
+
+def test_with_contacts_mjx_is_only_for_the_smallest_models_with_no_mesh():
+    names = "walker/walk", "manipulator/bring_ball", "manipulation/reach_site_features", "fish/swim"
+    backends = [mjxctrl.load(x, backend="auto").backend for x in names]
+    assert backends == ["mjx", "kernel", "kernel", "mjx"]
 
 
 def test_a_model_that_the_engine_refuses_goes_to_c():

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mjxctrl.physics.engine.collision import rays
+from mjxctrl.physics.engine.collision import bounding_volumes, cube_map, rays
 from mjxctrl.physics.engine.math import bitsets, linalg, quaternions, sparse_vectors
 from mjxctrl.physics.engine.math.arrays import total
 from mjxctrl.physics.engine.math.sparse_vectors import ZERO, Vector
@@ -135,4 +135,25 @@ def test_the_mass_matrix_as_an_operator(rng, size):
 @jax.jit
 def operated(entries, a, x):
     matrix = linalg.Symmetric(entries).plus_outer(a, a).plus_diagonal(2 + 0 * x)
-    return matrix.multiply(x), matrix.factor().solve(x), matrix.trace()
+    return matrix.multiply(x), matrix.inverse()(x), matrix.trace()
+
+
+@given(rngs, st.sampled_from([1, 8, 300]), st.sampled_from([1, 1e-3]))
+def test_the_furthest_vertex_is_among_its_cells_candidates(rng, count, flatness):
+    vertices = rng.normal(size=(count, 3))
+    vertices *= [1, 2, flatness] / np.linalg.norm(vertices, axis=1, keepdims=True)
+    on_edges = rng.integers(-4, 5, (3, 200)) / 4
+    directions = np.hstack([rng.normal(size=(3, 200)), on_edges + (on_edges == 0).all(0)])
+    cells, candidates = cube_map.cell_of(np.float32(directions)), cube_map.candidates(vertices)
+    for reach, cell in zip((vertices @ directions).T, cells.tolist(), strict=True):
+        assert reach.argmax() in candidates[cell]
+    assert np.mean(list(map(len, candidates))) < 8
+
+
+@given(rngs, st.integers(0, 2))
+def test_a_meshs_capsule_holds_all_of_it_and_is_no_larger_than_its_sphere(rng, axis):
+    vertices = rng.normal(size=(30, 3)) * rng.uniform(0.1, 3, 3)
+    half, radius = bounding_volumes._smallest_capsule(vertices, axis)
+    on_segment = np.clip(vertices, -half, half) * np.eye(3)[axis]
+    assert np.linalg.norm(vertices - on_segment, axis=1).max() == pytest.approx(radius)
+    assert radius <= np.linalg.norm(vertices, axis=1).max() + 1e-12

@@ -3,7 +3,7 @@
 import jax
 import mujoco
 import numpy as np
-import scipy.ndimage
+import scipy
 
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena

@@ -21,8 +21,10 @@ from mjxctrl.physics.model import conversion
 from mjxctrl.physics.transforms.codegen import call, compilers
 from mjxctrl.physics.transforms.platforms import platform
 
-# On a CPU, the most dofs at which each beats the `mujoco` backend, and at which `mjx` beats both.
-_KERNEL_DOFS, _MJX_DOFS, _SMALL_DOFS = 48, 27, 16
+# On a CPU, the most dofs at which each beats the `mujoco` backend.
+_KERNEL_DOFS, _MJX_DOFS = 200, 27
+# And at which `mjx` beats `kernel` too, with and without contacts.
+_SMALL_DOFS, _SMALL_WITHOUT_CONTACTS = 9, 16
 _CHECKED_STATES, _STEPS_BETWEEN = 64, 5
 
 _log = logging.getLogger("mjxctrl")
@@ -55,7 +57,8 @@ def _choose(
         mjx = TunedBackend(*arguments)
     except UsageError as refusal:
         return NativeBackend(*arguments), str(refusal)
-    if platform() == "cpu" and model.nv <= _SMALL_DOFS:
+    is_small = model.nv <= (_SMALL_DOFS if mjx.slots else _SMALL_WITHOUT_CONTACTS)
+    if platform() == "cpu" and is_small and not (mjx.slots and model.nmesh):
         return mjx, "It is the fastest for wide batches of a small model on a CPU."
     if platform() == "cpu" and model.nv > _KERNEL_DOFS:
         return NativeBackend(*arguments), "It is the fastest for a large model on a CPU."

@@ -1,6 +1,5 @@
 """The `mjx` backend: the engine's pipeline, batched with the environment axis last."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Hashable
 from typing import TypeVar
@@ -12,26 +11,25 @@ import numpy as np
 from jax.typing import ArrayLike
 from mujoco import mjx
 
-from mjxctrl.physics.backends import coverage, known_fields
+from mjxctrl.physics.backends import coverage, known_fields, operations
 from mjxctrl.physics.backends.base import Backend
-from mjxctrl.physics.engine import pipeline
+from mjxctrl.physics.backends.operations import Operation
 from mjxctrl.physics.engine.collision.detection import Detector
-from mjxctrl.physics.engine.mjx_stages import fields_of
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.pipeline import Detectors
 from mjxctrl.physics.engine.sensors import readings
-from mjxctrl.physics.engine.smooth.kinematics import kinematics
-from mjxctrl.physics.engine.types import Forces, Motion, State
-from mjxctrl.physics.fields import OUTPUTS, POSES, Array, Between, Fields
+from mjxctrl.physics.engine.types import State
+from mjxctrl.physics.fields import OUTPUTS, POSES, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import conversion
+from mjxctrl.physics.transforms import traces
 from mjxctrl.physics.transforms.batching import in_lanes
 from mjxctrl.physics.transforms.cores import across_cores
-from mjxctrl.physics.transforms.fusion import one_kernel
 from mjxctrl.physics.transforms.lowering import Deferred
 from mjxctrl.physics.transforms.meshes import as_constant
-from mjxctrl.timestep import Status
 
 Result = TypeVar("Result")
+Wanted = tuple[str, ...] | int
+"""Some fields, or so many flags as "touching"."""
 
 _LARGE = 32  # Past so many dofs, the matrices of a whole tile no longer fit in cache.
 _ADVANCED = ("time", "qpos", "qvel", "act", "qacc_warmstart")
@@ -54,8 +52,9 @@ class TunedBackend(Backend):
             self._detector, self._detector_between(watched) if watched else None
         )
         self._computed = (*OUTPUTS, *self.blank_extra_fields, "status", "most_contacts")
+        self._stepped = (*_ADVANCED, *self._computed)
         coverage.warn_of_heightfields(mj_model, self._detector.pairs)
-        self._batched = functools.cache(self._in_lanes)
+        self._batched = functools.cache(self._deferred)
         self._for_mjx_stages = functools.cache(self._make_mjx_model)
 
     @functools.cached_property
@@ -75,16 +74,16 @@ class TunedBackend(Backend):
         then_forward: bool = False,
     ) -> Fields:
         step = self._batched(
-            _step, (*_ADVANCED, *self._computed), self._detectors, substeps, then_forward
+            operations.step, self._stepped, self._detectors, substeps, then_forward
         )
         return step(inputs, overrides, True if mask is None else mask)
 
     def forward(self, inputs: Fields, overrides: Fields, actuation: bool) -> Fields:
-        forward = self._batched(_forward, self._computed, self._detectors)
+        forward = self._batched(operations.forward, self._computed, self._detectors)
         return forward(inputs, overrides, actuation)
 
     def kinematics(self, inputs: Fields, overrides: Fields) -> Fields:
-        return self._batched(_kinematics, POSES)(inputs, overrides)
+        return self._batched(operations.poses, POSES)(inputs, overrides)
 
     def count_contacts(
         self, inputs: Fields, overrides: Fields, enough: int, between: Between | None
@@ -92,12 +91,16 @@ class TunedBackend(Backend):
         detector = self._detector_between((between,)) if between else self._detector
         if not detector.slots:
             return jnp.int32(0)
-        return self._batched(_count, ("ncon",), detector, enough)(inputs, overrides)["ncon"]
+        return self._batched(operations.count, ("ncon",), detector, enough)(inputs, overrides)[
+            "ncon"
+        ]
 
     def touching(
         self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
     ) -> Array:
-        touching = self._batched(_touching, len(pairs), self._detector_between(pairs), in_gap)
+        touching = self._batched(
+            operations.touching, len(pairs), self._detector_between(pairs), in_gap
+        )
         return touching(inputs, overrides)["touching"]
 
     def parallel(self, function: Callable[..., Result]) -> Callable[..., Result]:
@@ -115,66 +118,37 @@ class TunedBackend(Backend):
             "sensors": f"{ours.sum()} by mjxctrl, {(~ours).sum()} by MJX",
         }
 
-    def _in_lanes(
-        self, operation: Callable[..., Fields], wanted: tuple[str, ...] | int, *options: Hashable
-    ) -> Callable[..., Fields]:
-        """`operation(m, state, *options, *arrays)`, for one environment.
-
-        It gives the `wanted` fields, or so many flags as "touching".
-        """
-        examples = (
-            {"touching": np.zeros(wanted, bool)}
-            if isinstance(wanted, int)
-            else self.examples(wanted)
+    def _deferred(self, operation: Operation, wanted: Wanted, *options: Hashable) -> Operation:
+        """The operation for one environment, as a function of its fields and arrays."""
+        function, on_batch = (
+            x(operation, wanted, *options) for x in (self._in_lanes, self._on_batch)
         )
+        return Deferred(function, self._examples(wanted), self._batch, mujoco.mjMAXVAL, on_batch)
 
+    def _on_batch(self, operation: Operation, wanted: Wanted, *options: Hashable) -> Operation:
+        key = repr((self._identity, operation.__name__, wanted, options))
+        return self._batch(self._in_lanes(operation, wanted, *options), key)
+
+    def _in_lanes(self, operation: Operation, wanted: Wanted, *options: Hashable) -> Operation:
         @jax.default_matmul_precision("highest")
         def run(inputs: Fields, overrides: Fields, *arrays: Array) -> Fields:
             mjx_model = functools.partial(self._for_mjx_stages, jnp.result_type(float))
             m = Model.of(self.mj_model, overrides, mjx_model, self.extra_fields)
             results = operation(m, State(**inputs), *options, *arrays)
-            return {name: results[name] for name in examples}
+            return {name: results[name] for name in self._examples(wanted)}
 
-        return Deferred(run, examples, self._batch, mujoco.mjMAXVAL)
+        return run
 
-    def _batch(self, lane_function: Callable[..., Result]) -> Callable[..., Result]:
-        return in_lanes(lane_function, is_large=self.mj_model.nv > _LARGE)
+    def _examples(self, wanted: Wanted) -> HostFields:
+        if isinstance(wanted, int):
+            return {"touching": np.zeros(wanted, bool)}
+        return self.examples(wanted)
+
+    def _batch(
+        self, lane_function: Callable[..., Result], key: str | None = None
+    ) -> Callable[..., Result]:
+        """With a `key` that stands for the function, its trace may be kept on disk."""
+        return traces.exported(in_lanes(lane_function, is_large=self.mj_model.nv > _LARGE), key)
 
     def _make_mjx_model(self, precision: np.dtype) -> mjx.Model:
         return as_constant(lambda: conversion.mjx_model_for_stages(self.mj_model))
-
-
-def _step(
-    m: Model, state: State, detectors: Detectors, substeps: int, then_forward: bool, mask: Array
-) -> Fields:
-    return _fields(detectors, *pipeline.step(m, detectors, state, mask, substeps, then_forward))
-
-
-def _forward(m: Model, state: State, detectors: Detectors, actuated: Array) -> Fields:
-    return _fields(detectors, *pipeline.forward(m, detectors, state, actuated))
-
-
-def _kinematics(m: Model, state: State) -> Fields:
-    return fields_of((_poses(m, state),))
-
-
-def _count(m: Model, state: State, detector: Detector, enough: int) -> Fields:
-    return {"ncon": detector.count(m, _poses(m, state).geoms, enough)}
-
-
-def _touching(m: Model, state: State, detector: Detector, in_gap: bool) -> Fields:
-    if in_gap:
-        m = dataclasses.replace(
-            m, geom_margin=m.geom_margin + m.geom_gap, pair_margin=m.pair_margin + m.pair_gap
-        )
-    return {"touching": detector.touching(m, _poses(m, state).geoms)}
-
-
-_poses = one_kernel(kinematics)
-
-
-def _fields(detectors: Detectors, motion: Motion, forces: Forces) -> Fields:
-    overflowed = forces.most_contacts > detectors.dynamics.slots
-    status = jnp.where(overflowed, jnp.int32(Status.CONTACT_OVERFLOW), 0)
-    counts = {"status": status, "most_contacts": forces.most_contacts}
-    return fields_of((motion, forces)) | forces.extra | counts

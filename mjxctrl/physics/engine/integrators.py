@@ -55,7 +55,8 @@ def euler(m: Model, now: Dynamics) -> State:
 
 def _implicit_in_joint_damping(m: Model, now: Dynamics) -> Array:
     mass, damping = now.inertia.mass_matrix, derivatives.joint_damping(m, now.motion.state.qvel)
-    return mass.plus_diagonal(m.opt.timestep * damping).solve(mass.multiply(now.solution.qacc))
+    damped = mass.for_solving().plus_diagonal(m.opt.timestep * damping)
+    return damped.solve(mass.multiply(now.solution.qacc))
 
 
 def _implicit(m: Model, now: Dynamics) -> Array:

@@ -81,7 +81,12 @@ def forward(m: Model, detectors: Detectors, state: State, actuated: Array) -> tu
 
 
 def step(
-    m: Model, detectors: Detectors, state: State, mask: Array, substeps: int, then_forward: bool
+    m: Model,
+    detectors: Detectors,
+    state: State,
+    mask: Array,
+    substeps: Array | int,
+    then_forward: Array | bool,
 ) -> tuple[Motion, Forces]:
     """The motion after `substeps` timesteps, and the forces of the last, or `then_forward`'s.
 
@@ -97,7 +102,7 @@ def step(
             return now, _forces(m, now, kept, is_start & (i == passes - 1), i == passes - 1)
 
         state, kept = carry
-        moves = mask & (i < substeps) if then_forward else mask
+        moves = mask if then_forward is False else mask & (i < substeps)
         if m.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4):
             after, kept = integrators.runge_kutta(m, state, moves, evaluate, kept)
         else:
@@ -106,7 +111,8 @@ def step(
         return choose(moves, after, state), kept
 
     start = state, _no_forces(m, detectors, state)
-    state, kept = substep(0, start) if passes == 1 else jax.lax.fori_loop(0, passes, substep, start)
+    is_single = isinstance(passes, int) and passes == 1
+    state, kept = substep(0, start) if is_single else jax.lax.fori_loop(0, passes, substep, start)
     poses, velocities = _poses_and_velocities(m, state)
     motion = Motion(state, poses, velocities, tendons.tendon(m, state, poses, velocities))
     return _observed(m, detectors, motion, mask, kept)

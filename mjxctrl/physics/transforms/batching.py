@@ -81,14 +81,14 @@ def in_lanes(lane_function: Callable[..., Result], is_large: bool) -> Callable[.
     return in_tiles
 
 
-def in_threads(lane_function: Callable[..., Result]) -> Callable[..., Result]:
+def in_threads(lane_function: Callable[..., Result], key: str | None) -> Callable[..., Result]:
     """As `in_lanes`, but each environment is a lane by itself, in code that is generated."""
 
     def alone(*args: object) -> Result:
         results = lane_function(*jax.tree.map(lambda x: x[..., None], args))
         return jax.tree.map(lambda x: x[..., 0], results)
 
-    return as_kernel(alone)
+    return as_kernel(alone, key)
 
 
 def across_mesh(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms import closures
-from mjxctrl.physics.transforms.derivatives import is_reversing, solve_linear
+from mjxctrl.physics.transforms.derivatives import is_differentiating, is_reversing, solve_linear
 from mjxctrl.physics.transforms.fusion import join, materialize
 from mjxctrl.physics.transforms.jacobians import Arrays
 from mjxctrl.physics.transforms.meshes import Flat
-from mjxctrl.physics.transforms.platforms import is_sequential
+from mjxctrl.physics.transforms.platforms import is_sequential, platform
 
 Result = TypeVar("Result")
 Tables = TypeVar("Tables", bound=Sequence[object])
@@ -38,27 +38,38 @@ def reduce_rows(
     )
 
 
-def map_rows(compute: Callable[..., Result], used: Index | None, *tables: object) -> Result:
-    """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros."""
+def map_rows(
+    compute: Callable[..., Result], used: Index | None, *tables: object, unread: int = 0
+) -> Result:
+    """`compute(*tables)`, row by row as in `reduce_rows`. The unused rows may come out as zeros.
+
+    Those of the first `unread` results may be anything, so only such loops must read them.
+    """
     if used is None or not is_sequential():
         return materialize(compute(*tables))
     if not is_reversing():
-        return _map(jax.jit(compute), used, tables)  # Traces it once.
+        return _map(jax.jit(compute), used, tables, unread)  # Traces it once.
     program, shapes = jax.make_jaxpr(compute, return_shape=True)(*_row(tables, 0))
     arrays = closures.tracers_of(program), list(map(jnp.asarray, jax.tree.leaves(tables)))
     results = _map_reversibly(closures.opened(program), used, *arrays)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
-def _map(compute: Callable[..., Result], used: Index, tables: Sequence[object]) -> Result:
+def _map(
+    compute: Callable[..., Result], used: Index, tables: Sequence[object], unread: int = 0
+) -> Result:
     count = max(len(x) for x in jax.tree.leaves(tables))
 
     def fill(i: jax.Array, results: Result) -> Result:
         return jax.tree.map(lambda x, row: put_rows(x, i, row), results, compute(*_row(tables, i)))
 
-    shapes = jax.eval_shape(compute, *_row(tables, 0))
-    blank = jax.tree.map(lambda x: jnp.zeros((count, *x.shape[1:]), x.dtype), shapes)
-    return jax.lax.fori_loop(0, used, fill, blank)
+    shapes, structure = jax.tree.flatten(jax.eval_shape(compute, *_row(tables, 0)))
+    unread *= platform() == "kernel" and not is_differentiating()
+    blank = (
+        (jax.lax.empty if i < unread else jnp.zeros)((count, *x.shape[1:]), x.dtype)
+        for i, x in enumerate(shapes)
+    )
+    return jax.lax.fori_loop(0, used, fill, jax.tree.unflatten(structure, blank))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -20,6 +20,7 @@ from jax.extend.core import JaxprEqn, Primitive
 from jax.interpreters import ad, batching, mlir, partial_eval
 
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms import waiting
 from mjxctrl.physics.transforms.derivatives import Mode
 from mjxctrl.physics.transforms.jacobians import Arrays, Jacobian
 from mjxctrl.physics.transforms.meshes import distributed_like, on_each_device
@@ -40,6 +41,7 @@ class Deferred(Generic[Result_co]):
       example: Has the shapes and the kinds of number of one environment's results.
       batch: Makes `function`, or its derivative, one of arrays with a leading environment axis.
         On a mesh, that is given one device's part of them.
+      on_batch: Stands for `batch(function)`.
       limit: An environment with a result that is larger than this, or NaN, has no derivative.
     """
 
@@ -49,8 +51,9 @@ class Deferred(Generic[Result_co]):
         example: object,
         batch: Callable[[Function], Function] = lambda x: x,
         limit: float = math.inf,
+        on_batch: Function | None = None,
     ):
-        self.example, self.limit, self.on_batch = example, limit, batch(function)
+        self.example, self.limit, self.on_batch = example, limit, on_batch or batch(function)
         self.product = functools.cache(lambda x: batch(functools.partial(x.product, function)))
 
     def __call__(self, *args: object) -> Result_co:
@@ -99,7 +102,7 @@ def _types(*given: ShapedArray, call: _Call) -> list[ShapedArray]:
 def _lower(platform: str, context: mlir.LoweringRuleContext, *args: object, call: _Call) -> object:
     # It is a new function each time, or JAX would reuse its trace for another platform.
     function, given = on_each_device(call.run, cast(Sequence[ShapedArray], context.avals_in))
-    with lowering_for(platform):
+    with lowering_for(platform), waiting.doing("tracing the physics"):
         return mlir.lower_fun(function)(context.replace(avals_in=given), *args)
 
 

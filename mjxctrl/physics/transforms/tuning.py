@@ -14,11 +14,14 @@ _ALL = 2**30
 class Tuning(NamedTuple):
     # The largest matrix. Unrolling is three times as fast, but slow to compile.
     unrolled_cholesky: int
-    cholesky: Literal["rows", "panels", "batched"]  # For larger ones. The last is the library's.
+    cholesky: Literal["rows", "sparse", "batched"]  # For larger ones. The last is the library's.
     outer_products: int  # From so many on, their sum is a matrix product.
+    reduced_by_vectors: int  # From so many terms on, a sum is left to the compiler.
     candidates: int  # Pairs of geoms that each lane tests at once.
     uniform_candidates: int  # The same, where all lanes test the same pairs.
-    hull_vertices: int  # Compared at once, in search of the furthest.
+    whole_lists: bool  # Whether all of a list is searched at once, and not in a loop.
+    shared_hulls: bool  # Whether to compare every vertex of a hull that all lanes share.
+    queries_in_turn: bool  # Whether a hull is searched in one direction after another.
     image_tile: int  # Pixels a side: on a CPU, enough to vectorise and few enough to skip most.
     directions: int  # Of a Jacobian come in multiples of this, which makes them a vector's loop.
     rays: int  # Cast at once, or an image's if that is more.
@@ -28,9 +31,12 @@ _CPU = Tuning(
     unrolled_cholesky=16,
     cholesky="rows",
     outer_products=_ALL,
+    reduced_by_vectors=_ALL,
     candidates=4,
     uniform_candidates=1,
-    hull_vertices=16,
+    whole_lists=False,
+    shared_hulls=True,
+    queries_in_turn=False,
     image_tile=12,
     directions=1,
     rays=0,
@@ -40,12 +46,19 @@ _ACCELERATOR = _CPU._replace(
     cholesky="batched",
     outer_products=48,
     uniform_candidates=16,
-    hull_vertices=_ALL,
+    whole_lists=True,
+    shared_hulls=False,
     image_tile=_ALL,
     rays=2**22,
 )
 _KERNEL = _CPU._replace(
-    unrolled_cholesky=12, cholesky="panels", candidates=1, hull_vertices=1, directions=16
+    unrolled_cholesky=12,
+    cholesky="sparse",
+    reduced_by_vectors=7,
+    candidates=1,
+    shared_hulls=False,
+    queries_in_turn=True,
+    directions=16,
 )
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from scipy.spatial import ConvexHull
+import scipy
 
 from mjxctrl.physics.engine.collision import rays
 from mjxctrl.physics.engine.collision.hulls import mesh_vertices
@@ -61,7 +61,7 @@ def hulls(model: mujoco.MjModel, meshes: np.ndarray) -> Surface:
     faces = [np.zeros((0, 4))] * model.nmesh
     for mesh in meshes:
         # Joggling lets a flat mesh have a hull.
-        hull = ConvexHull(mesh_vertices(model, mesh), qhull_options="QJ")
+        hull = scipy.spatial.ConvexHull(mesh_vertices(model, mesh), qhull_options="QJ")
         faces[mesh] = np.unique(hull.equations.round(6), axis=0)
     planes, edges = (
         np.array(np.vstack(faces), np.float32),

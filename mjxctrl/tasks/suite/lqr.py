@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-import scipy.linalg
+import scipy
 
 from mjxctrl.composer.initializers.sampling import random_direction
 from mjxctrl.composer.task import Task

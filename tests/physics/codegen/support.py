@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from mjxctrl.physics.transforms.codegen import compilers
-from mjxctrl.physics.transforms.codegen.source import write
+from mjxctrl.physics.transforms.codegen.source import CPU, GPU, write
 
 # Each array is allocated by itself, for the sanitizer, and all memory starts out as NaN.
 MAIN = """
@@ -39,7 +39,7 @@ def run_natively(function, *batches, flags=(), lanes=1):
     traced, count = trace(function, *batches), len(batches[0])
     shapes, structure = jax.tree.flatten(traced.out_info)
     sizes = [x[0].nbytes for x in batches] + [x.size * x.dtype.itemsize for x in shapes]
-    source = write(traced.lojax.jaxpr, for_gpu=lanes > 1).standalone()
+    source = write(traced.lojax.jaxpr, GPU if lanes > 1 else CPU).standalone()
     source = source.replace("kLanes = 1", f"kLanes = {lanes}")
     main = MAIN.replace("BYTES", str(sizes)[1:-1]).replace("ITEMS", str(count))
     given = b"".join(x[i].tobytes() for i in range(count) for x in batches)

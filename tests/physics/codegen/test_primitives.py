@@ -11,7 +11,7 @@ from jax import lax
 from jax.extend import core
 
 from mjxctrl.physics.transforms.codegen import interpreter
-from mjxctrl.physics.transforms.codegen.nodes import LONGEST_UNROLLED
+from mjxctrl.physics.transforms.codegen.source import GPU
 from mjxctrl.physics.transforms.derivatives import (
     Mode,
     differentiating,
@@ -22,7 +22,7 @@ from mjxctrl.physics.transforms.derivatives import (
 from tests.physics.codegen.support import assert_same, run_by_jax, run_natively, trace
 from tests.support import quick_only
 
-LONG = LONGEST_UNROLLED + 1
+LONG = GPU.longest_unrolled + 1
 SHAPES = [(3, 4), (LONG, 2), (2, 35), (LONG, LONG + 1)]
 REALS = [0, -0.0, 1, -1, 0.3, 0.5, -0.5, 1.5, 2.5, -7.25, 3e9, -3e19, np.inf, -np.inf, np.nan]
 
@@ -63,6 +63,9 @@ def moves(x, y, i):
         "sliced": [x[1:, ::2], x[::-1], x[:0], jnp.split(x, [1], 1), jnp.unstack(x)],
         "joined": [jnp.vstack([x, y[:1], y]), jnp.stack([x, y], 1), jnp.hstack([x, x[:, :0]])],
         "padded": lax.pad(x, y[0, 0], [(2, -1, 1), (-1, 3, 0)]),
+        "filled": [jnp.pad(x * y, [(0, 0), (0, n)], constant_values=7) for n in (1, 20)],
+        "shuffled": (x * y).ravel()[np.random.default_rng(0).integers(x.size, size=50)] + 1,
+        "blank": lax.empty(x.shape, x.dtype).at[1].set(y[0])[1],
         "made": [lax.broadcasted_iota(i.dtype, x.shape, 1), jnp.eye(len(x)), jnp.copy(x)],
     }
 

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxctrl.physics.engine.collision.colliders import capsules
+from mjxctrl.physics.engine.collision.hulls import mesh_vertices
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import contract, numpy_for
+from mjxctrl.physics.engine.math.arrays import contract, numpy_for, stack
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import GeomPoses
 from mjxctrl.physics.fields import Array
@@ -19,18 +20,18 @@ _SLACK = 1e-4  # Metres. Covers the rounding of the bound.
 
 def capsule_distance(m: Model, poses: GeomPoses, first: np.ndarray, second: np.ndarray) -> Array:
     """The distance between capsules that enclose the geoms. The first may be planes instead."""
-    axis, half, radius = _enclosing_capsules(m, poses)
-    a, b, gap = materialize(
-        (axis[first], axis[second], poses.geom_xpos[second] - poses.geom_xpos[first])
-    )
+    geoms, places = np.unique([first, second], return_inverse=True)
+    (i, j), centre = places.reshape(2, -1), poses.geom_xpos[geoms]
+    axis, half, radius = _enclosing_capsules(m, poses, geoms)
+    a, b, gap = materialize((axis[i], axis[j], centre[j] - centre[i]))
     if m.geom_type[first[0]] == PLANE:
-        return vec.dot(gap, a) - jnp.abs(vec.dot(b, a)) * half[second] - radius[second] - _SLACK
+        return vec.dot(gap, a) - jnp.abs(vec.dot(b, a)) * half[j] - radius[j] - _SLACK
     guess = capsules.nearest_on_line(a, b, gap)
-    on_a, on_b = capsules.clamp_to_segments(guess, a, half[first], b, half[second], gap)
+    on_a, on_b = capsules.clamp_to_segments(guess, a, half[i], b, half[j], gap)
     between = [
         g + y * on_b - x * on_a for g, x, y in zip(*map(vec.parts, (gap, a, b)), strict=True)
     ]
-    return jnp.sqrt(sum(x * x for x in between)) - radius[first] - radius[second] - _SLACK
+    return jnp.sqrt(sum(x * x for x in between)) - (radius[i] + radius[j] + _SLACK)
 
 
 def box_distance(m: Model, poses: GeomPoses, first: np.ndarray, second: np.ndarray) -> Array:
@@ -74,16 +75,29 @@ def _enclosing_boxes(m: Model, geoms: np.ndarray) -> tuple[Array, Array]:
     return offset, hull + rod * is_round + size * np.isin(kind, [ELLIPSOID, BOX])
 
 
-def _enclosing_capsules(m: Model, poses: GeomPoses) -> tuple[Array, Array, Array]:
+def _enclosing_capsules(m: Model, poses: GeomPoses, geoms: np.ndarray) -> tuple[Array, ...]:
     """The axis, half length and radius for each geom."""
-    kind, geoms, xp = m.geom_type[:, None], np.arange(m.ngeom), numpy_for(m.geom_size)
+    kind, size, xp = m.geom_type[geoms, None], m.geom_size[geoms], numpy_for(m.geom_size)
     is_rod, is_solid = (kind == CAPSULE) | (kind == CYLINDER), (kind == ELLIPSOID) | (kind == BOX)
-    longest = np.where(is_solid[:, 0], m.compiled.geom_size.argmax(1), 2)
+    longest = np.where((is_solid | (kind == MESH))[:, 0], m.compiled.geom_size[geoms].argmax(1), 2)
     length, width, depth = (m.geom_size[geoms, (longest + i) % 3] for i in range(3))
     girth = xp.where(kind == BOX, xp.hypot(width, depth), xp.maximum(width, depth))
     half = xp.where(kind == BOX, length, xp.maximum(length - girth, 0))
-    return (
-        poses.geom_xmat[geoms, :, longest],
-        xp.where(is_rod, m.geom_size[:, 1], half * is_solid),
-        xp.where(is_rod, m.geom_size[:, 0], xp.where(is_solid, girth, m.geom_rbound)),
+    half = xp.where(is_rod, size[:, 1], half * is_solid)
+    radius = xp.where(is_rod, size[:, 0], xp.where(is_solid, girth, m.geom_rbound[geoms]))
+    fitted = np.zeros((2, len(geoms), 1))
+    for i in np.flatnonzero(kind == MESH):
+        vertices = mesh_vertices(m.compiled, m.geom_dataid[geoms[i]])
+        fitted[:, i, 0] = _smallest_capsule(vertices, longest[i])
+    return poses.geom_xmat[geoms, :, longest], *xp.where(
+        kind == MESH, fitted, stack([half, radius])
     )
+
+
+def _smallest_capsule(vertices: np.ndarray, axis: int) -> tuple[float, float]:
+    """The half length and radius of one that lies about the origin, along this axis."""
+    along, across = np.abs(vertices[:, axis]), np.hypot(*np.delete(vertices, axis, 1).T)
+    half = np.linspace(0, along.max(), 9)
+    radius = np.hypot(np.maximum(along - half[:, None], 0), across).max(1)
+    best = np.argmin(radius**2 * (2 * radius + 3 * half))
+    return half[best], radius[best]

@@ -13,6 +13,7 @@ from mjxctrl.physics.engine.math.arrays import collapse, pick
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import GeomPoses
 from mjxctrl.physics.fields import Array
+from mjxctrl.physics.model.shapes import MESH
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.tuning import tuning
 
@@ -34,7 +35,10 @@ def near_candidates(m: Model, poses: GeomPoses, group: PairGroup, margin: Array)
         blocks = group.blocks.near(m, poses)
         return Candidates(count, width, blocks.near_pairs, blocks.count)
 
-    distance = bounding_volumes.capsule_distance(m, poses, group.first[loose], group.second[loose])
+    geoms = group.first[loose], group.second[loose]
+    distance = bounding_volumes.capsule_distance(m, poses, *geoms)
+    if MESH in m.geom_type[geoms[1]]:  # These fit a capsule loosely, and are dear to test.
+        distance = jnp.maximum(distance, bounding_volumes.box_distance(m, poses, *geoms))
     words = bitsets.to_words(distance < margin[loose])
     if not group.blocks:
         return Candidates(count, width, lambda _: NearSet(words))

@@ -48,6 +48,10 @@ class Detector:
         self._whole: Kernel = kernels[0]
         self._part: Kernel = kernels[1]
 
+    def __repr__(self) -> str:
+        """All that tells it from another for the same model."""
+        return f"Detector({self.slots}, {self._between})"
+
     @stage
     def collision(self, m: Model, poses: GeomPoses) -> Contacts | None:
         """None if no two geoms can touch. Contacts in the gap are kept if anything needs them."""
@@ -92,7 +96,9 @@ class Detector:
         start: Array = jnp.zeros((len(self._between), poses.lanes), bool)
         margins = contact_parameters(m, self.pairs).margin
         return self._whole(
-            lambda: self._search(m, poses, margins, add, start, lambda x: any_of(~x))
+            lambda: self._search(
+                m, poses, margins, add, start, lambda x: any_of(~x), with_patches=False
+            )
         )
 
     def _asked(self) -> np.ndarray:
@@ -110,8 +116,9 @@ class Detector:
     ) -> Slots:
         start = Slots.empty(slots, poses.lanes, with_origins)
         return self._search(
-            m, poses, margins, add_touching, start, lambda x: x.found < enough, with_origins
-        )
+            m, poses, margins, add_touching, start, lambda x: x.found < enough, with_origins,
+            with_patches=enough > 1,
+        )  # fmt: skip
 
     def _search(
         self,
@@ -122,6 +129,8 @@ class Detector:
         result: Result,
         wants_more: Callable[[Result], Array],
         with_origins: bool = False,
+        *,
+        with_patches: bool,
     ) -> Result:
         def test(group: PairGroup, chosen: Array, is_real: Array, so_far: Result) -> Result:
             margin = margins[group.pairs]
@@ -134,7 +143,7 @@ class Detector:
 
             return self._part(add)
 
-        for group in self.groups:
+        for group in self.groups if with_patches else map(PairGroup.without_patches, self.groups):
             near = broadphase.near_candidates(m, poses, group, margins[group.pairs])
             result = visit(near, functools.partial(test, group), result, wants_more)
         return result

@@ -61,6 +61,10 @@ class PairGroup:
     def most_points(self) -> int:
         return len(self.pairs) * (self.method.points if self.method else mujoco.mjMAXCONPAIR)
 
+    def without_patches(self) -> "PairGroup":
+        """It touches just where this does, with fewer points, and compiles much sooner."""
+        return dataclasses.replace(self, method=_ONE_POINT) if self.method is _PATCH else self
+
 
 def group_pairs(model: mujoco.MjModel, pairs: Pairs) -> list[PairGroup]:
     members: dict[Method | int, list[int]] = {}

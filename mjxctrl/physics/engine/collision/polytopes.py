@@ -16,6 +16,7 @@ from mjxctrl.physics.engine.collision.geometry import Geom
 from mjxctrl.physics.engine.collision.hulls import mesh_polygons, mesh_vertices
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math.arrays import least, look_up, pick, stack
+from mjxctrl.physics.engine.math.lists import Lists
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, MESH
 
@@ -38,8 +39,8 @@ class Polytope(abc.ABC):
         starts = np.cumsum([(0, 0), *sizes[:-1]], 0, np.int32)
         placed = list(zip(shapes, starts, strict=True))
         self._starts = starts[:, 1]
-        self._faces = _Lists([face + at[1] for x, at in placed for face in x.faces])
-        self._fans = _Lists([np.reshape(fan, (-1, 2)) + at for x, at in placed for fan in x.fans])
+        self._faces = Lists([face + at[1] for x, at in placed for face in x.faces])
+        self._fans = Lists([np.reshape(fan, (-1, 2)) + at for x, at in placed for fan in x.fans])
         self.most_sides = max(len(face) for x in shapes for face in x.faces)
 
     @abc.abstractmethod
@@ -142,25 +143,6 @@ class OfGeoms(Polytope):
         geom = self._geom
         size = vec.choose(geom.kind == CYLINDER, geom.size[:, [0, 0, 1]], geom.size)
         return vec.choose(geom.kind == MESH, 1, size)
-
-
-class _Lists:
-    """Lists of whole numbers, of various lengths. Past its end, a list repeats its last entry."""
-
-    def __init__(self, lists: list[np.ndarray]):
-        self._lengths = np.array([[len(x)] for x in lists], np.int32)
-        self._starts = np.cumsum(self._lengths, 0, np.int32) - self._lengths
-        entries = np.concatenate(lists)
-        self._entries = np.concatenate([entries, np.zeros((1, *entries.shape[1:]))]).astype(
-            np.int32
-        )
-
-    def length(self, which: Array) -> Array:
-        return look_up(self._lengths, which)
-
-    def entry(self, which: Array, rank: Array | int) -> Array:
-        place = look_up(self._starts, which) + jnp.clip(rank, 0, self.length(which) - 1)
-        return look_up(self._entries[..., None], place)
 
 
 def _box() -> _Shape:

@@ -15,7 +15,7 @@ from mjxctrl.physics.engine.constraints.impedance import softness
 from mjxctrl.physics.engine.constraints.rows import Group, linearize
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math.arrays import collapse, contract, numpy_for, pick, total
-from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.linalg import Solvable
 from mjxctrl.physics.engine.model import Model, may_be_nonzero
 from mjxctrl.physics.engine.smooth.jacobians import at_contacts, contact_bodies
 from mjxctrl.physics.engine.types import Contacts, Motion
@@ -49,7 +49,7 @@ class ContactRows:
         cone = cones.elliptic if self.is_elliptic else cones.pyramidal
         return cone(residual, self.stiffness, self.friction, self.impratio)
 
-    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+    def add_hessian(self, hessian: Solvable, residual: Array) -> Solvable:
         axes = jnp.eye(residual.shape[1])[:, None, :, None]
         slopes = materialize(-linearize(self, *jnp.broadcast_arrays(residual, axes))[1])
         by_axis = jnp.swapaxes(self.jacobian, 0, 1)
@@ -101,7 +101,7 @@ def contact_rows(m: Model, motion: Motion, pairs: Pairs, contacts: Contacts) -> 
         return jacobian, aref, jnp.where(acts, stiffness, 0), None if is_uniform else own_friction
 
     slots = contacts.pair, contacts.dist, contacts.pos, contacts.frame, contacts.filled
-    jacobian, aref, stiffness, by_slot = map_rows(build, contacts.used, *slots)
+    jacobian, aref, stiffness, by_slot = map_rows(build, contacts.used, *slots, unread=1)
     chex.assert_shape(jacobian, (len(contacts.dist), dims, m.nv, motion.state.lanes))
     friction = friction[:1] if by_slot is None else by_slot
     rows = ContactRows(jacobian, aref, stiffness, friction, is_elliptic, m.opt.impratio)

@@ -16,7 +16,7 @@ from mjxctrl.physics.engine.constraints.rows import Group, bounded, slope
 from mjxctrl.physics.engine.math import dense_vectors as vec
 from mjxctrl.physics.engine.math import quaternions
 from mjxctrl.physics.engine.math.arrays import add_up, collapse, concatenate, contract, total
-from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.linalg import Solvable
 from mjxctrl.physics.engine.math.sparse_vectors import Vector
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.types import Bias, Motion, stage
@@ -46,7 +46,7 @@ class GeneralRows(NamedTuple):
     def force(self, residual: Array) -> Array:
         return bounded(-self.stiffness * residual, self.low, self.high)
 
-    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+    def add_hessian(self, hessian: Solvable, residual: Array) -> Solvable:
         weighted = materialize(self.jacobian * -slope(self, residual)[:, None])
         return hessian.plus_outer(self.jacobian, weighted)
 

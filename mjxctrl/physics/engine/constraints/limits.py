@@ -9,7 +9,7 @@ import numpy as np
 from mjxctrl.physics.engine.constraints.impedance import softness
 from mjxctrl.physics.engine.constraints.rows import Group, slope
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.linalg import Solvable
 from mjxctrl.physics.engine.model import Model, may_hold
 from mjxctrl.physics.engine.types import State
 from mjxctrl.physics.fields import Array
@@ -33,7 +33,7 @@ class LimitRows(NamedTuple):
     def force(self, residual: Array) -> Array:
         return jnp.where(residual < 0, -self.stiffness * residual, 0)
 
-    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+    def add_hessian(self, hessian: Solvable, residual: Array) -> Solvable:
         return hessian.plus_diagonal(-slope(self, residual))
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.linalg import Solvable
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.loops import map_rows
 
@@ -35,7 +35,7 @@ class Rows(Protocol):
     def force(self, residual: Array) -> Array:
         """Minus the gradient of the rows' convex cost."""
 
-    def add_hessian(self, hessian: Symmetric, residual: Array) -> Symmetric:
+    def add_hessian(self, hessian: Solvable, residual: Array) -> Solvable:
         """Adds that cost's Hessian in joint space, -Jᵀ (∂force/∂residual) J."""
 
 

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.derivatives import is_reversing
+from mjxctrl.physics.transforms.tuning import tuning
 
 Rows = TypeVar("Rows")
 
@@ -28,12 +29,14 @@ def collapse(x: Array) -> Array:
 
 def total(x: Array, axis: int = 0) -> Array:
     """`x.sum(axis)`. XLA's own reductions are ten times slower on a CPU, and do not fuse."""
-    return jnp.sum(x, axis) if is_reversing() else add_up(_slices(x, axis))
+    is_whole = is_reversing() or _is_along_vectors(x.shape, axis)
+    return jnp.sum(x, axis) if is_whole else add_up(_slices(x, axis))
 
 
 def contract(a: Array, b: Array, axis: int = 0) -> Array:
     """`(a * b).sum(axis)`, without ever storing the products."""
-    if is_reversing():  # Each slice's cotangent would be padded to the whole array.
+    # In reverse mode, each slice's cotangent would be padded to the whole array.
+    if is_reversing() or (_is_along_vectors(a.shape, axis) and _is_along_vectors(b.shape, axis)):
         return jnp.sum(jnp.moveaxis(a, axis, -1) * jnp.moveaxis(b, axis, -1), -1)
     return add_up(map(operator.mul, _slices(a, axis), _slices(b, axis)))
 
@@ -48,6 +51,8 @@ sqrt.defjvps(lambda tangent, root, x: tangent * jnp.where(x > 0, 0.5 / root, 0))
 
 
 def any_of(x: Array, axis: int = 0) -> Array:
+    if _is_along_vectors(x.shape, axis):
+        return jnp.any(x, axis)
     return functools.reduce(operator.or_, _slices(x, axis))
 
 
@@ -131,6 +136,12 @@ def _where_leading(condition: Array, a: Array, b: Array) -> Array:
     """`where`, with one condition for all the components of a vector or matrix."""
     extra = max(np.ndim(a) - condition.ndim, 0)
     return jnp.where(jnp.expand_dims(condition, range(-1 - extra, -1)), a, b)
+
+
+def _is_along_vectors(shape: tuple[int, ...], axis: int) -> bool:
+    """Whether this is the one axis that is long enough to be reduced by vector instructions."""
+    long = [i for i, n in enumerate(shape) if n >= tuning().reduced_by_vectors]
+    return long == [axis % len(shape)]
 
 
 def _slices(x: Array, axis: int) -> list[Array]:

@@ -5,38 +5,44 @@ nothing.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 
 from mjxctrl.physics.engine.math.arrays import contract
+from mjxctrl.physics.engine.math.sparse_cholesky import Factor, LowerTriangle
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import join, materialize
 from mjxctrl.physics.transforms.loops import put_rows, take_rows
 from mjxctrl.physics.transforms.tuning import tuning
 
 _ROWS = 8  # Of the factor so far, subtracted from a new row at once.
-_PANEL = 4  # Rows. A block of this size squared stays in registers.
 
 
-class Cholesky(NamedTuple):
-    upper: Array
-
-    @classmethod
-    def of(cls, matrix: Array) -> "Cholesky":
-        return cls(_METHODS[tuning().cholesky].factor(matrix))
-
-    def solve(self, rhs: Array) -> Array:
-        return _METHODS[tuning().cholesky].substitute(self.upper, rhs)
+def factor(matrix: Array) -> Callable[[Array], Array]:
+    """What solves for right-hand sides. It is a pytree."""
+    method = tuning().cholesky
+    if method == "batched":
+        return Partial(_substitute_batched, _factor_batched(matrix))
+    if method == "rows":
+        return Partial(_substitute_by_rows, materialize(_factor_by_rows(matrix)))
+    if is_sparse(len(matrix)):
+        return Partial(Factor.solve, LowerTriangle.of(matrix).factor())
+    return Partial(_substitute_unrolled, _factor_unrolled(matrix))
 
 
 def solve_once(matrix: Array, rhs: Array) -> Array:
     """For one right-hand side, which needs no loop if the matrix is small."""
     if len(matrix) <= tuning().unrolled_cholesky:
-        return _solve_unrolled(matrix, rhs)
-    return Cholesky.of(matrix).solve(rhs)
+        return _substitute_unrolled(_factor_unrolled(matrix), rhs)
+    return factor(matrix)(rhs)
+
+
+def is_sparse(size: int) -> bool:
+    """Whether a matrix of this size is factored as a `LowerTriangle`."""
+    return tuning().cholesky == "sparse" and size > tuning().unrolled_cholesky
 
 
 def _factor_by_rows(matrix: Array) -> Array:
@@ -77,49 +83,6 @@ def _substitute_by_rows(upper: Array, rhs: Array) -> Array:
     return jax.lax.fori_loop(0, size, backward, jax.lax.fori_loop(0, size, forward, rhs))
 
 
-def _factor_by_panels(matrix: Array) -> Array:
-    """In place, and only above the diagonal, since each panel's columns are known while tracing."""
-    size = len(matrix)
-    for start in range(0, size, _PANEL):
-        end = min(start + _PANEL, size)
-
-        def subtract(
-            block: Array, panel: Array, table: Array = matrix, start: int = start
-        ) -> Array:
-            above = take_rows(table, block * _PANEL, _PANEL)[:, start:]
-            return panel - contract(above[:, : len(panel), None], above)
-
-        panel = matrix[start:end, start:]
-        panel = jax.lax.fori_loop(0, start // _PANEL, subtract, panel) if start else panel
-        corner = _factor_rows(panel[:, : end - start])
-        rows: list[Array] = []
-        for i, row in enumerate(panel):
-            for k, above in enumerate(rows):
-                row = row - corner[k][i - k] * above
-            rows.append(row * (1 / corner[i][0]))
-        matrix = jax.lax.dynamic_update_slice(matrix, jnp.stack(rows), (start, start, 0))
-    return matrix
-
-
-def _substitute_by_panels(upper: Array, rhs: Array) -> Array:
-    def forward(upper: Array, rest: Array) -> Array:
-        solved: list[Array] = []
-        for start in range(0, len(upper), _PANEL):
-            end = min(start + _PANEL, len(upper))
-            for i in range(start, end):
-                x = rest[..., i - start, :]
-                for k in range(start, i):
-                    x = x - upper[k, i] * solved[k]
-                solved.append(x * (1 / upper[i, i]))
-            rest = rest[..., end - start :, :]
-            for k in range(start, end):
-                rest = rest - upper[k, end:] * solved[k][..., None, :]
-        return jnp.stack(solved[::-1], -2)
-
-    # With both axes reversed, Uᵀ is upper triangular too.
-    return forward(jnp.swapaxes(upper[::-1, ::-1], 0, 1), forward(upper, rhs))
-
-
 def _factor_batched(matrix: Array) -> Array:
     lower = jax.lax.linalg.cholesky(jnp.transpose(matrix), symmetrize_input=False)
     return jnp.transpose(lower)
@@ -131,7 +94,7 @@ def _substitute_batched(upper: Array, rhs: Array) -> Array:
     return jnp.transpose(jax.scipy.linalg.cho_solve((lower, True), columns)).reshape(rhs.shape)
 
 
-def _factor_rows(matrix: Array) -> list[Array]:
+def _factor_unrolled(matrix: Array) -> list[Array]:
     """Each row of U, from its diagonal on, with no loop."""
     rows: list[Array] = []
     for i in range(len(matrix)):
@@ -142,11 +105,10 @@ def _factor_rows(matrix: Array) -> list[Array]:
     return rows
 
 
-def _solve_unrolled(matrix: Array, rhs: Array) -> Array:
-    rows = _factor_rows(matrix)
+def _substitute_unrolled(rows: list[Array], rhs: Array) -> Array:
     half: list[Array] = []
     for i, row in enumerate(rows):
-        rest = rhs[i]
+        rest = rhs[..., i, :]
         for k, x in enumerate(half):
             rest = rest - rows[k][i - k] * x
         half.append(materialize(rest / row[0]))
@@ -155,16 +117,4 @@ def _solve_unrolled(matrix: Array, rhs: Array) -> Array:
         for k, x in enumerate(solution):
             rest = rest - row[k + 1] * x
         solution.insert(0, materialize(rest / row[0]))
-    return join(solution)
-
-
-class _Method(NamedTuple):
-    factor: Callable[[Array], Array]
-    substitute: Callable[[Array, Array], Array]
-
-
-_METHODS = {
-    "rows": _Method(_factor_by_rows, _substitute_by_rows),
-    "panels": _Method(_factor_by_panels, _substitute_by_panels),
-    "batched": _Method(_factor_batched, _substitute_batched),
-}
+    return join(solution, rhs.ndim - 2)

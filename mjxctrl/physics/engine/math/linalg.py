@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from typing import Protocol
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mjxctrl.physics.engine.math import cholesky
 from mjxctrl.physics.engine.math.arrays import concatenate, contract, total
-from mjxctrl.physics.engine.math.cholesky import Cholesky, solve_once
+from mjxctrl.physics.engine.math.sparse_cholesky import LowerTriangle
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.derivatives import frozen, is_differentiating, solve_linear
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import take_rows
 from mjxctrl.physics.transforms.tuning import tuning
+
+
+class Solvable(Protocol):
+    """A matrix that is only added to, and then solved with. The methods are `Symmetric`'s."""
+
+    def plus_diagonal(self, diagonal: Array) -> Solvable: ...
+
+    def plus_outer(self, a: Array, b: Array) -> Solvable: ...
+
+    def solve(self, rhs: Array) -> Array: ...
 
 
 @jax.tree_util.register_dataclass
@@ -30,22 +42,25 @@ class Symmetric:
         chex.assert_shape(x, (len(self._entries), None))
         return materialize(contract(self._entries, x))
 
-    def factor(self) -> Cholesky:
-        return materialize(Cholesky.of(self._entries))
+    def for_solving(self) -> Solvable:
+        is_sparse = cholesky.is_sparse(len(self._entries)) and not is_differentiating()
+        return LowerTriangle.of(self._entries) if is_sparse else self
 
     def inverse(self) -> Callable[[Array], Array]:
         """What solves for right-hand sides of (..., n, L), with one factorisation."""
-        factor = frozen(self.factor)
+        solve = frozen(lambda: cholesky.factor(self._entries))
 
         def multiply(x: Array) -> Array:
             return contract(self._entries, x[..., None, :, :], -2)
 
-        return lambda rhs: solve_linear(multiply, rhs, factor.solve)
+        return lambda rhs: solve_linear(multiply, rhs, solve)
 
     def solve(self, rhs: Array) -> Array:
         """For one right-hand side, which is faster than `inverse` if the matrix is small."""
         chex.assert_shape(rhs, (len(self._entries), None))
-        return self.inverse()(rhs) if is_differentiating() else solve_once(self._entries, rhs)
+        if is_differentiating():
+            return self.inverse()(rhs)
+        return cholesky.solve_once(self._entries, rhs)
 
     def entries(self) -> Array:
         """(n, n, L)."""

@@ -15,6 +15,7 @@ from mjxctrl.physics.engine.smooth import passive, tendons
 from mjxctrl.physics.engine.types import ContactForces, Dynamics
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.physics.transforms.loops import reduce_rows
 
 _WRAP = mujoco.mjtWrap
 _NOBODY = np.array([[-1]])
@@ -39,11 +40,15 @@ def external_forces(m: Model, now: Dynamics) -> Array:
     bodies, centres = np.arange(m.nbody)[:, None, None], poses.subtree_com[m.body_rootid]
     force = state.xfrc_applied[:, :3]
     torque = state.xfrc_applied[:, 3:] + vec.cross(poses.xipos - centres, force)
-    for load in _loads(m, now):
+
+    def add(so_far: tuple[Array, Array], load: Load) -> tuple[Array, Array]:
         sign = jnp.asarray(bodies == load.body, float) - (bodies == load.opposite)
         moment = load.torque + vec.cross(load.pos - centres[:, None], load.force)
-        torque = torque + total(materialize(vec.scale(moment, sign)), 1)
-        force = force + total(materialize(vec.scale(load.force, sign)), 1)
+        turning, pushing = (total(materialize(vec.scale(x, sign)), 1) for x in (moment, load.force))
+        return so_far[0] + turning, so_far[1] + pushing
+
+    for load, used in _loads(m, now):
+        torque, force = reduce_rows(add, (torque, force), used, load)
     return jnp.where(bodies > 0, jnp.concatenate([torque, force], 1), 0)
 
 
@@ -52,20 +57,23 @@ def in_contact_frame(forces: ContactForces) -> Array:
     return jnp.pad(forces.force, ((0, 0), (0, 6 - forces.force.shape[1]), (0, 0)))
 
 
-def _loads(m: Model, now: Dynamics) -> list[Load]:
+def _loads(m: Model, now: Dynamics) -> list[tuple[Load, Array | None]]:
+    """Each with how many of its rows are in use, if not all."""
     blocks = general.blocks(m, now.motion, now.bias)
     forces = []
     if now.solution.general_force is not None:
         forces = jnp.split(now.solution.general_force, np.cumsum([len(x.ids) for x in blocks])[:-1])
     rows: _Rows = list(zip(blocks, forces, strict=True))
-    return [*_of_contacts(now), *_of_attachments(m, now, rows), *_of_tendons(m, now, rows)]
+    others = [*_of_attachments(m, now, rows), *_of_tendons(m, now, rows)]
+    return [*_of_contacts(now), *((x, None) for x in others)]
 
 
-def _of_contacts(now: Dynamics) -> Iterator[Load]:
+def _of_contacts(now: Dynamics) -> Iterator[tuple[Load, Array]]:
     if (contacts := now.contacts) and (forces := now.solution.contacts):
         local = in_contact_frame(forces)
         wrench = materialize([vec.unapply(contacts.frame, x) for x in (local[:, :3], local[:, 3:])])
-        yield Load(contacts.pos, wrench[0], wrench[1], forces.second_body, forces.first_body)
+        load = Load(contacts.pos, wrench[0], wrench[1], forces.second_body, forces.first_body)
+        yield load, contacts.used
 
 
 def _of_attachments(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:

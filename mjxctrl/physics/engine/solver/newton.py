@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from mjxctrl.physics.engine.constraints.rows import Group, Rows, linearize
 from mjxctrl.physics.engine.math.arrays import any_of, contract, total
-from mjxctrl.physics.engine.math.linalg import Symmetric
+from mjxctrl.physics.engine.math.linalg import Solvable, Symmetric
 from mjxctrl.physics.engine.types import stage
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.derivatives import frozen, is_differentiating, with_derivative_of
@@ -63,7 +63,8 @@ def _implicit(
         fresh = (group.multiply(qacc) - group.rows.aref for group in groups)
         return list(map(with_derivative_of, residuals, fresh))
 
-    hessian = frozen(lambda: _over(groups, _add_hessian, mass, residuals))
+    inertia = mass.for_solving()
+    hessian = frozen(lambda: _over(groups, _add_hessian, inertia, residuals))
     net = _over(groups, _add_force, smooth - mass.multiply(qacc), following(qacc))
     qacc = with_derivative_of(qacc, hessian.solve(net))
     return qacc, following(qacc)
@@ -72,10 +73,12 @@ def _implicit(
 def _minimize(
     mass: Symmetric, smooth: Array, warmstart: Array, groups: Sequence[Group[Rows]]
 ) -> tuple[Array, list[Array]]:
+    inertia = mass.for_solving()
+
     def improve(at: _Iterate) -> _Iterate:
         # A net force is minus the cost's gradient.
         smooth_net = smooth - mass.multiply(at.qacc)
-        net, hessian = _over(groups, _add_rows, (smooth_net, mass), at.residuals)
+        net, hessian = _over(groups, _add_rows, (smooth_net, inertia), at.residuals)
         step = hessian.solve(net)
         changes = [group.multiply(step) for group in groups]
 
@@ -109,8 +112,8 @@ def _over(
 
 
 def _add_rows(
-    system: tuple[Array, Symmetric], rows: Rows, residual: Array
-) -> tuple[Array, Symmetric]:
+    system: tuple[Array, Solvable], rows: Rows, residual: Array
+) -> tuple[Array, Solvable]:
     net, hessian = system
     return _add_force(net, rows, residual), _add_hessian(hessian, rows, residual)
 
@@ -119,7 +122,7 @@ def _add_force(net: Array, rows: Rows, residual: Array) -> Array:
     return net + rows.multiply_transpose(rows.force(residual))
 
 
-def _add_hessian(hessian: Symmetric, rows: Rows, residual: Array) -> Symmetric:
+def _add_hessian(hessian: Solvable, rows: Rows, residual: Array) -> Solvable:
     return rows.add_hessian(hessian, residual)
 
 

@@ -17,7 +17,7 @@ from mjxctrl.physics.engine.constraints.contacts import ContactRows
 from mjxctrl.physics.engine.constraints.friction import has_friction
 from mjxctrl.physics.engine.constraints.rows import Group
 from mjxctrl.physics.engine.math import dense_vectors as vec
-from mjxctrl.physics.engine.math.arrays import collapse, contract, replace_rows
+from mjxctrl.physics.engine.math.arrays import contract, replace_rows
 from mjxctrl.physics.engine.math.linalg import Symmetric
 from mjxctrl.physics.engine.model import Model
 from mjxctrl.physics.engine.solver import qcqp
@@ -38,23 +38,32 @@ class _Sweep(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """Friction rows whose forces lie within ± `bound`."""
+    """Friction rows whose forces lie within ± `bound`, in sets such as a contact's axes."""
 
-    jacobian: Array  # (rows, nv, L)
+    jacobian: Array  # (sets, rows, nv, L)
     response: Array
     aref: Array
     bound: Array
-    used: Array  # The rows after these are empty.
+    used: Array  # The sets after these are empty.
+
+    @classmethod
+    def single(cls, jacobian: Array, inverse: InverseMass, aref: Array, bound: Array) -> "_Rows":
+        arrays = (x[:, None] for x in (jacobian, inverse(jacobian), aref, bound))
+        return cls._make([*arrays, np.array(len(jacobian))])
 
     def relax(self, active: Array, i: Array, sweep: _Sweep) -> _Sweep:
-        """Sets a row's force so that the row does not slip, if it can."""
-        row, response, aref, bound, force = (take_rows(x, i)[0] for x in (*self[:4], sweep.forces))
-        delassus, slip = materialize((contract(row, response), contract(row, sweep.qacc) - aref))
-        wanted = jnp.where(delassus > vec.TINY, force - slip / jnp.maximum(delassus, vec.TINY), 0)
-        change = materialize(active * (jnp.clip(wanted, -bound, bound) - force))
-        improvement = sweep.improvement - change * (slip + change * delassus / 2)
-        forces = put_rows(sweep.forces, i, (force + change)[None])
-        return _Sweep(sweep.qacc + response * change, forces, improvement)
+        """Sets each force of a set in turn so that its row does not slip, if it can."""
+        (qacc, _, improvement), forces = sweep, []
+        own = (take_rows(x, i)[0] for x in (*self[:4], sweep.forces))
+        for row, response, aref, bound, force in zip(*own, strict=True):
+            delassus, slip = materialize((contract(row, response), contract(row, qacc) - aref))
+            wanted = force - slip / jnp.maximum(delassus, vec.TINY)
+            wanted = jnp.clip(jnp.where(delassus > vec.TINY, wanted, 0), -bound, bound)
+            change = materialize(active * (wanted - force))
+            improvement = improvement - change * (slip + change * delassus / 2)
+            qacc = materialize(qacc + response * change)
+            forces.append(force + change)
+        return _Sweep(qacc, put_rows(sweep.forces, i, jnp.stack(forces)[None]), improvement)
 
 
 class _Cones(NamedTuple):
@@ -109,20 +118,19 @@ def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum)
         dry = has_friction(m, m.dof_frictionloss)
         jacobian: Array = jnp.broadcast_to(np.eye(m.nv)[dry, :, None], (dry.sum(), m.nv, lanes))
         aref, loss = friction.rows.aref[dry], friction.rows.loss[dry]
-        passes["joints"] = _Rows(jacobian, inverse(jacobian), aref, loss, dry.sum())
-        forces["joints"] = friction.rows.force(solved.residuals[friction])[dry]
+        passes["joints"] = _Rows.single(jacobian, inverse, aref, loss)
+        forces["joints"] = friction.rows.force(solved.residuals[friction])[dry, None]
     (tendons,) = np.nonzero(constraints.general_kinds == "friction")
     if general and general_force is not None and len(tendons):
         jacobian, _, aref, _, loss = (x[tendons] for x in general.rows)
-        passes["tendons"] = _Rows(jacobian, inverse(jacobian), aref, loss, np.array(len(tendons)))
-        forces["tendons"] = general_force[tendons]
+        passes["tendons"] = _Rows.single(jacobian, inverse, aref, loss)
+        forces["tendons"] = general_force[tendons, None]
     if contacts and contact_force is not None:
         if contacts.rows.is_elliptic:
             passes["contacts"] = _cones(contacts, contact_force[:, 0], inverse)
-            forces["contacts"] = contact_force[:, 1:]
         else:
             passes["contacts"] = _pyramids(contacts, solved.residuals[contacts], inverse)
-            forces["contacts"] = collapse(contact_force[:, 1:])
+        forces["contacts"] = contact_force[:, 1:]
     enough = m.opt.noslip_tolerance * mass.trace() if m.opt.noslip_tolerance else -jnp.inf
 
     def sweep(i: Array, carry: tuple[Array, Fields, Array]) -> tuple[Array, Fields, Array]:
@@ -139,20 +147,18 @@ def noslip(m: Model, mass: Symmetric, constraints: Constraints, solved: Minimum)
     start = solved.qacc, forces, jnp.ones(lanes, bool)
     qacc, forces, _ = jax.lax.fori_loop(0, m.opt.noslip_iterations, sweep, start)
     if general_force is not None and len(tendons):
-        general_force = replace_rows(general_force, tendons, forces["tendons"])
+        general_force = replace_rows(general_force, tendons, forces["tendons"][:, 0])
     if contact_force is not None:
-        sideways = forces["contacts"].reshape(len(contact_force), -1, lanes)
-        contact_force = jnp.concatenate([contact_force[:, :1], sideways], 1)
+        contact_force = jnp.concatenate([contact_force[:, :1], forces["contacts"]], 1)
     return Result(qacc, general_force, contact_force)
 
 
 def _pyramids(contacts: Group[ContactRows], residual: Array, inverse: InverseMass) -> _Rows:
     slots, used = contacts.rows, contacts.rows_in_use
-    response = map_rows(lambda jacobian: inverse(jacobian[:, 1:]), used, slots.jacobian)
+    response = map_rows(lambda x: inverse(x[:, 1:]), used, slots.jacobian, unread=1)
     bound = slots.pyramid_bounds(residual)
-    sideways = slots.jacobian[:, 1:], response, slots.aref[:, 1:], bound[:, 1:]
-    jacobian, response, aref, bound = materialize([collapse(x) for x in sideways])
-    return _Rows(jacobian, response, aref, bound, used * (residual.shape[1] - 1))
+    jacobian, aref, bound = materialize([x[:, 1:] for x in (slots.jacobian, slots.aref, bound)])
+    return _Rows(jacobian, response, aref, bound, used)
 
 
 def _cones(contacts: Group[ContactRows], normal_force: Array, inverse: InverseMass) -> _Cones:
@@ -170,5 +176,5 @@ def _cones(contacts: Group[ContactRows], normal_force: Array, inverse: InverseMa
         scaled = jnp.where(is_singular[:, None, None], diagonal, scaled)
         return rows, response, aref, friction, delassus, scaled, is_singular
 
-    prepared = map_rows(prepare, used, slots.jacobian, slots.aref, slots.friction)
+    prepared = map_rows(prepare, used, slots.jacobian, slots.aref, slots.friction, unread=2)
     return _Cones._make([*prepared, normal_force, used])

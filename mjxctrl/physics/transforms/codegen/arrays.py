@@ -29,6 +29,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Shape,
     Store,
     Value,
+    cached_by_unrolling,
     is_long,
     sources,
 )
@@ -37,7 +38,7 @@ from mjxctrl.physics.transforms.codegen.padding import row_axis
 Place = tuple[Index, ...]
 
 
-@functools.cache
+@cached_by_unrolling
 def places(shape: Shape) -> list[Place]:
     """Where each of an array's values lies: at a number on a short axis, and all along a long."""
     depths = [sum(map(is_long, shape[axis + 1 :])) for axis in range(len(shape))]

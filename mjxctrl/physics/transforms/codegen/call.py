@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import ctypes
 import functools
+import pickle
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -12,8 +13,9 @@ import jax
 import numpy as np
 
 from mjxctrl.errors import UsageError
+from mjxctrl.physics.transforms import traces
 from mjxctrl.physics.transforms.codegen import compilers
-from mjxctrl.physics.transforms.codegen.source import Source, write
+from mjxctrl.physics.transforms.codegen.source import CPU, GPU, Source, write
 from mjxctrl.physics.transforms.platforms import lowering_for, platform
 
 Result = TypeVar("Result")
@@ -32,8 +34,11 @@ def building_for(*capabilities: int) -> Iterator[None]:
         _capabilities.reset(before)
 
 
-def as_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
-    """`jax.vmap(function)`, as one call of native code for the platform being lowered for."""
+def as_kernel(function: Callable[..., Result], key: str | None = None) -> Callable[..., Result]:
+    """`jax.vmap(function)`, as one call of native code for the platform being lowered for.
+
+    With a `key` that stands for the function, its source may be kept on disk.
+    """
 
     @functools.cache
     def generate(
@@ -42,9 +47,15 @@ def as_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
         is_x64: bool,
         for_gpu: bool,
     ) -> tuple[Source, object]:
-        with lowering_for("kernel"):
-            traced = jax.jit(lambda *args: function(*args)).trace(*jax.tree.unflatten(given, types))
-            return write(traced.lojax.jaxpr, for_gpu), traced.out_info  # In basic primitives.
+        def trace() -> bytes:
+            with lowering_for("kernel"):
+                args = jax.tree.unflatten(given, types)
+                traced = jax.jit(lambda *args: function(*args)).trace(*args)
+                source = write(traced.lojax.jaxpr, GPU if for_gpu else CPU)  # In basic primitives.
+            plain = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
+            return pickle.dumps((source, plain))
+
+        return pickle.loads(traces.kept(key and repr((key, given, types)), trace))
 
     def on_batch(*args: object) -> Result:
         leaves, given = jax.tree.flatten(args)

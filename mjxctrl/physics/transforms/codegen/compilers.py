@@ -18,6 +18,7 @@ import platformdirs
 
 from mjxctrl import files
 from mjxctrl.errors import CompilerError
+from mjxctrl.physics.transforms import waiting
 
 _COMMON = ("-std=c++17", "-w", "-shared")
 _FOR_CPU = (
@@ -69,7 +70,8 @@ def build(source: str, compiler: Compiler) -> Path:
         library.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(library.with_suffix(".lock")):
             if not library.exists():
-                _compile(source, compiler, library)
+                with waiting.doing(f"building a kernel with {Path(compiler.command[0]).name}"):
+                    _compile(source, compiler, library)
     return library
 
 

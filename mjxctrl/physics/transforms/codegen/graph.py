@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from mjxctrl.physics.transforms.codegen import operations
+from mjxctrl.physics.transforms.codegen import gathers, operations
 from mjxctrl.physics.transforms.codegen.nodes import (
     Address,
     Blank,
@@ -140,6 +140,7 @@ class Graph:
         arguments = tuple(map(_without_copy, arguments))
         if simpler := self._simplify(name, arguments, dtype):
             return simpler
+        arguments = arguments if name == "copy" else tuple(map(self._gathered, arguments))
         key = name, dtype, frozenset(arguments) if name in _COMMUTES else arguments
         for region in self.region.outwards():
             if isinstance(found := region.computed.get(key), Operation):
@@ -180,6 +181,8 @@ class Graph:
         if all(n == 1 or is_counter(i, n, depth) for i, n, depth in places):
             return value
         value = _without_copy(value)
+        if domain and np.size(index[-1]) > 2 * domain[-1]:  # type: ignore[arg-type]
+            value = self._gathered(value)  # Its many readers then have a shorter span.
         if isinstance(value, Read):
             offset, values, strides = (
                 value.address.offset,
@@ -191,6 +194,14 @@ class Graph:
         assert isinstance(value, Constant | Operation)
         return self.read(value, self.locate(index, domain, value))
 
+    def overrun(self, row: Value, index: Sequence[Index], beyond: Value) -> Value:
+        """A traced row at indices that may run on into its padding, where it is `beyond`."""
+        stored = row if isinstance(row, Operation) else self.apply("copy", row)
+        assert isinstance(stored, Operation)
+        is_inside = self.constant(np.less(index[-1], row.domain[-1]), BOOL)  # type: ignore[arg-type]
+        read = self.read(stored, self.locate(index, row.domain, stored))
+        return self.apply("where", is_inside, read, beyond)
+
     def store(
         self, previous: Memory, writes: Iterable[tuple[Index, Value]], has_whole_rows: bool
     ) -> Store:
@@ -199,7 +210,9 @@ class Graph:
         for index, value in writes:
             address = self.address(index)
             values = tuple(map(self.kept, address.values))
-            pairs.append((dataclasses.replace(address, values=values), self.kept(value)))
+            pairs.append(
+                (dataclasses.replace(address, values=values), self.kept(self._gathered(value)))
+            )
         previous.is_overwritten = True
         domain = joint_domain(*(address for address, _ in pairs))
         return Store(
@@ -209,6 +222,9 @@ class Graph:
 
     def blank(self, dtype: np.dtype, size: int, result: int | None = None) -> Blank:
         return Blank(self.region, dtype, (), size, result)
+
+    def _gathered(self, value: Value) -> Value:
+        return self.apply("copy", value) if gathers.is_scattered(value, self.vector) else value
 
     def _index_at(self, value: Value, index: Sequence[Index]) -> Index:
         if isinstance(value, Constant) and (strides := value.strides) is not None:

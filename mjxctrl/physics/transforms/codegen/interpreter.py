@@ -14,11 +14,11 @@ from mjxctrl.physics.transforms.codegen.arrays import Array, places
 from mjxctrl.physics.transforms.codegen.blocks import Arrays
 from mjxctrl.physics.transforms.codegen.graph import BOOL, Graph, Index
 from mjxctrl.physics.transforms.codegen.nodes import (
-    LONGEST_UNROLLED,
     Constant,
     Shape,
     Value,
     is_long,
+    longest_unrolled,
 )
 from mjxctrl.physics.transforms.codegen.operations import C_TYPES
 from mjxctrl.physics.transforms.codegen.rules import Equation, Params, Rule
@@ -106,13 +106,13 @@ def _while(e: Equation, *operands: Array) -> Arrays:
         return run(graph, body, [*operands[first:second], *arrays])
 
     arrays = list(operands[second:])
-    for trips in range(LONGEST_UNROLLED + 1):
+    for trips in range(longest_unrolled.get() + 1):
         enters = goes_on(arrays)
         if not isinstance(enters, Constant):
             break
         if not enters.numbers:
             return arrays
-        if trips == LONGEST_UNROLLED or _size(body) > _LARGEST_UNROLLED:
+        if trips == longest_unrolled.get() or _size(body) > _LARGEST_UNROLLED:
             break
         arrays = trip(arrays)
     return blocks.block(graph, enters, goes_on, trip, arrays, _are_updated(body))
@@ -158,6 +158,12 @@ def _cond(e: Equation, which: Array, *operands: Array) -> Arrays:
     return results
 
 
+def _empty(e: Equation) -> Arrays:
+    if not any(map(is_long, e.shape)) or 0 in e.shape:
+        return _zeros(e)
+    return [Array.in_memory(e.graph, e.shape, e.graph.blank(e.dtype, e.graph.room_for(e.shape)))]
+
+
 def _zeros(e: Equation) -> Arrays:
     return [Array.full(e.graph, *x, 0) for x in zip(e.shapes, e.dtypes, strict=True)]
 
@@ -189,7 +195,7 @@ _RULES: dict[str, Rule] = {
     **reductions.RULES,
     **dict.fromkeys(_CALLS, _call),
     **dict.fromkeys(("copy", "stop_gradient", "optimization_barrier"), lambda e, *x: list(x)),
-    **dict.fromkeys(("empty", "empty2"), _zeros),
+    **dict.fromkeys(("empty", "empty2"), _empty),
     "custom_linear_solve": _linear_solve,
     "reduce_precision": _reduce_precision,
     "while": _while,

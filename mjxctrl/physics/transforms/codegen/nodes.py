@@ -7,22 +7,32 @@ as NumPy's shapes do. Memory is assigned once too: a `Store` is a new version of
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
 Shape = tuple[int, ...]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-LONGEST_UNROLLED = 12
+longest_unrolled = contextvars.ContextVar[int]("longest axis that is unrolled")
 
 _numbers = itertools.count()
 
 
 def is_long(length: int) -> bool:
-    return length > LONGEST_UNROLLED
+    return length > longest_unrolled.get()
+
+
+def cached_by_unrolling(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`functools.cache`, for what asks `is_long`."""
+    cached = functools.cache(lambda _, *args: function(*args))  # type: ignore[call-arg]
+    return lambda *args: cached(longest_unrolled.get(), *args)  # type: ignore[return-value]
 
 
 @dataclasses.dataclass(eq=False)

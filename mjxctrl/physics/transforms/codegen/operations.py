@@ -112,6 +112,7 @@ DEFINITIONS = PRIMITIVES | {
     "copy": Definition("{0}", np.copy),
     "convert": Definition("convert<{type}>({0})"),  # `convert` folds it.
     "where": Definition("where_({0}, {1}, {2})", np.where),
+    "vector_sum": Definition("vector_sum({0})"),
     "round_to_even": Definition("std::rint({0})", np.rint),
     "round_away": Definition("std::round({0})"),
 }

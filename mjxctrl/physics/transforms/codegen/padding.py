@@ -4,7 +4,6 @@ For a CPU their rows are padded, so that a loop along one takes only whole vecto
 on into the padding, whose contents mean nothing. A GPU's thread has a `vector` of one number.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -16,11 +15,12 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Shape,
     Store,
     Value,
+    cached_by_unrolling,
     is_long,
 )
 from mjxctrl.physics.transforms.codegen.operations import DEFINITIONS
 
-WIDEST_VECTOR = 16
+_ALIASING = 128  # Rows that are a multiple of this far apart compete for a few sets of the cache.
 
 
 class Layout(NamedTuple):
@@ -37,10 +37,11 @@ def row_axis(shape: Shape) -> int | None:
     return max((i for i, n in enumerate(shape) if is_long(n)), default=None)
 
 
-@functools.cache
+@cached_by_unrolling
 def layout(shape: Shape, vector: int) -> Layout:
     axis = row_axis(shape)
     row = 1 if axis is None else padded(shape[axis], vector)
+    row += vector * (vector > 1 and row % _ALIASING == 0)
     others = [1 if i == axis else n for i, n in enumerate(shape)]
     strides = (
         1 if i == axis else row * math.prod(others[i + 1 :]) * (n > 1) for i, n in enumerate(shape)

@@ -67,8 +67,44 @@ template <class To, class From> FUNCTION To convert(From a) {
                 !std::is_same_v<To, bool>) {
     constexpr To high = Unsigned<To>(-1) >> std::is_signed_v<To>, low = ~high;
     return a != a ? To(0) : a <= From(low) ? low : a >= From(high) ? high : To(a);
+  } else if constexpr (std::is_same_v<From, bool>) {
+    return a ? To(1) : To(0);  // GCC does not vectorise the cast.
   } else {
     return To(a);
   }
 }
+
+#ifndef __CUDACC__
+// Of the 16 numbers that begin with this one.
+template <class T> FUNCTION T vector_sum(const T& first) {
+  typedef T Four __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias));
+  const Four* parts = (const Four*)&first;
+  const Four sums = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// `to[i] = from[index[i]]`. The indices of the k-th vector lie from `spans[2 k]` to `spans[2 k + 1]`.
+// To shuffle the vectors in that span is many times faster than to load number by number.
+template <class T>
+static __attribute__((noinline)) void gather(T* __restrict__ to, const T* from,
+                                             const int32_t* index, const int32_t* spans, int length) {
+#if defined(__AVX512F__) && !defined(__clang__)
+  if constexpr (sizeof(T) == 4) {
+    typedef int32_t Vector __attribute__((vector_size(64), aligned(4), may_alias));
+    for (int k = 0; 16 * k < length; k++) {
+      const Vector own = ((const Vector*)index)[k];
+      Vector found{};
+      int start = spans[2 * k];
+      do {
+        const Vector* two = (const Vector*)(from + start);
+        found = own >= start ? __builtin_shuffle(two[0], two[1], own - start) : found;
+      } while ((start += 32) <= spans[2 * k + 1]);
+      ((Vector*)to)[k] = found;
+    }
+    return;
+  }
+#endif
+  for (int i = 0; i < length; i++) to[i] = from[index[i]];
+}
+#endif
 

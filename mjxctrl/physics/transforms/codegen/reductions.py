@@ -50,14 +50,9 @@ def _reduce(e: Equation, x: Array) -> Array:
 
 def _fold(graph: Graph, operation: str, row: Value) -> Value:
     """Combines a row's vectors, and then that vector's numbers in pairs, which can overlap."""
-    (length,), lane = row.domain, counter(graph.vector, 0)
-    stored = row if isinstance(row, Operation) else graph.apply("copy", row)
-    assert isinstance(stored, Operation)
-    (nothing,) = _identity(graph, operation, (), row.dtype).values
-    vectors = [
-        graph.apply("where", graph.constant(i < length, BOOL), graph.read(stored, i), nothing)
-        for i in (start + lane for start in range(0, length, graph.vector))
-    ]
+    (length,), (nothing,) = row.domain, _identity(graph, operation, (), row.dtype).values
+    starts = range(0, length, graph.vector)
+    vectors = [graph.overrun(row, [i + counter(graph.vector, 0)], nothing) for i in starts]
 
     def in_pairs(values: list[Value]) -> Value:
         half = len(values) // 2
@@ -66,6 +61,8 @@ def _fold(graph: Graph, operation: str, row: Value) -> Value:
         return graph.apply(operation, in_pairs(values[:half]), in_pairs(values[half:]))
 
     vector = in_pairs(vectors)
+    if operation == "add" and row.dtype.kind == "f" and isinstance(vector, Operation):
+        return graph.apply("vector_sum", graph.read(vector, 0))
     return in_pairs([graph.at(vector, [i]) for i in range(min(length, graph.vector))])
 
 

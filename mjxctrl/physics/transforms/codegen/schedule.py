@@ -3,8 +3,9 @@
 import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from mjxctrl.physics.transforms.codegen.gathers import is_gather
 from mjxctrl.physics.transforms.codegen.nodes import (
     Address,
     Blank,
@@ -22,6 +23,8 @@ from mjxctrl.physics.transforms.codegen.nodes import (
 )
 from mjxctrl.physics.transforms.codegen.padding import may_overrun
 
+Kind = Literal["plain", "padded", "gathers"]
+
 
 class Use(NamedTuple):
     user: Node  # In the region of what is used: for a use inside a block, that block.
@@ -34,7 +37,7 @@ class Step:
     """Statements that share a nest of loops, or none, or else one block."""
 
     domain: Shape | None  # None for a block.
-    is_padded: bool = False
+    kind: Kind = "plain"
     nodes: list[Node] = dataclasses.field(default_factory=list)
 
 
@@ -114,7 +117,7 @@ class Schedule:
             if node not in self.uses:
                 continue
             domain = None if isinstance(node, Block) else node.domain
-            is_padded = may_overrun(node, self._vector)
+            kind = self._kind(node)
             if isinstance(node, Blank) and self.uses[node]:  # It lives from its first use.
                 chosen = max(rank[x.user] for x in self.uses[node])
             else:
@@ -122,10 +125,10 @@ class Schedule:
                     max(first_open, *self._ranks(node, rank), 0) if domain else len(steps) - 1
                 )
                 candidates = range(max(earliest, first_open), len(steps))
-                kinds = ((i, (steps[i].domain, steps[i].is_padded)) for i in candidates)
-                chosen = next((i for i, kind in kinds if kind == (domain, is_padded)), len(steps))
+                kinds = ((i, (steps[i].domain, steps[i].kind)) for i in candidates)
+                chosen = next((i for i, own in kinds if own == (domain, kind)), len(steps))
             if chosen == len(steps):
-                steps.append(Step(domain, is_padded))
+                steps.append(Step(domain, kind))
             rank[node], self.step_of[node] = chosen, steps[chosen]
             steps[chosen].nodes.append(node)
             if isinstance(node, Block):
@@ -134,6 +137,11 @@ class Schedule:
         for step in steps:
             step.nodes.reverse()
         self.steps[region] = steps[::-1]
+
+    def _kind(self, node: Node) -> Kind:
+        if is_gather(node, self._vector):
+            return "gathers"
+        return "padded" if may_overrun(node, self._vector) else "plain"
 
     def _ranks(self, node: Node, rank: dict[Node, int]) -> Iterator[int]:
         """A node can share a loop with a later one only if both are at the same point in it."""

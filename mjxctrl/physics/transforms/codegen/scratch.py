@@ -107,4 +107,5 @@ class Scratch:
                         break
                     end = padded(other.offset + other.size, 1 if buffer.size % vector else vector)
                     buffer.offset = max(buffer.offset, end)
-            self.lengths[dtype] = padded(max(x.offset + x.size for x in buffers), vector) + vector
+            end = padded(max(x.offset + x.size for x in buffers), vector)
+            self.lengths[dtype] = end + 2 * vector  # A gather may read so far past an array.

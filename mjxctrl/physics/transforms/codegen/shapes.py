@@ -13,9 +13,9 @@ from mjxctrl.physics.transforms.codegen.arrays import (
     places,
     replaced,
 )
-from mjxctrl.physics.transforms.codegen.graph import Index, ravel
-from mjxctrl.physics.transforms.codegen.nodes import Memory, Shape, Value, is_long
-from mjxctrl.physics.transforms.codegen.padding import row_axis
+from mjxctrl.physics.transforms.codegen.graph import Index, counters, ravel
+from mjxctrl.physics.transforms.codegen.nodes import Memory, Operation, Read, Shape, Value, is_long
+from mjxctrl.physics.transforms.codegen.padding import padded, row_axis
 from mjxctrl.physics.transforms.codegen.rules import Equation, Rule
 
 
@@ -133,6 +133,8 @@ def _concatenate(e: Equation, *parts: Array) -> Array:
 
 def _pad(e: Equation, x: Array, padding: Array) -> Array:
     """Negative padding crops."""
+    if _fills_row(e, x):
+        return _filled_rows(e, x, padding[()])
     sources, targets = [], []
     for (low, _, gap), n, length in zip(e.params["padding_config"], x.shape, e.shape, strict=True):
         target = low + (gap + 1) * np.arange(n)
@@ -146,6 +148,32 @@ def _pad(e: Equation, x: Array, padding: Array) -> Array:
     inside = places(tuple(map(len, sources)))
     filled = e.tabulate(lambda _: padding[()])
     return filled.put([(among(targets, at), x[among(sources, at)]) for at in inside])
+
+
+def _fills_row(e: Equation, x: Array) -> bool:
+    """Whether it only adds to the ends of rows and of long axes, and there is room in the rows."""
+    axis, config = row_axis(x.shape), e.params["padding_config"]
+    return (
+        axis is not None
+        and not any(low or gap or high < 0 for low, high, gap in config)
+        and all(n == m or is_long(n) for n, m in zip(x.shape, e.shape, strict=True))
+        and x.shape[:axis] == e.shape[:axis]
+        and e.shape[axis] <= padded(x.shape[axis], e.graph.vector)
+        and all(
+            isinstance(y, Operation | Read) and y.domain == tuple(filter(is_long, x.shape))
+            for y in x.values
+        )
+    )
+
+
+def _filled_rows(e: Equation, x: Array, padding: Value) -> Array:
+    graph = e.graph
+
+    def filled(row: Value) -> Value:
+        index = counters((*row.domain[:-1], [n for n in e.shape if is_long(n)][-1]))
+        return graph.overrun(row, index, padding)
+
+    return Array(graph, e.shape, e.dtype, map(filled, x.values))
 
 
 def _squeeze(e: Equation, x: Array) -> Array:

@@ -1,5 +1,7 @@
 """Prints a jaxpr as C++ that is also CUDA. Only numbers reach it, and never a name or any text."""
 
+import contextvars
+import dataclasses
 import importlib.resources
 import math
 from collections.abc import Iterator
@@ -8,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jax.extend import core
 
-from mjxctrl.physics.transforms.codegen import interpreter
+from mjxctrl.physics.transforms.codegen import gathers, interpreter
 from mjxctrl.physics.transforms.codegen.arrays import Array
-from mjxctrl.physics.transforms.codegen.graph import Graph, counters
+from mjxctrl.physics.transforms.codegen.graph import INT, Graph, counters
 from mjxctrl.physics.transforms.codegen.nodes import (
     Address,
     Block,
@@ -25,9 +27,10 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Shape,
     Store,
     Value,
+    longest_unrolled,
 )
 from mjxctrl.physics.transforms.codegen.operations import C_TYPES, DEFINITIONS
-from mjxctrl.physics.transforms.codegen.padding import WIDEST_VECTOR, innermost, padded, varies
+from mjxctrl.physics.transforms.codegen.padding import innermost, padded, varies
 from mjxctrl.physics.transforms.codegen.schedule import Schedule, Step
 from mjxctrl.physics.transforms.codegen.scratch import Scratch, stored_type
 
@@ -57,8 +60,21 @@ class Source(NamedTuple):
         return _header("prelude.h") + self.function
 
 
-def write(program: core.ClosedJaxpr, for_gpu: bool = False) -> Source:
-    graph = Graph(1 if for_gpu else WIDEST_VECTOR)
+class Target(NamedTuple):
+    vector: int  # Numbers that one instruction works on.
+    longest_unrolled: int  # A GPU's thread keeps an unrolled axis in registers.
+
+
+CPU, GPU = Target(16, 6), Target(1, 12)
+
+
+def write(program: core.ClosedJaxpr, target: Target = CPU) -> Source:
+    context = contextvars.copy_context()
+    context.run(longest_unrolled.set, target.longest_unrolled)
+    return context.run(_write, program, Graph(target.vector))
+
+
+def _write(program: core.ClosedJaxpr, graph: Graph) -> Source:
     given = [interpreter.type_of(x) for x in program.jaxpr.invars]
     inputs = [Array.in_memory(graph, x, Input(i, dtype)) for i, (x, dtype) in enumerate(given)]
     results = interpreter.run(graph, program, inputs)
@@ -92,6 +108,10 @@ class _Printer:
     def region(self, region: Region) -> Iterator[str]:
         for step in self._schedule.steps[region]:
             self._step, self._hoisted = step, {}
+            if step.kind == "gathers":
+                self._step = Step(())
+                yield from map(self._gather, step.nodes)
+                continue
             for node in step.nodes:
                 if step.domain and isinstance(node, Store) and node not in self._schedule.in_place:
                     yield from self._copy(node, node.previous)
@@ -99,7 +119,7 @@ class _Printer:
             if not step.domain:
                 yield from statements
                 continue
-            *outer, inner = _loops(step.domain, self._graph.vector if step.is_padded else 1)
+            *outer, inner = _loops(step.domain, self._graph.vector if step.kind == "padded" else 1)
             hoisted = (f"const auto {name} = {code};" for code, name in self._hoisted.items())
             yield from [
                 *(outer or "{"),
@@ -112,7 +132,9 @@ class _Printer:
     def table(self, constant: Constant) -> str:
         dtype = stored_type(constant.dtype)
         spare = np.pad(constant.numbers.astype(dtype).ravel(), (0, self._graph.vector - 1), "edge")
-        numbers = ", ".join(map(_literal, spare))
+        is_plain = dtype == INT or (dtype.kind == "f" and np.isfinite(spare).all())
+        plain = "{:d}" if dtype == INT else "{:.8e}" if dtype.itemsize == 4 else "{!r}"
+        numbers = ",".join(map(plain.format, spare.tolist()) if is_plain else map(_literal, spare))
         return f"TABLE {C_TYPES[dtype.name]} {self.tables[constant]}[] = {{{numbers}}};"
 
     def _statements(self, node: Node) -> Iterator[str]:
@@ -129,6 +151,20 @@ class _Printer:
             yield from self._block(node)
         elif isinstance(node, End):
             yield from self._end(node)
+
+    def _gather(self, node: Node) -> str:
+        (read,) = node.operands
+        assert isinstance(read, Read)
+        assert isinstance(read.source, Node)
+        index, graph = read.address.offset, self._graph
+        spans = graph.table(gathers.spans(index, graph.vector).ravel())
+        start = self._address(dataclasses.replace(read.address, offset=graph.constant(0, INT)))
+        places = (f"&{self._element(*x)}" for x in ((node, "0"), (read.source, start)))
+        tables = map(self._table_name, (index, spans))
+        return f"gather({', '.join([*places, *tables])}, {len(index.numbers)});"
+
+    def _table_name(self, constant: Constant) -> str:
+        return self.tables.setdefault(constant, f"c{len(self.tables)}")
 
     def _block(self, block: Block) -> Iterator[str]:
         for carry in filter(self._schedule.carries.__contains__, block.carries):
@@ -190,7 +226,7 @@ class _Printer:
         if isinstance(source, Input):
             return f"b{source.number}[{index}]"
         if isinstance(source, Constant):
-            element = f"{self.tables.setdefault(source, f'c{len(self.tables)}')}[{index}]"
+            element = f"{self._table_name(source)}[{index}]"
         else:
             element = self._element(source, index)
         is_as_stored = stored_type(source.dtype) == source.dtype
