@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mjxctrl.physics.engine.math.sparse_cholesky import LowerTriangle
+from mjxctrl.physics.transforms.platforms import lowering_for
 from tests.physics.codegen.support import run_natively
 
 
@@ -35,6 +36,7 @@ def test_it_solves_whatever_the_sparsity_and_keeps_a_nan(size, lanes, float64):
     matrix, diagonal, rows, rhs = given
     whole = matrix + diagonal[:, None] * np.eye(size) + 2 * rows.mT @ rows
     rows[0, 0, 0] = np.nan
-    actual = run_natively(solved, *given, lanes=lanes)
+    with lowering_for("kernel"):
+        actual = run_natively(solved, *given, lanes=lanes)
     np.testing.assert_allclose(actual[1:], np.linalg.solve(whole, rhs.mT).mT[1:], atol=1e-12)
     assert np.isnan(actual[0]).any()

@@ -30,7 +30,7 @@ def collapse(x: Array) -> Array:
 def total(x: Array, axis: int = 0) -> Array:
     """`x.sum(axis)`. XLA's own reductions are ten times slower on a CPU, and do not fuse."""
     is_whole = is_reversing() or _is_along_vectors(x.shape, axis)
-    return jnp.sum(x, axis) if is_whole else add_up(_slices(x, axis))
+    return jnp.sum(x, axis, promote_integers=False) if is_whole else add_up(_slices(x, axis))
 
 
 def contract(a: Array, b: Array, axis: int = 0) -> Array:
