@@ -9,8 +9,10 @@ import argparse
 import concurrent.futures
 import json
 import multiprocessing
+import os
 import resource
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -34,9 +36,11 @@ def peak_gigabytes() -> float:
     return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use", resident) / 1e9
 
 
-def measure(task: str, envs: int, steps: int) -> dict[str, float]:
+def measure(task: str, envs: int, steps: int, backend: str) -> dict[str, float]:
     jax.config.update("jax_enable_compilation_cache", False)
-    env, keys = mjxctrl.load(task), jax.random.split(jax.random.key(0), envs)
+    kernels = tempfile.TemporaryDirectory()
+    os.environ["MJXCTRL_KERNEL_CACHE"] = kernels.name
+    env, keys = mjxctrl.load(task, backend=backend), jax.random.split(jax.random.key(0), envs)
     actions = np.random.default_rng(0).uniform(-1, 1, (10, envs, *env.action_spec().shape))
 
     began = time.perf_counter()
@@ -65,11 +69,12 @@ def main() -> None:
     )
     parser.add_argument("tasks", nargs="+")
     parser.add_argument("--envs", type=int, nargs="+", default=[1024])
+    parser.add_argument("--backend", default="mjx")
     parser.add_argument("--steps", type=int, default=10)
     options = parser.parse_args()
     for task in options.tasks:
         for envs in options.envs:
-            figures = in_new_process(measure, task, envs, options.steps)
+            figures = in_new_process(measure, task, envs, options.steps, options.backend)
             print(json.dumps({"task": task, "envs": envs} | figures), flush=True)
 
 

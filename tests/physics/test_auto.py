@@ -31,7 +31,7 @@ def on_gpu(tmp_path, monkeypatch):
 
 def test_on_a_cpu_it_chooses_by_size_and_says_which(caplog):
     with caplog.at_level(logging.INFO, "mjxctrl"):
-        assert [chosen(x) for x in (16, 17, 201)] == ["mjx", "kernel", "mujoco"]
+        assert [chosen(x) for x in (17, 18, 201)] == ["mjx", "kernel", "mujoco"]
     assert "chose kernel. It is the fastest" in caplog.text
 
 

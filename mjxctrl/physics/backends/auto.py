@@ -24,7 +24,7 @@ from mjxctrl.physics.transforms.platforms import platform
 # On a CPU, the most dofs at which each beats the `mujoco` backend.
 _KERNEL_DOFS, _MJX_DOFS = 200, 27
 # And at which `mjx` beats `kernel` too, with and without contacts.
-_SMALL_DOFS, _SMALL_WITHOUT_CONTACTS = 9, 16
+_SMALL_DOFS, _SMALL_WITHOUT_CONTACTS = 9, 17
 _CHECKED_STATES, _STEPS_BETWEEN = 64, 5
 
 _log = logging.getLogger("mjxctrl")
