@@ -191,6 +191,12 @@ def test_the_adapter_benchmark_runs():
 
 
 @pytest.mark.sweep
+def test_the_starting_benchmark_runs():
+    table = python("benchmarks/starting.py", "lqr/lqr_2_1", "--turns=1").stdout
+    assert len(re.findall(r"` \| \d+\.\d \|", table)) == 3
+
+
+@pytest.mark.sweep
 def test_the_backends_benchmark_runs():
     table = python("benchmarks/backends.py", "lqr/lqr_2_1", "--envs=2", "--turns=1").stdout
     assert re.search(r"lqr_2_1 \| 2( \| [1-9][\d,]*){4} \| [\d.]+ \| mjx, \d+% ", table)
