@@ -53,9 +53,8 @@ def convert(path: str | os.PathLike[str], timestep: float) -> Motion:
         raise UsageError(f"That timestep makes over {MAX_SAMPLES:,} samples. Choose a longer one.")
     time = timestep * np.arange(math.floor(seconds / timestep + 1e-9) + 1)
     frame_times = np.arange(len(recorded)) / _FRAMES_A_SECOND
-    qpos = scipy.interpolate.make_interp_spline(frame_times, recorded, k=min(3, len(recorded) - 1))(
-        time
-    )
+    degree = min(3, len(recorded) - 1)
+    qpos = scipy.interpolate.make_interp_spline(frame_times, recorded, k=degree)(time)
     qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
     qvel = np.zeros((len(qpos) - 1, model.nv))
     for velocity, before, after in zip(qvel, qpos, qpos[1:], strict=False):

@@ -91,9 +91,8 @@ class TunedBackend(Backend):
         detector = self._detector_between((between,)) if between else self._detector
         if not detector.slots:
             return jnp.int32(0)
-        return self._batched(operations.count, ("ncon",), detector, enough)(inputs, overrides)[
-            "ncon"
-        ]
+        count = self._batched(operations.count, ("ncon",), detector, enough)
+        return count(inputs, overrides)["ncon"]
 
     def touching(
         self, inputs: Fields, overrides: Fields, pairs: tuple[Between, ...], in_gap: bool
@@ -120,9 +119,8 @@ class TunedBackend(Backend):
 
     def _deferred(self, operation: Operation, wanted: Wanted, *options: Hashable) -> Operation:
         """The operation for one environment, as a function of its fields and arrays."""
-        function, on_batch = (
-            x(operation, wanted, *options) for x in (self._in_lanes, self._on_batch)
-        )
+        function = self._in_lanes(operation, wanted, *options)
+        on_batch = self._on_batch(operation, wanted, *options)
         return Deferred(function, self._examples(wanted), self._batch, mujoco.mjMAXVAL, on_batch)
 
     def _on_batch(self, operation: Operation, wanted: Wanted, *options: Hashable) -> Operation:

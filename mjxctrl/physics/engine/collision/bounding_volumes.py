@@ -89,9 +89,8 @@ def _enclosing_capsules(m: Model, poses: GeomPoses, geoms: np.ndarray) -> tuple[
     for i in np.flatnonzero(kind == MESH):
         vertices = mesh_vertices(m.compiled, m.geom_dataid[geoms[i]])
         fitted[:, i, 0] = _smallest_capsule(vertices, longest[i])
-    return poses.geom_xmat[geoms, :, longest], *xp.where(
-        kind == MESH, fitted, stack([half, radius])
-    )
+    half, radius = xp.where(kind == MESH, fitted, stack([half, radius]))
+    return poses.geom_xmat[geoms, :, longest], half, radius
 
 
 def _smallest_capsule(vertices: np.ndarray, axis: int) -> tuple[float, float]:

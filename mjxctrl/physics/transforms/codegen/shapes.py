@@ -133,8 +133,11 @@ def _concatenate(e: Equation, *parts: Array) -> Array:
 
 def _pad(e: Equation, x: Array, padding: Array) -> Array:
     """Negative padding crops."""
-    if _fills_row(e, x):
-        return _filled_rows(e, x, padding[()])
+    if length := _filled_length(e, x):
+        rows = (
+            e.graph.overrun(y, counters((*y.domain[:-1], length)), padding[()]) for y in x.values
+        )
+        return Array(e.graph, e.shape, e.dtype, rows)
     sources, targets = [], []
     for (low, _, gap), n, length in zip(e.params["padding_config"], x.shape, e.shape, strict=True):
         target = low + (gap + 1) * np.arange(n)
@@ -150,30 +153,16 @@ def _pad(e: Equation, x: Array, padding: Array) -> Array:
     return filled.put([(among(targets, at), x[among(sources, at)]) for at in inside])
 
 
-def _fills_row(e: Equation, x: Array) -> bool:
-    """Whether it only adds to the ends of rows and of long axes, and there is room in the rows."""
-    axis, config = row_axis(x.shape), e.params["padding_config"]
-    return (
-        axis is not None
-        and not any(low or gap or high < 0 for low, high, gap in config)
-        and all(n == m or is_long(n) for n, m in zip(x.shape, e.shape, strict=True))
-        and x.shape[:axis] == e.shape[:axis]
-        and e.shape[axis] <= padded(x.shape[axis], e.graph.vector)
-        and all(
-            isinstance(y, Operation | Read) and y.domain == tuple(filter(is_long, x.shape))
-            for y in x.values
-        )
-    )
-
-
-def _filled_rows(e: Equation, x: Array, padding: Value) -> Array:
-    graph = e.graph
-
-    def filled(row: Value) -> Value:
-        index = counters((*row.domain[:-1], [n for n in e.shape if is_long(n)][-1]))
-        return graph.overrun(row, index, padding)
-
-    return Array(graph, e.shape, e.dtype, map(filled, x.values))
+def _filled_length(e: Equation, x: Array) -> int | None:
+    """The new length of traced rows, if it only adds to their ends and they have room for that."""
+    axis, loops = row_axis(x.shape), tuple(filter(is_long, x.shape))
+    if axis is None or e.shape[axis] > padded(x.shape[axis], e.graph.vector):
+        return None
+    config = enumerate(e.params["padding_config"])
+    if any(low or gap or (high < 0 if i == axis else high) for i, (low, high, gap) in config):
+        return None
+    is_traced = all(isinstance(y, Operation | Read) and y.domain == loops for y in x.values)
+    return e.shape[axis] if is_traced else None
 
 
 def _squeeze(e: Equation, x: Array) -> Array:
