@@ -8,16 +8,16 @@ SWEEP_VENV ?= .venv-3.12
 # The sweep compiles for a GPU too, which takes the CUDA plugin of this very release of JAX.
 SWEEP_JAX ?= 0.12.1
 
-.PHONY: demo test lint sweep sweep-here benchmark system
+.PHONY: demo test lint sweep sweep-here benchmark system version
 .NOTPARALLEL:
 
 demo: $(VENV)/.product
 	$(BIN)/mjxctrl rollout walker/walk --envs 1024
 
-test: system lint
+test: system lint $(VENV)/.learners
 	$(BIN)/pytest -n 2 --dist loadgroup
 
-lint: $(VENV)/.tools
+lint: version $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PYTHONPATH=$(VENV)/numpy-types $(BIN)/mypy
@@ -33,11 +33,19 @@ sweep-here: system $(VENV)/.cuda $(VENV)/.robots
 	env -u XLA_FLAGS JAX_PLATFORMS=cpu $(BIN)/pytest -n 2 --dist loadgroup -m sweep --resume \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(if $(ONLY),-k '$(ONLY)')
 
-benchmark: $(VENV)/.tools
+benchmark: version $(VENV)/.tools
 	$(BIN)/python benchmarks/speed.py
 
-system:
+system: version
 	@sh tests/system-packages.sh $(PYTHON)
+
+# The tests import dm_control, and its dependency labmaze has no wheel for a later Python.
+version:
+	@for python in $(PYTHON) $(wildcard $(BIN)/python); do \
+		$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' || { \
+			echo "The tests need Python 3.11 or 3.12, which $$python is not. Name one, and a" \
+				"folder for it: make test PYTHON=python3.12 VENV=.venv-3.12" >&2; exit 1; }; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -51,6 +59,11 @@ $(VENV)/.tools: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/numpy-types 'numpy==2.4.*'
 	touch $@ $(VENV)/.product
+
+# The sweep goes without these, since PyTorch would bring CUDA libraries other than JAX's.
+$(VENV)/.learners: $(VENV)/.tools
+	$(BIN)/python -m pip install --quiet torch==2.13.0 stable-baselines3 brax
+	touch $@
 
 $(VENV)/.cuda: $(VENV)/.tools
 	$(BIN)/python -m pip install --quiet 'jax[cuda13]==$(SWEEP_JAX)'

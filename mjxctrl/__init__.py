@@ -14,10 +14,12 @@ from mjxctrl import (
     manipulation,
     mjcf,
     mocap,
+    mujoco,
     rewards,
     suite,
     testing,
     variations,
+    viewer,
     wrappers,
 )
 from mjxctrl.composer.entity import Entity
@@ -54,6 +56,7 @@ __all__ = [
     "manipulation",
     "mjcf",
     "mocap",
+    "mujoco",
     "names",
     "register",
     "rewards",
@@ -62,7 +65,9 @@ __all__ = [
     "testing",
     "use_all_cores",
     "use_cache",
+    "utils",
     "variations",
+    "viewer",
     "wrappers",
 ]
 
@@ -70,7 +75,7 @@ gymnasium_ids.register(*names())
 
 
 def __getattr__(name: str) -> ModuleType:
-    """The agents' libraries take seconds to import, so that waits for their first use."""
-    if name == "agents":
-        return importlib.import_module("mjxctrl.agents")
+    """These import libraries that are slow to load, so that waits for their first use."""
+    if name in ("agents", "utils"):
+        return importlib.import_module(f"mjxctrl.{name}")
     raise AttributeError(f"module 'mjxctrl' has no attribute {name!r}")

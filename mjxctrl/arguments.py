@@ -3,6 +3,7 @@
 Arguments are public, and so keep their names from release to release. Attributes do not.
 """
 
+import dataclasses
 import functools
 import inspect
 import types
@@ -37,3 +38,12 @@ def call_of(made: KeepsArguments) -> Call | None:
     owner, args, kwargs = kept
     signature = inspect.signature(types.MethodType(vars(owner)["__init__"], made))
     return Call(signature, dict(signature.bind(*args, **kwargs).arguments))
+
+
+def given_arguments(made: KeepsArguments) -> tuple[tuple[object, ...], dict[str, object]]:
+    """Those with which its class makes another: by position, and by name."""
+    if (kept := vars(made).get("_made_by")) is not None:
+        return kept[1:]
+    if not dataclasses.is_dataclass(made):
+        return (), {}
+    return (), {x.name: getattr(made, x.name) for x in dataclasses.fields(made) if x.init}

@@ -2,6 +2,7 @@
 
 from mjxctrl import registry
 from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
+from mjxctrl.adapters.seeds import Seed
 from mjxctrl.entities.arms.jaco import JacoArm, JacoHand
 from mjxctrl.entities.props.brick import Brick
 from mjxctrl.entities.props.pedestal import Cradle, Pedestal
@@ -38,9 +39,7 @@ def get_environments_by_tag(tag: str) -> tuple[str, ...]:
     return tuple(name for name in ALL if tag in registry.tags(_PREFIX + name))
 
 
-def load(
-    environment_name: str, seed: int | None = None, *, backend: str = "mujoco"
-) -> DmEnvironment:
+def load(environment_name: str, seed: Seed = None, *, backend: str = "mujoco") -> DmEnvironment:
     """A stateful NumPy environment of a name in `ALL`. "mujoco" is the fastest backend for one."""
     if environment_name not in ALL:
         raise unknown("manipulation task", environment_name, ALL)

@@ -13,6 +13,7 @@ from mjxctrl.composer.env import Env
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.randomiser import Vary
+from mjxctrl.composer.recipes import Recipe
 from mjxctrl.composer.task import Task, to_spec
 from mjxctrl.errors import SingleContactWarning, UsageError, unknown
 from mjxctrl.tasks.domain import Domain, Entry
@@ -119,24 +120,29 @@ def load(
     control_timestep = entry.control_timestep if control_timestep is None else control_timestep
     own_slots = None if backend == "warp" else entry.contact_slots  # Warp counts them otherwise.
     own_slots = own_slots(task) if callable(own_slots) else own_slots
+    settings = {
+        "backend": backend,
+        "contact_slots": own_slots if contact_slots is None else contact_slots,
+        "vary": vary,
+        "pixels": pixels,
+        "tuned": tuned,
+        "time_limit": time_limit,
+        "control_timestep": control_timestep,
+        "flat_observation": flat_observation,
+    }
     # The effect on the built-in tasks is measured, and stated in the docs.
     with warnings.catch_warnings(
         action=None if name in _own else "ignore", category=SingleContactWarning
     ):
-        env = Env(
-            task,
-            backend=backend,
-            contact_slots=own_slots if contact_slots is None else contact_slots,
-            vary=vary,
-            pixels=pixels,
-            tuned=tuned,
-            time_limit=time_limit,
-            control_timestep=control_timestep,
-            flat_observation=flat_observation,
-        )
+        env = Env(task, **settings)  # type: ignore[arg-type]
     if name in _own:
         compiled_task(env).named = name
+        if not isinstance(entry.original, Task):  # Another process may not know the id.
+            made = Recipe(entry.make, (), task_arguments)
+            compiled_task(env).recipe = Recipe(Env, (made,), settings)
         return env
+    given = settings | {"contact_slots": contact_slots} | task_arguments
+    compiled_task(env).recipe = Recipe(load, (name,), given)
     options: dict[str, object] = {
         "tuned": tuned,
         "time_limit": time_limit,

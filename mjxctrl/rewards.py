@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from types import ModuleType
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +15,16 @@ from mjxctrl.errors import UsageError, unknown
 __all__ = ["tolerance"]
 
 # Each maps a distance x >= 0, in margins, to a value that is 1 at x = 0 and v at x = 1.
-_SIGMOIDS: dict[str, Callable[[jax.Array, float], jax.Array]] = {
-    "gaussian": lambda x, v: jnp.exp(math.log(v) * x**2),
-    "hyperbolic": lambda x, v: 2 * jnp.exp(-jnp.logaddexp(a := math.acosh(1 / v) * x, -a)),
-    "long_tail": lambda x, v: 1 / (1 + (1 / v - 1) * x**2),
-    "reciprocal": lambda x, v: 1 / (1 + (1 / v - 1) * x),
-    "tanh_squared": lambda x, v: 1 - jnp.tanh(math.atanh(math.sqrt(1 - v)) * x) ** 2,
-    "cosine": lambda x, v: (1 + jnp.cos(jnp.minimum(math.acos(2 * v - 1) * x, math.pi))) / 2,
-    "linear": lambda x, v: jnp.maximum(1 - (1 - v) * x, 0),
-    "quadratic": lambda x, v: jnp.maximum(1 - (1 - v) * x**2, 0),
+# `xp` is NumPy or JAX's version of it.
+_SIGMOIDS: dict[str, Callable[[ModuleType, ArrayLike, float], ArrayLike]] = {
+    "gaussian": lambda xp, x, v: xp.exp(math.log(v) * x**2),
+    "hyperbolic": lambda xp, x, v: 2 * xp.exp(-xp.logaddexp(a := math.acosh(1 / v) * x, -a)),
+    "long_tail": lambda xp, x, v: 1 / (1 + (1 / v - 1) * x**2),
+    "reciprocal": lambda xp, x, v: 1 / (1 + (1 / v - 1) * x),
+    "tanh_squared": lambda xp, x, v: 1 - xp.tanh(math.atanh(math.sqrt(1 - v)) * x) ** 2,
+    "cosine": lambda xp, x, v: (1 + xp.cos(xp.minimum(math.acos(2 * v - 1) * x, math.pi))) / 2,
+    "linear": lambda xp, x, v: xp.maximum(1 - (1 - v) * x, 0),
+    "quadratic": lambda xp, x, v: xp.maximum(1 - (1 - v) * x**2, 0),
 }
 _REACH_ZERO = ("cosine", "linear", "quadratic")
 
@@ -44,13 +47,25 @@ def tolerance(
         "tanh_squared", which never reach 0, or "cosine", "linear" or "quadratic", which do.
       value_at_margin: Between 0 and 1; 0 itself only for a sigmoid that reaches it.
     """
+    return cast(jax.Array, tolerance_in(jnp, x, bounds, margin, sigmoid, value_at_margin))
+
+
+def tolerance_in(
+    xp: ModuleType,
+    x: ArrayLike,
+    bounds: tuple[ArrayLike, ArrayLike],
+    margin: ArrayLike,
+    sigmoid: str,
+    value_at_margin: float,
+) -> ArrayLike:
     lower, upper = bounds
     _check(lower, upper, margin, sigmoid, value_at_margin)
-    x = jnp.asarray(x, float)
-    distance = jnp.where(x < lower, lower - x, x - upper)
-    inside, soft = (lower <= x) & (x <= upper), jnp.greater(margin, 0)
-    margins = jnp.where(inside, 0, distance) / jnp.where(soft, margin, 1)
-    return jnp.where(inside, 1, jnp.where(soft, _SIGMOIDS[sigmoid](margins, value_at_margin), 0))
+    value = xp.asarray(x, float)
+    distance = xp.where(value < lower, lower - value, value - upper)
+    inside, soft = (lower <= value) & (value <= upper), xp.greater(margin, 0)
+    margins = xp.where(inside, 0, distance) / xp.where(soft, margin, 1)
+    fallen = _SIGMOIDS[sigmoid](xp, margins, value_at_margin)
+    return xp.where(inside, 1, xp.where(soft, fallen, 0))
 
 
 def _check(

@@ -4,11 +4,6 @@
 set -eu
 python=${1:-python3}
 
-if ! command -v "$python" >/dev/null || ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-  echo "The tests need Python 3.11 or later, which '$python' is not. Name one: make PYTHON=python3.12." >&2
-  exit 1
-fi
-
 loads() { "$python" -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])' "$1" 2>/dev/null; }
 packages='' things=''
 lacks() { packages="$packages $1" things="$things, $2"; }

@@ -19,7 +19,7 @@ from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ELSEWHERE = "quadruped ilqr identification shac mppi".split()  # test_own_tasks, test_examples.
+ELSEWHERE = "quadruped ilqr identification shac mppi sb3".split()  # Other tests run these.
 EXAMPLES = sorted(x for x in ROOT.glob("examples/*.py") if x.stem not in ELSEWHERE)
 BUTTON = ROOT / "examples/button.py"
 NOTEBOOK = ROOT / "examples/tutorial.ipynb"
@@ -100,6 +100,35 @@ def test_the_readmes_commands_run_and_teach_dm_controls_pole_to_swing_up(tmp_pat
 @pytest.mark.parametrize("arguments", readme_commands("make"), ids=" ".join)
 def test_the_readmes_make_targets_exist(arguments):
     subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+
+
+def test_make_test_says_at_once_which_python_it_needs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 13, 0)")
+    command = ["make", "test", f"PYTHON={sys.executable}", f"VENV={tmp_path / 'venv'}"]
+    later = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, cwd=ROOT, env=later, capture_output=True, text=True, timeout=60)
+    assert "need Python 3.11 or 3.12" in done.stderr
+    assert (done.returncode, (tmp_path / "venv").exists()) == (2, False)
+
+
+@pytest.mark.sweep
+def test_on_python_3_13_the_command_in_the_error_brings_the_dog(tmp_path):
+    def run(line, check=True):
+        command = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
+        done = subprocess.run(line, shell=True, **command)
+        assert done.returncode == 0 or not check, done.stderr
+        return done
+
+    environment = os.environ | {"PYENV_VERSION": "3.13", "PYTHONPATH": ""}
+    if run("python3.13 -m venv venv", check=False).returncode:
+        pytest.skip("There is no python3.13.")
+    environment["PATH"] = f"{tmp_path / 'venv/bin'}:{environment['PATH']}"
+    run(f"pip install {shlex.quote(f'{ROOT}[assets]')}")
+    rollout = "mjxctrl rollout dog/stand --envs 1 --backend mujoco --json"
+    install = run(rollout, check=False).stderr.rpartition("any Python: ")[2].strip()
+    assert install in (ROOT / "README.md").read_text()
+    run(install)
+    assert json.loads(run(rollout).stdout)["mean_return"] > 0
 
 
 @pytest.mark.parametrize("has_apt", [True, False])

@@ -6,7 +6,8 @@ import gymnasium
 import numpy as np
 
 from mjxctrl.adapters import spaces
-from mjxctrl.adapters.stateful import Result, make_stateful
+from mjxctrl.adapters.programs import Result
+from mjxctrl.adapters.stateful import make_stateful
 from mjxctrl.adapters.viewer import Window
 from mjxctrl.composer.environment import Environment, compiled_task, require_single_agent
 from mjxctrl.rendering.renderer import camera_id
@@ -65,6 +66,9 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
         if self._window:
             self._window.close()
             self._window = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_window": None}
 
     def _hand_out(self, outcome: Result) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":

@@ -1,7 +1,7 @@
 """Gymnasium's vector interface, over one jitted batch."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import jax
@@ -12,30 +12,22 @@ from gymnasium.vector.utils import batch_space
 
 from mjxctrl import errors
 from mjxctrl.adapters import spaces
-from mjxctrl.adapters.stateful import advise, describe, seed_data
+from mjxctrl.adapters.batch import Batch, Seen
+from mjxctrl.adapters.seeds import seed_data
+from mjxctrl.adapters.stateful import advise, describe
 from mjxctrl.adapters.viewer import Window
-from mjxctrl.composer.environment import Environment, compiled_task, require_single_agent, restart
-from mjxctrl.composer.state import EpisodeSeed, State, has_ended, next_episode
+from mjxctrl.composer.environment import (
+    Environment,
+    compiled_task,
+    require_single_agent,
+    shared,
+)
+from mjxctrl.composer.state import EpisodeSeed, has_ended, next_episode
 from mjxctrl.errors import UsageError, check_count, unknown
+from mjxctrl.forks import refuse_if_forked
 from mjxctrl.physics import exchange
 from mjxctrl.physics.physics import most_contacts, overrides_of
-from mjxctrl.physics.transforms.options import compiler_options
-from mjxctrl.physics.transforms.subsets import where_needed
 from mjxctrl.rendering.renderer import camera_id
-from mjxctrl.timestep import TimeStep
-
-
-class _Seen(NamedTuple):
-    observation: Any
-    metrics: dict[str, Any]
-
-
-class _Step(NamedTuple):
-    reward: Any
-    terminated: Any
-    truncated: Any
-    status: Any
-    reached: _Seen  # Where the step led; `_now` differs from it after a same-step restart.
 
 
 class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
@@ -61,12 +53,8 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             jax_arrays,
             picture,
         )
-        self._start_all = jax.jit(jax.vmap(self._start))
-        self._restart_some = jax.jit(jax.vmap(self._restart_if))
-        self._step_all = jax.jit(
-            jax.vmap(self._step), donate_argnums=0, compiler_options=compiler_options()
-        )
         self._states: Any = None
+        self._now: Any = None
         self._window: Window | None = None
 
     def reset(
@@ -77,12 +65,14 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         seeds, mask = self._seeds(seed), (options or {}).get("reset_mask")
         if mask is None:
-            self._states, self._now = self._start_all(seeds)
+            self._states, self._now = self._batch.start_all(seeds)
         else:
             self._require_episodes()
             if np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool:
                 raise UsageError(f"reset_mask must be booleans of shape ({self.num_envs},).")
-            self._states, self._now = self._restart_some(mask, seeds, (self._states, self._now))
+            self._states, self._now = self._batch.restart_some(
+                mask, seeds, (self._states, self._now)
+            )
         return self._hand_out(self._states.status + 0, mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -96,7 +86,9 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
                 "Some episodes have ended. Call "
                 'reset(options={"reset_mask": terminated | truncated}).'
             )
-        self._states, self._now, step = self._step_all(self._states, jnp.asarray(actions, float))
+        self._states, self._now, step = self._batch.step_all(
+            self._states, jnp.asarray(actions, float)
+        )
         observation, info = self._hand_out(step.status)
         reward, terminated, truncated = self._export(step[:3])
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
@@ -123,29 +115,14 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         if self._window:
             self._window.close()
 
-    def _see(self, state: State, timestep: TimeStep) -> _Seen:
-        return _Seen(
-            spaces.convert(jnp, self._env, timestep.observation, self._flat), state.metrics
-        )
+    def __getstate__(self) -> dict[str, object]:
+        arrays = jax.device_get({"_states": self._states, "_now": self._now})
+        return vars(self) | arrays | {"_window": None}
 
-    def _start(self, seed: EpisodeSeed) -> tuple[State, _Seen]:
-        state, timestep = restart(self._env, seed)
-        return state, self._see(state, timestep)
-
-    def _restart_if(
-        self, needed: jax.Array, seed: EpisodeSeed, otherwise: tuple[State, _Seen]
-    ) -> tuple[State, _Seen]:
-        return where_needed(
-            needed, self._start, seed, otherwise, compiled_task(self._env).backend.parallelism
-        )
-
-    def _step(self, state: State, action: jax.Array) -> tuple[State, _Seen, _Step]:
-        state, timestep = self._env.step(state, action)
-        now, terminated = self._see(state, timestep), timestep.discount == 0
-        step = _Step(timestep.reward, terminated, timestep.last() & ~terminated, state.status, now)
-        if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            state, now = self._restart_if(timestep.last(), next_episode(state), (state, now))
-        return state, now, step
+    @property
+    def _batch(self) -> Batch:
+        refuse_if_forked()
+        return shared(self._env, Batch, self._flat, self.autoreset_mode)
 
     def _seeds(self, seed: int | Sequence[int | None] | None) -> EpisodeSeed:
         """An environment that is given no seed goes on with its own sequence of episodes."""
@@ -185,7 +162,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             errors.warn(message, RuntimeWarning)
         return observation, info
 
-    def _finals(self, reached: _Seen, ended: Any) -> dict[str, Any]:
+    def _finals(self, reached: Seen, ended: Any) -> dict[str, Any]:
         if not (self._jax_arrays or ended.any()):
             return {}
         final_obs, metrics = self._export(reached)

@@ -6,14 +6,16 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self, TypeAlias
 
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mjxctrl import mjcf
-from mjxctrl.errors import PhysicsError, UsageError
+from mjxctrl.adapters.structs import Data, Model
+from mjxctrl.errors import PhysicsError, UsageError, check_count
 from mjxctrl.mjcf.elements import Element
 from mjxctrl.mjcf.model import layout_of
 from mjxctrl.physics.fields import INPUTS
@@ -21,7 +23,12 @@ from mjxctrl.physics.model import conversion
 from mjxctrl.physics.model.index import Index
 from mjxctrl.physics.views.mutable import MutableBinding, views
 from mjxctrl.physics.views.named import Named
+from mjxctrl.rendering.decorations import Decorations, RenderFlags, TextOverlay
 from mjxctrl.rendering.renderer import Renderer
+
+SceneCallback: TypeAlias = Callable[["MutablePhysics", mujoco.MjvScene], None]
+_Pickled: TypeAlias = tuple[mujoco.MjData, bool, set[str], dict[str, object]]
+_OWN = "model data named _index _is_stale _written _source _writable _renderer _warnings".split()  # noqa: SIM905
 
 
 class MutablePhysics:
@@ -32,33 +39,51 @@ class MutablePhysics:
     """
 
     def __init__(self, model: mujoco.MjModel):
-        self.model, self.data = model, mujoco.MjData(model)
+        self._load(model)
+        self.after_reset()
+
+    def _load(self, model: mujoco.MjModel) -> None:
+        self.model, self.data = model, Data(model)
         self._index = index = Index(model)
         self._is_stale = False  # Since a write through `bind`.
         self._written: set[str] = set()
-        self._source: mjcf.Model | mujoco.MjSpec | None = (
-            None  # Kept alive, so that its elements can be bound.
-        )
+        # Kept alive, so that its elements can be bound.
+        self._source: mjcf.Model | mujoco.MjSpec | None = None
         self.named = Named(views("model", model, index), views("data", self.data, index))
+        self._writable = frozenset((*dir(self.named.model), *INPUTS))
         self._renderer = Renderer()
         self._warnings = self.data.warning.number
-        self.after_reset()
 
     @classmethod
     def from_xml_string(
         cls, xml_string: str | bytes, assets: Mapping[str, bytes] | None = None
-    ) -> MutablePhysics:
-        return cls(mujoco.MjModel.from_xml_string(xml_string, assets))
+    ) -> Self:
+        return cls(Model.copy(mujoco.MjModel.from_xml_string(xml_string, assets)))
 
     @classmethod
-    def from_xml_path(cls, file_path: str | os.PathLike[str]) -> MutablePhysics:
-        return cls(mujoco.MjModel.from_xml_path(os.fspath(file_path)))
+    def from_xml_path(cls, file_path: str | os.PathLike[str]) -> Self:
+        return cls(Model.copy(mujoco.MjModel.from_xml_path(os.fspath(file_path))))
 
     @classmethod
-    def from_mjcf_model(cls, mjcf_model: mjcf.Model) -> MutablePhysics:
-        physics = cls(mjcf_model.compile())
+    def from_mjcf_model(cls, mjcf_model: mjcf.Model) -> Self:
+        physics = cls(Model.copy(mjcf_model.compile()))
         keep_source(physics, mjcf_model)
         return physics
+
+    def reload_from_xml_string(
+        self, xml_string: str | bytes, assets: Mapping[str, bytes] | None = None
+    ) -> None:
+        """Replaces the model with a new one, at rest. If that does not compile, the old stays."""
+        self._load(Model.copy(mujoco.MjModel.from_xml_string(xml_string, assets)))
+        self.after_reset()
+
+    def reload_from_xml_path(self, file_path: str | os.PathLike[str]) -> None:
+        self._load(Model.copy(mujoco.MjModel.from_xml_path(os.fspath(file_path))))
+        self.after_reset()
+
+    def free(self) -> None:
+        """Releases the OpenGL context. A later `render` makes another."""
+        self._renderer = Renderer()
 
     def bind(self, elements: Element | Sequence[Element]) -> MutableBinding:
         """The model and data fields of an element, or of a list of them, as attributes.
@@ -68,10 +93,6 @@ class MutablePhysics:
         """
         selection = self._index.select(elements)
         return MutableBinding(selection, self._read_fresh, self._mark_stale, self._writable)
-
-    @functools.cached_property
-    def _writable(self) -> frozenset[str]:
-        return conversion.array_fields(self.model) | set(INPUTS)
 
     def _read_fresh(self, name: str) -> np.ndarray:
         if self._is_stale and name not in self._writable:
@@ -83,26 +104,57 @@ class MutablePhysics:
         self._written.add(name)
         self._is_stale = True
 
-    def copy(self) -> MutablePhysics:
-        twin = type(self)(copy.copy(self.model))
-        twin._is_stale, twin._source = self._is_stale, self._source
-        twin._index.layout = self._index.layout
-        mujoco.mj_copyData(twin.data, twin.model, self.data)
+    def copy(self, share_model: bool = False) -> Self:
+        """With `share_model`, an edit to either's model is one to both."""
+        twin = object.__new__(type(self))
+        twin._load(self.model if share_model else copy.copy(self.model))
+        twin._continue(self.data, self._is_stale, self._written)
+        twin._source, twin._index.layout = self._source, self._index.layout
         return twin
 
-    def reset(self) -> None:
-        """Back to the model's reference pose, at rest."""
-        mujoco.mj_resetData(self.model, self.data)
+    def _continue(self, data: mujoco.MjData, is_stale: bool, written: set[str]) -> None:
+        mujoco.mj_copyData(self.data, self.model, data)
+        self._is_stale, self._written = is_stale, set(written)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        memo[id(self)] = twin = self.copy()
+        vars(twin).update(copy.deepcopy(self._added(), memo))
+        return twin
+
+    def __getstate__(self) -> _Pickled:
+        """MuJoCo pickles the model with the data."""
+        return self.data, self._is_stale, self._written, self._added()
+
+    def __setstate__(self, state: _Pickled) -> None:
+        data, is_stale, written, added = state
+        self._load(Model.copy(data.model))
+        self._continue(data, is_stale, written)
+        vars(self).update(added)
+
+    def _added(self) -> dict[str, object]:
+        """The attributes of a user's subclass."""
+        return {name: x for name, x in vars(self).items() if name not in _OWN}
+
+    def reset(self, keyframe_id: int | None = None) -> None:
+        """Back to the model's reference pose at rest, or to one of its keyframes."""
+        if keyframe_id is None:
+            mujoco.mj_resetData(self.model, self.data)
+        elif not self.model.nkey:
+            raise UsageError("The model has no keyframes. Call reset() with no argument.")
+        else:
+            check_count("keyframe_id", keyframe_id, 0, self.model.nkey - 1)
+            mujoco.mj_resetDataKeyframe(self.model, self.data, keyframe_id)
         self.after_reset()
 
     def after_reset(self) -> None:
         """`forward`, with the actuators off."""
-        flags = self.model.opt.disableflags
-        self.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
-        try:
+        with Model.disable(self.model, "actuation"):
             self.forward()
-        finally:
-            self.model.opt.disableflags = flags
 
     @contextlib.contextmanager
     def reset_context(self) -> Iterator[MutablePhysics]:
@@ -122,7 +174,11 @@ class MutablePhysics:
         self._warnings[:], self._is_stale = 0, False
         mujoco.mj_step(self.model, self.data, nstep)
         mujoco.mj_step1(self.model, self.data)
+        self.data.timer[mujoco.mjtTimer.mjTIMER_STEP].number -= 1  # That was no step.
         self._raise_warnings()
+
+    def enable_profiling(self) -> None:
+        """Has nothing to do: MuJoCo's bindings always keep `data.timer`, in seconds."""
 
     def set_control(self, control: ArrayLike) -> None:
         self.data.ctrl[:] = control
@@ -162,15 +218,24 @@ class MutablePhysics:
         self,
         height: int = 240,
         width: int = 320,
-        camera_id: int | str = -1,
+        camera_id: int | str | mujoco.MjvCamera = -1,
         depth: bool = False,
         segmentation: bool = False,
         scene_option: mujoco.MjvOption | None = None,
+        *,
+        overlays: Sequence[TextOverlay] = (),
+        render_flag_overrides: RenderFlags | None = None,
+        scene_callback: SceneCallback | None = None,
     ) -> np.ndarray:
-        """An image, as from `Env.render`. Camera -1 is the free camera."""
-        return self._renderer.render(
-            self.model, self.data, camera_id, height, width, depth, segmentation, scene_option
-        )
+        """An image, as from `Env.render`. Camera -1 is the free camera.
+
+        `render_flag_overrides` switches effects for this image, as in `{"shadow": False}`.
+        `scene_callback(physics, scene)` may edit the `mujoco.MjvScene` before it is drawn.
+        """
+        edit = functools.partial(scene_callback, self) if scene_callback else None
+        picture = camera_id, height, width, depth, segmentation, scene_option
+        decorations = Decorations(overlays, render_flag_overrides, edit)
+        return self._renderer.render(self.model, self.data, *picture, decorations)
 
     def _raise_warnings(self) -> None:
         if self._warnings.any():

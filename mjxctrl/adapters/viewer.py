@@ -5,21 +5,28 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import dm_env
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mjxctrl import errors
+from mjxctrl.adapters.mutable_physics import MutablePhysics
 from mjxctrl.adapters.stateful import make_stateful
 from mjxctrl.composer.environment import Environment
 from mjxctrl.errors import PhysicsError, RenderingError
 from mjxctrl.rendering.renderer import camera_id, show_reward
 from mjxctrl.timestep import TimeStep
 
+Step = TypeVar("Step", TimeStep, dm_env.TimeStep)
+
 _PAUSE, _STEP, _RESET = 32, 262, 259  # GLFW's codes for space, right arrow and backspace.
-_HELP = "Space\nRight\nBackspace\nCtrl+drag", "pause\nstep\nreset\npush a double-clicked body"
+_HELP: tuple[str, str] = (
+    "Space\nRight\nBackspace\nCtrl+drag",
+    "pause\nstep\nreset\npush a double-clicked body",
+)
 
 
 class Window:
@@ -80,35 +87,59 @@ def view(
     """
     stateful = make_stateful(env)
     stateful.seed(seed)
-    model, data = stateful.physics.model, stateful.physics.data
-    timestep, total, paused = stateful.reset().timestep, 0.0, False
     still = np.zeros(env.action_spec().shape)
+
+    def coloured(timestep: TimeStep) -> TimeStep:
+        show_reward(stateful.physics.model, _reward(timestep))
+        return timestep
+
+    def step(before: TimeStep) -> TimeStep:
+        return coloured(stateful.step(policy(before.observation) if policy else still).timestep)
+
+    def reset() -> TimeStep:
+        return coloured(stateful.reset().timestep)
+
+    play(stateful.physics, env.control_timestep, reset, step, camera)
+
+
+def play(
+    physics: MutablePhysics,
+    control_timestep: float,
+    reset: Callable[[], Step],
+    step: Callable[[Step], Step],
+    camera: int | str | None,
+    title: str | None = None,
+) -> None:
+    """The viewer's loop, for any environment that keeps its state in this `physics`."""
+    timestep, total, paused, has_failed = reset(), 0.0, False, False
+    model, data = physics.model, physics.data
+    corners = mujoco.mjtGridPos
+    fixed = {corners.mjGRID_BOTTOMLEFT: _HELP, corners.mjGRID_TOPRIGHT: (title, "")}
+    texts = [(None, corner, left, right) for corner, (left, right) in fixed.items() if left]
     window = Window(model, data, camera_id(model, camera))
     try:
         while window.handle.is_running():
             keys = [window.keys.get() for _ in range(window.keys.qsize())]
             paused ^= keys.count(_PAUSE) % 2 == 1
             state = f"{data.time:.3f} s\n{_reward(timestep):.3f}\n{total:.1f}"
-            corner = mujoco.mjtGridPos.mjGRID_BOTTOMLEFT
             labels = f"Time{' (paused)' if paused else ''}\nReward\nReturn"
-            window.handle.set_texts([(None, None, labels, state), (None, corner, *_HELP)])
+            window.handle.set_texts([(None, None, labels, state), *texts])
             before = data.time
-            window.show(env.control_timestep)
-            advancing = not paused or _STEP in keys
+            window.show(control_timestep)
+            advancing, has_ended = not paused or _STEP in keys, has_failed or timestep.last()
             # The viewer's own reset takes effect in `show`, and puts the clock back.
-            if _RESET in keys or data.time < before or (advancing and stateful.needs_reset):
-                timestep, total = stateful.reset().timestep, 0.0
+            if _RESET in keys or data.time < before or (advancing and has_ended):
+                timestep, total, has_failed = reset(), 0.0, False
             elif advancing:
-                action = policy(timestep.observation) if policy else still
                 try:
-                    timestep = stateful.step(action).timestep
+                    timestep = step(timestep)
+                    total += _reward(timestep)
                 except PhysicsError as failure:
                     errors.warn(str(failure), RuntimeWarning)
-                total += _reward(timestep)
-            show_reward(model, _reward(timestep))
+                    has_failed = True
     finally:
         window.close()
 
 
-def _reward(timestep: TimeStep) -> float:
-    return float(np.ravel(timestep.reward)[0])
+def _reward(timestep: TimeStep | dm_env.TimeStep) -> float:
+    return 0.0 if timestep.reward is None else float(np.ravel(timestep.reward)[0])

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from mjxctrl import memory
-from mjxctrl.cli import bench, evaluate, info, listing, mocap, plot, rollout, train, view
+from mjxctrl.cli import bench, evaluate, export, info, listing, mocap, plot, rollout, train, view
 from mjxctrl.errors import TrainingError, UsageError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command("rollout")(rollout.command)
 app.command("bench")(bench.command)
 app.command("train")(train.command)
 app.command("eval")(evaluate.command)
+app.command("export")(export.command)
 app.command("plot")(plot.command)
 app.command("view")(view.command)
 app.command("mocap")(mocap.command)

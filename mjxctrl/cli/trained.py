@@ -1,4 +1,4 @@
-"""Makes the environment of a run, for `train`, `eval` and `view`."""
+"""Makes the environment of a run, for `train`, `eval`, `export` and `view`."""
 
 import numbers
 from pathlib import Path

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 from dm_env import specs
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from mjxctrl.composer.entity import Entity
 from mjxctrl.composer.observation.observer import Observer
 from mjxctrl.composer.observation.pixels import Pixels
 from mjxctrl.composer.randomiser import Randomiser, Vary
+from mjxctrl.composer.recipes import Recipe
 from mjxctrl.composer.scene import Scene
 from mjxctrl.composer.state import ENTITIES, VARIATIONS, VARY, EpisodeSeed, as_key, new_seed, stream
 from mjxctrl.composer.task import Task, model_of, to_spec
@@ -42,11 +43,13 @@ class CompiledTask:
       loaded_as: The id and the options that `load` made it from, so that a run can load it again.
       named: The id or the file.py:name of a user's own task, which a run records but never loads.
       remake: Makes the `Env` anew, with the arguments that it is given changed.
+      recipe: The call that made the `Env`, if that is a better one to pickle than its class's.
     """
 
     loaded_as: tuple[str, dict[str, object]] | None = None
     named: str | None = None
     remake: Callable[..., object]
+    recipe: Recipe | None = None
 
     def __init__(
         self,
@@ -77,11 +80,7 @@ class CompiledTask:
         self.renderer = Renderer()
 
     def action_spec(self) -> specs.BoundedArray:
-        model, unlimited = self.backend.mj_model, [-mujoco.mjMAXVAL, mujoco.mjMAXVAL]
-        ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unlimited)
-        return self.task.action_spec(
-            specs.BoundedArray((model.nu,), jnp.result_type(float), *ranges.T)
-        )
+        return self.task.action_spec(actuator_spec(self.backend.mj_model, jnp.result_type(float)))
 
     def observation_spec(self) -> OrderedDict[str, specs.Array]:
         def observe() -> OrderedDict[str, jax.Array]:
@@ -149,6 +148,12 @@ class CompiledTask:
             physics = with_memory(physics, {VARY: {"episodes": episode + 1}})
         physics = self.scene.initialize(physics, key, stream(seed.seed, ENTITIES))
         return physics, jax.random.key_data(next_key)
+
+
+def actuator_spec(model: mujoco.MjModel, dtype: DTypeLike) -> specs.BoundedArray:
+    unlimited = [-mujoco.mjMAXVAL, mujoco.mjMAXVAL]
+    ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unlimited)
+    return specs.BoundedArray((model.nu,), dtype, *ranges.T)
 
 
 def _scalar(method: str, value: ArrayLike, dtype: type) -> jax.Array:

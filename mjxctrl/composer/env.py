@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import OrderedDict
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,10 @@ import numpy as np
 from dm_env import StepType, specs
 
 from mjxctrl.composer.compiled import CompiledTask
-from mjxctrl.composer.environment import DirectStepping, Environment, Outcome
+from mjxctrl.composer.environment import DirectStepping, Environment, Outcome, shared
 from mjxctrl.composer.observation.observer import in_order
 from mjxctrl.composer.observation.pixels import Pixels
+from mjxctrl.composer.pickling import Pickled, pickled, unpickled
 from mjxctrl.composer.randomiser import Vary
 from mjxctrl.composer.state import (
     EPISODE,
@@ -109,6 +111,9 @@ class Env(Environment):
         physics = exchange.from_mujoco(compiled.backend, model, data, compiled.episode_fields)
         physics = self.task.remember_model(physics, model)
         return self._jitted_resume(physics, jax.random.key(0) if key is None else key)
+
+    def __reduce__(self) -> tuple[Callable[[Pickled], Environment], tuple[Pickled]]:
+        return unpickled, (shared(self, pickled),)
 
     def _pure_reset(self, key: jax.Array) -> Outcome:
         return self._restart(EpisodeSeed(new_seed(key)))

@@ -3,8 +3,8 @@
 import abc
 import functools
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +18,16 @@ from mjxctrl.composer.compiled import CompiledTask
 from mjxctrl.composer.state import EpisodeSeed, State, new_seed, with_ended, wrappers_of
 from mjxctrl.composer.task import Task
 from mjxctrl.errors import UsageError
+from mjxctrl.forks import refuse_if_forked
 from mjxctrl.physics import exchange
 from mjxctrl.physics.fields import Array
-from mjxctrl.physics.physics import Physics, backend_of, check_precision
+from mjxctrl.physics.physics import Physics, backend_of, check_precision, with_backend
 from mjxctrl.physics.transforms.batching import across_mesh
 from mjxctrl.rendering.renderer import show_reward
 from mjxctrl.timestep import TimeStep
 
 Outcome = tuple[State, TimeStep]
+Made = TypeVar("Made")
 
 
 class DirectStepping(NamedTuple):
@@ -47,6 +49,7 @@ class Environment(KeepsArguments, abc.ABC):
 
     def __init__(self, compiled: CompiledTask, wrappers: tuple[str, ...] = ()):
         self._compiled, self._wrappers = compiled, wrappers
+        self._shared: dict[Hashable, object] = {}
         self._jitted_reset = jax.jit(across_mesh(compiled.backend.parallel(self._pure_reset)))
         self._jitted_step = jax.jit(across_mesh(compiled.backend.parallel(self._pure_step)))
         self._jitted_reward = jax.jit(lambda physics: compiled.reward(physics).ravel()[0])
@@ -73,6 +76,7 @@ class Environment(KeepsArguments, abc.ABC):
 
     def reset(self, key: jax.Array) -> tuple[State, TimeStep]:
         """Starts an episode drawn from `key`, which also seeds all the episodes after it."""
+        refuse_if_forked()
         return self._jitted_reset(key)
 
     def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
@@ -80,7 +84,8 @@ class Environment(KeepsArguments, abc.ABC):
 
         After a LAST step, ignores the action and returns FIRST of a new episode.
         """
-        self._check_state(state)
+        refuse_if_forked()
+        state = self._adopt(state)
         if wrappers_of(state) != self._wrappers:
             raise UsageError(
                 f"This state comes from {_nested(wrappers_of(state))}, and cannot be stepped by "
@@ -123,8 +128,7 @@ class Environment(KeepsArguments, abc.ABC):
 
     def to_mujoco(self, state: State) -> tuple[mujoco.MjModel, mujoco.MjData]:
         """Plain MuJoCo copies of this episode's model and of this moment."""
-        self._check_state(state)
-        return exchange.to_mujoco(state.physics)
+        return exchange.to_mujoco(self._adopt(state).physics)
 
     @abc.abstractmethod
     def from_mujoco(
@@ -135,6 +139,15 @@ class Environment(KeepsArguments, abc.ABC):
         Takes the integration state, and the model fields that the task draws for each episode,
         from any model laid out like this one. What tasks and entities remember is drawn from `key`.
         """
+
+    def __copy__(self) -> Self:
+        """Nothing in it changes, so even a deep copy shares the compiled programs."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
 
     @abc.abstractmethod
     def _pure_reset(self, key: jax.Array) -> Outcome: ...
@@ -152,7 +165,8 @@ class Environment(KeepsArguments, abc.ABC):
     def _direct_stepping(self) -> DirectStepping | None:
         return None
 
-    def _check_state(self, state: State) -> None:
+    def _adopt(self, state: State) -> State:
+        """With this environment's own backend, which unlike an unpickled one knows its spec."""
         if not isinstance(state, State):
             raise UsageError(
                 f"Expected a State, got {type(state).__name__}. "
@@ -168,10 +182,20 @@ class Environment(KeepsArguments, abc.ABC):
                 "This state comes from an environment with another model or backend. "
                 "Move it with `env.from_mujoco(*other_env.to_mujoco(state))`."
             )
+        if backend_of(state.physics) is self._compiled.backend:
+            return state
+        return state.replace(physics=with_backend(state.physics, self._compiled.backend))
 
 
 def compiled_task(env: Environment) -> CompiledTask:
     return env._compiled
+
+
+def shared(env: Environment, make: Callable[..., Made], *options: Hashable) -> Made:
+    """`make(env, *options)`, which is made once for an environment and all its copies."""
+    if (make, options) not in env._shared:
+        env._shared[make, options] = make(env, *options)
+    return cast(Made, env._shared[make, options])
 
 
 def wrapper_stack(env: Environment) -> tuple[str, ...]:

@@ -111,7 +111,7 @@ def _parse(physics: Physics, target: Target, variation: Parameter) -> _Change:
     if field.endswith(_SWITCHES):
         is_set = jax.jit(jax.vmap(trial))(np.arange(_TRIALS)).any(0)
         for row in np.argwhere((view.values == 0) & is_set)[:1, 0]:
-            name = index.rows(field).names(len(view))[row] or int(row)
+            name = index.rows(field).by_position(len(view))[row] or int(row)
             raise UsageError(
                 f"{field} of {name!r} is 0, which compiles the feature out. Give it a value in "
                 f"the model, or leave that row out of vary."

@@ -17,6 +17,8 @@ from mjxctrl.timestep import TimeStep
 Transition = tuple[chex.ArrayTree, State, TimeStep]
 """A wrapper's memory, the wrapped environment's state, and the time step to hand out."""
 
+_PROGRAMS = ("reset", "step", "reward", "first")
+
 
 class Wrapper(Environment):
     """An `Env` around another. As it stands it changes nothing.
@@ -36,8 +38,7 @@ class Wrapper(Environment):
         # One that overrides neither leaves the states as they are, and so may step `env` itself.
         self._has_memory = (kind.on_reset, kind.on_step) != (Wrapper.on_reset, Wrapper.on_step)
         own = (self._nested_name(),) if self._has_memory else ()
-        super().__init__(compiled_task(env), wrapper_stack(env) + own)
-        self._jitted_first = jax.jit(self._after_reset)
+        self._prepare(wrapper_stack(env) + own)
 
     def on_reset(self, state: State, timestep: TimeStep) -> Transition:
         """Given the wrapped environment's first state and time step."""
@@ -69,6 +70,18 @@ class Wrapper(Environment):
                 "super().__init__(env)."
             )
         return getattr(self.env, name)
+
+    def __getstate__(self) -> dict[str, object]:
+        made_anew = {"_compiled", "_shared", *(f"_jitted_{x}" for x in _PROGRAMS)}
+        return {name: x for name, x in vars(self).items() if name not in made_anew}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._prepare(self._wrappers)
+
+    def _prepare(self, wrappers: tuple[str, ...]) -> None:
+        Environment.__init__(self, compiled_task(self.env), wrappers)
+        self._jitted_first = jax.jit(self._after_reset)
 
     def _nested_name(self) -> str:
         """How errors show it, around the environment at {}."""

@@ -80,18 +80,8 @@ class ActionScale(Wrapper):
     def __init__(self, env: Environment, minimum: ArrayLike = -1.0, maximum: ArrayLike = 1.0):
         super().__init__(env)
         low, high = _bounds(env, "ActionScale")
-        try:
-            self._range = [np.broadcast_to(x, low.shape) for x in (minimum, maximum)]
-        except ValueError:
-            raise UsageError(
-                f"minimum and maximum must be numbers, or of shape {low.shape}."
-            ) from None
-        span = np.subtract(self._range[1], self._range[0])
-        if not np.all(np.isfinite(span) & (span > 0)):
-            raise UsageError(
-                f"Need finite bounds with minimum < maximum; got {minimum}, {maximum}."
-            )
-        gain = (high - low) / span
+        self._range = checked_range(minimum, maximum, low.shape)
+        gain = (high - low) / (self._range[1] - self._range[0])
         self._gain, self._offset = gain.tolist(), (low - gain * self._range[0]).tolist()
 
     def action_spec(self) -> specs.BoundedArray:
@@ -212,6 +202,19 @@ def stacked_steps(env: Environment) -> int:
         ):
             break
     return 1
+
+
+def checked_range(
+    minimum: object, maximum: object, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of a scaled action, in its shape."""
+    try:
+        low, high = (np.broadcast_to(np.asarray(x), shape) for x in (minimum, maximum))
+    except ValueError:
+        raise UsageError(f"minimum and maximum must be numbers, or of shape {shape}.") from None
+    if not np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
+        raise UsageError(f"Need finite bounds with minimum < maximum; got {minimum}, {maximum}.")
+    return low, high
 
 
 def _layers(env: Environment) -> Iterator[Environment]:

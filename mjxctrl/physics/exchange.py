@@ -56,12 +56,7 @@ def from_mujoco(
 ) -> Physics:
     """The state in `data`, with these fields of `model`. Its computed fields are stale."""
     for source in (model, data.model):
-        for size in _LAYOUT:
-            if getattr(source, size) != getattr(backend.mj_model, size):
-                raise UsageError(
-                    f"This MuJoCo model has {size} = {getattr(source, size)}, and the task's has "
-                    f"{getattr(backend.mj_model, size)}. Pass a model and data of the same task."
-                )
+        check_layout(backend, source)
     written = {**conversion.read_fields(data, INPUTS), **backend.own_fields(data)}
     overrides: Fields = {
         x: jnp.array(conversion.model_field(model, x), float) for x in model_fields
@@ -69,3 +64,13 @@ def from_mujoco(
     for name in overrides:
         check_writable(backend, name)
     return with_overrides(at_rest(backend, jax.tree.map(jnp.array, written)), overrides)
+
+
+def check_layout(backend: Backend, model: mujoco.MjModel, sizes: Iterable[str] = ()) -> None:
+    """Refuses a model with other numbers of elements than the task's, or of these `sizes`."""
+    for size in (*_LAYOUT, *sizes):
+        if getattr(model, size) != getattr(backend.mj_model, size):
+            raise UsageError(
+                f"This MuJoCo model has {size} = {getattr(model, size)}, and the task's has "
+                f"{getattr(backend.mj_model, size)}. Pass a model and data of the same task."
+            )

@@ -328,6 +328,11 @@ def backend_of(physics: Physics) -> Backend:
     return physics._backend
 
 
+def with_backend(physics: Physics, backend: Backend) -> Physics:
+    """For one that is equal to its own."""
+    return physics.replace(_backend=backend)
+
+
 def on_backend(physics: Physics, backend: Backend) -> Physics:
     """For the same model on a backend that has no fields of its own, as all but C's."""
     return physics.replace(_backend=backend, _private={})
@@ -365,6 +370,11 @@ def memory_of(physics: Physics) -> Memory:
 
 def with_memory(physics: Physics, memory: Memory) -> Physics:
     return physics.replace(_memory=memory)
+
+
+def with_history_of(other: Physics, physics: Physics) -> Physics:
+    """With what the `other` remembers, and the extra fields of its last step."""
+    return physics.replace(_memory=other._memory, _extra=other._extra)
 
 
 def masked_step(physics: Physics, mask: jax.Array, substeps: int, then_forward: bool) -> Physics:

@@ -3,12 +3,14 @@
 import numbers
 import threading
 import weakref
+from collections.abc import Sequence
 
 import mujoco
 import numpy as np
 
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.rendering import opengl
+from mjxctrl.rendering.decorations import PLAIN, Decorations, TextOverlay
 
 _LARGEST_SIDE = 4096
 _FREE_CAMERA = -1
@@ -26,22 +28,23 @@ class Renderer:
         self,
         model: mujoco.MjModel,
         data: mujoco.MjData,
-        camera: int | str | None,
+        camera: int | str | mujoco.MjvCamera | None,
         height: int,
         width: int,
         depth: bool = False,
         segmentation: bool = False,
         scene_option: mujoco.MjvOption | None = None,
+        decorations: Decorations = PLAIN,
     ) -> np.ndarray:
         """See `Env.render`."""
         check_count("height", height, 1, _LARGEST_SIDE)
         check_count("width", width, 1, _LARGEST_SIDE)
         if depth and segmentation:
             raise UsageError("Ask for depth or for segmentation, one image at a time.")
-        view = _view(model, camera)
-        if scene_option is None:
-            scene_option = mujoco.MjvOption()
-            scene_option.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
+        if (depth or segmentation) and (decorations.overlays or decorations.flags):
+            raise UsageError("Overlays and render flags are for colour images. Leave them out.")
+        view = camera if isinstance(camera, mujoco.MjvCamera) else view_from(model, camera)
+        scene_option = scene_option or default_option()
         with self._lock:
             if self._context is None:
                 self.start(model)
@@ -49,10 +52,12 @@ class Renderer:
             mujoco.mjv_updateScene(
                 model, data, scene_option, None, view, mujoco.mjtCatBit.mjCAT_ALL, scene
             )
+            scene.flags[:] = self._default_flags
             scene.flags[mujoco.mjtRndFlag.mjRND_SEGMENT] = segmentation
             scene.flags[mujoco.mjtRndFlag.mjRND_IDCOLOR] = segmentation
+            decorations.apply(scene)
             with self._gl.as_current():
-                image = self._draw(model, height, width, depth)[::-1]
+                image = self._draw(model, height, width, depth, decorations.overlays)[::-1]
             if segmentation:
                 return _objects(scene, image)
         return _metres(model, image) if depth else image.copy()
@@ -60,11 +65,19 @@ class Renderer:
     def start(self, model: mujoco.MjModel) -> None:
         self._gl = opengl.new_context()
         with self._gl.as_current():
-            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
         self._scene = mujoco.MjvScene(model, 1000 + 4 * (model.ngeom + model.nsite + model.nwrap))
+        self._default_flags = self._scene.flags.copy()
         weakref.finalize(self, _free, self._gl, self._context)
 
-    def _draw(self, model: mujoco.MjModel, height: int, width: int, depth: bool) -> np.ndarray:
+    def _draw(
+        self,
+        model: mujoco.MjModel,
+        height: int,
+        width: int,
+        depth: bool,
+        overlays: Sequence[TextOverlay],
+    ) -> np.ndarray:
         context = self._context
         if width > context.offWidth or height > context.offHeight:
             mujoco.mjr_resizeOffscreen(
@@ -77,6 +90,8 @@ class Renderer:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         viewport = mujoco.MjrRect(0, 0, width, height)
         mujoco.mjr_render(viewport, self._scene, context)
+        for overlay in overlays:
+            overlay.draw(context, viewport)
         image = (
             np.empty((height, width), np.float32)
             if depth
@@ -113,7 +128,13 @@ def camera_id(model: mujoco.MjModel, camera: int | str | None) -> int:
     return int(camera)
 
 
-def _view(model: mujoco.MjModel, camera: int | str | None) -> mujoco.MjvCamera:
+def default_option() -> mujoco.MjvOption:
+    option = mujoco.MjvOption()
+    option.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
+    return option
+
+
+def view_from(model: mujoco.MjModel, camera: int | str | None) -> mujoco.MjvCamera:
     view = mujoco.MjvCamera()
     mujoco.mjv_defaultFreeCamera(model, view)
     if (index := camera_id(model, camera)) != _FREE_CAMERA:

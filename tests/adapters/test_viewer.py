@@ -111,3 +111,22 @@ def test_without_a_display_the_error_is_one_line():
     )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "no display" in done.stderr
+
+
+def test_launch_runs_a_wrapped_environment_through_its_episodes(screen):
+    script = """
+from mjxctrl import suite, viewer
+from mjxctrl.suite.wrappers import action_scale
+
+def load():
+    return action_scale.Wrapper(suite.load("pendulum", "swingup", {"time_limit": 0.04}), 0, 1)
+
+def policy(timestep):
+    print(timestep.step_type.name, flush=True)
+    if len(seen := globals().setdefault("seen", [])) == 3:
+        raise SystemExit
+    return seen.append(timestep) or [1.0]
+
+viewer.launch(load, policy, title="Pendulum")
+"""
+    assert python("-c", script, **screen).stdout.split() == ["FIRST", "MID"] * 2

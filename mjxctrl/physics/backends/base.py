@@ -77,6 +77,14 @@ class Backend(abc.ABC):
     def __hash__(self) -> int:
         return hash(self._identity)
 
+    def __deepcopy__(self, memo: object) -> "Backend":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...], dict[str, object]]:
+        """A spec cannot be pickled, so what has been compiled from it goes in its place."""
+        from_spec = {"_with_full_inertia": vars(self).get("_with_full_inertia")}
+        return type(self), (self.mj_model, self._contact_slots, self.extra_fields), from_spec
+
     @abc.abstractmethod
     def step(
         self,
@@ -169,14 +177,18 @@ class Backend(abc.ABC):
 
     def model_for(self, overridden: Collection[str]) -> mujoco.MjModel:
         """A copy of the model, in which C MuJoCo heeds a change to these fields."""
-        if self.spec and conversion.would_couple_dofs(self.mj_model, overridden):
-            model = conversion.with_full_inertia(self.spec())
-            # C defines these otherwise for a simple body.
-            for name in ("body_invweight0", "dof_invweight0"):
-                getattr(model, name)[...] = self.compiled(name)
-        else:
-            model = copy.copy(self.mj_model)
+        is_coupled = conversion.would_couple_dofs(self.mj_model, overridden)
+        model = copy.copy((is_coupled and self._with_full_inertia) or self.mj_model)
         conversion.forget_shortcuts(model, overridden)
+        return model
+
+    @functools.cached_property
+    def _with_full_inertia(self) -> mujoco.MjModel | None:
+        if self.spec is None:
+            return None
+        model = conversion.with_full_inertia(self.spec())
+        for name in ("body_invweight0", "dof_invweight0"):  # C defines these otherwise if simple.
+            getattr(model, name)[...] = self.compiled(name)
         return model
 
     def own_fields(self, mj_data: mujoco.MjData) -> Fields:

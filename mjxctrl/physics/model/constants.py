@@ -196,7 +196,7 @@ def _bounding_radius(model: mujoco.MjModel, size: jax.Array) -> jax.Array:
         _GEOM.mjGEOM_CYLINDER: jnp.linalg.norm(size[..., :2], axis=-1),
         _GEOM.mjGEOM_BOX: jnp.linalg.norm(size, axis=-1),
     }
-    radius = jnp.asarray(model.geom_rbound)
+    radius = jnp.asarray(model.geom_rbound, float)
     for geom_type, value in by_type.items():
         radius = jnp.where(model.geom_type == int(geom_type), value, radius)
     return radius

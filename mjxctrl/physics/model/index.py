@@ -69,10 +69,14 @@ _PREFIXES = (
 
 
 class Axis:
-    """The labels along one axis of a field."""
+    """The labels along one axis of a field.
 
-    def __init__(self, kind: str, labels: Mapping[str, int | slice]):
-        self.kind, self.labels = kind, labels
+    Attributes:
+      names: One for each element, in their order. It is empty for one that has none.
+    """
+
+    def __init__(self, kind: str, labels: Mapping[str, int | slice], names: Sequence[str] = ()):
+        self.kind, self.labels, self.names = kind, labels, list(names or labels)
 
     def resolve(self, key: Key) -> NumpyKey:
         """A name, or any nesting of names, as an index; any other key as it is."""
@@ -90,7 +94,9 @@ class Axis:
             return np.r_[tuple(found)]
         return np.array(found).reshape(keys.shape)
 
-    def names(self, length: int) -> list[str]:
+    convert_key_item = resolve  # dm_control's name for it.
+
+    def by_position(self, length: int) -> list[str]:
         """The label of each position, empty where there is none."""
         names = np.full(length, "", object)
         for name, rows in self.labels.items():
@@ -200,9 +206,9 @@ class Index:
         if values.ndim == 0 or values.size == 0:
             return f"{field}: {values}"
         cells = [[f"{x:.4g}" for x in np.ravel(row).astype(float)] for row in values]
-        names = self.rows(field).names(len(values))
+        names = self.rows(field).by_position(len(values))
         left = [field] + [f"{i:>{len(str(len(names)))}} {name}" for i, name in enumerate(names)]
-        cells.insert(0, self.columns(field).names(len(cells[0])))
+        cells.insert(0, self.columns(field).by_position(len(cells[0])))
         margin, width = max(map(len, left)), max(len(x) for row in cells for x in row) + 2
         lines = (
             start.ljust(margin) + "".join(x.rjust(width) for x in row)
@@ -216,9 +222,9 @@ class Index:
             return Axis("row name", {})
         kind, object_type = _KINDS[owners]
         count = getattr(self._model, owners)
-        names = [mujoco.mj_id2name(self._model, object_type, i) for i in range(count)]
+        names = [mujoco.mj_id2name(self._model, object_type, i) or "" for i in range(count)]
         if address_field is None:
-            return Axis(kind, {name: i for i, name in enumerate(names) if name})
+            return Axis(kind, {name: i for i, name in enumerate(names) if name}, names)
         labels: dict[str, int | slice] = {}
         end = getattr(self._model, size)
         starts = getattr(self._model, address_field).tolist()
@@ -229,7 +235,9 @@ class Index:
                 one_row = size in _USUALLY_ONE_ROW and end - start == 1
                 labels[name] = start if one_row else slice(start, end)
             end = start
-        return Axis(kind, dict(reversed(labels.items())))
+        if size == "nmocap":
+            names = [name for name, start in zip(names, starts, strict=True) if start >= 0]
+        return Axis(kind, dict(reversed(labels.items())), names)
 
 
 def check_index(field: str, shape: tuple[int, ...], index: tuple[NumpyKey, ...]) -> None:

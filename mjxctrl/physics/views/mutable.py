@@ -1,6 +1,7 @@
 """Reads and writes by name and by element, in place, in the arrays of C MuJoCo."""
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -10,9 +11,14 @@ from numpy.typing import ArrayLike
 
 from mjxctrl.errors import UnknownFieldError, UsageError, unknown
 from mjxctrl.physics.model import conversion
-from mjxctrl.physics.model.index import Index, Key, NumpyKey, Selection
+from mjxctrl.physics.model.index import Axis, Index, Key, NumpyKey, Selection
 from mjxctrl.physics.views.binding import Bound, check_fit
 from mjxctrl.physics.views.named import Struct
+
+
+class Axes(NamedTuple):
+    row: Axis
+    col: Axis | None
 
 
 class View(NDArrayOperatorsMixin):
@@ -26,6 +32,18 @@ class View(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Key, value: ArrayLike) -> None:
         self._values[self._index.resolve(self._name, key)] = value
+
+    @property
+    def axes(self) -> Axes:
+        """`axes.row` and `axes.col` have the `names` along each, and `convert_key_item`."""
+        columns = self._index.columns(self._name) if self._values.ndim > 1 else None
+        return Axes(self._index.rows(self._name), columns)
+
+    def __getattr__(self, name: str) -> object:
+        """Those of the array, such as `shape` and `copy`."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._values, name)
 
     def __len__(self) -> int:
         return len(self._values)

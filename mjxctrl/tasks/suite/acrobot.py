@@ -14,8 +14,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["SwingUp"]
-
 _ARMS = ["upper_arm", "lower_arm"]
 
 

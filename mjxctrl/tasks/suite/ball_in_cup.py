@@ -12,8 +12,6 @@ from mjxctrl.entities import parts
 from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["Catch"]
-
 _CUP_OUTLINE = [
     (-0.05, 0),
     (-0.05, -0.075),

@@ -15,8 +15,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
-__all__ = ["Balance"]
-
 _POLES = slice(2, None)  # The bodies after the world and the cart.
 
 

@@ -12,8 +12,6 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
-__all__ = ["Run"]
-
 _RUN_SPEED = 10  # m/s
 _MASS = 14  # kg
 _SETTLING_STEPS = 200

@@ -16,8 +16,6 @@ from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
-__all__ = ["Fetch", "Move", "Stand"]
-
 _TIME_LIMIT = 15
 _UPRIGHT_COSINE = math.cos(math.radians(30))
 _STAND_FRACTION = 0.9  # Of the reference pose's heights.

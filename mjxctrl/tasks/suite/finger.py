@@ -14,8 +14,6 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["Spin", "Turn"]
-
 _SPIN_SPEED = 15  # rad/s
 
 

@@ -13,8 +13,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["Swim", "Upright"]
-
 _JOINTS = slice(7, None)  # In qpos, after the free joint.
 
 

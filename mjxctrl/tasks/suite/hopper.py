@@ -14,8 +14,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
-__all__ = ["Hop"]
-
 _STAND_HEIGHT = 0.6  # Of the torso above the foot, in metres.
 _HOP_SPEED = 2  # m/s
 _HEEL, _TOE = (-0.08, 0, 0), (0.17, 0, 0)

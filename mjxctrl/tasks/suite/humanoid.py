@@ -15,8 +15,6 @@ from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import humanoid_model, terms
 
-__all__ = ["Move"]
-
 _STAND_HEIGHT = 1.4  # Of the head, in metres.
 
 

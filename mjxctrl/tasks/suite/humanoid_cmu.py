@@ -8,8 +8,6 @@ from mjxctrl.entities import assets
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import humanoid
 
-__all__ = ["Move"]
-
 
 @dataclasses.dataclass(frozen=True)
 class Move(humanoid.Move):

@@ -19,8 +19,6 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["Regulate"]
-
 _AT_REST = 1e-6
 
 

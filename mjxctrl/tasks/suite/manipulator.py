@@ -15,8 +15,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import planar_arm
 
-__all__ = ["Bring"]
-
 _STARTS = {"in the hand": 0.1, "at the target": 0.1, "flying": 0.8}  # Of the object, and chances.
 _PEG_SITES = {"": -0.063, "_pinch": -0.025, "_grasp": 0, "_tip": -0.113}
 _CUP_OUTLINE = [(-0.03, 0.06), (-0.03, -0.015), (0, -0.04), (0.03, -0.015), (0.03, 0.06)]

@@ -13,8 +13,6 @@ from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["SwingUp"]
-
 _UPRIGHT_COSINE = math.cos(math.radians(8))
 
 

@@ -16,8 +16,6 @@ from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
-__all__ = ["Steer"]
-
 _LEAST_ANGLE = math.acos(0.9)  # Between the lines along which the two motors push.
 
 

@@ -17,8 +17,6 @@ from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import quadruped_model, terms
 
-__all__ = ["Escape", "Fetch", "Move"]
-
 _TIME_LIMIT = 20
 _BUMP_SPACING = 2  # Metres.
 

@@ -15,8 +15,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["Reach"]
-
 
 @dataclasses.dataclass(frozen=True)
 class Reach(Task):

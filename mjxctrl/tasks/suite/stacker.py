@@ -16,8 +16,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import planar_arm
 
-__all__ = ["Stack"]
-
 _HALF_SIDE = 0.022
 _HAND_CLEARANCE = 0.1
 

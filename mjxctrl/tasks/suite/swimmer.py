@@ -16,8 +16,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.domain import Domain
 
-__all__ = ["Swim"]
-
 _NEAR_TARGET_CHANCE = 0.2
 _PIVOT = (0, -0.05, 0)
 _SOFT_STOP = {"solref_limit": (0.05, 1), "solimp_limit": (0, 0.8, 0.1, 0.5, 2)}

@@ -14,8 +14,6 @@ from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.domain import Domain
 from mjxctrl.tasks.suite import terms
 
-__all__ = ["Move"]
-
 _STAND_HEIGHT = 1.2  # Of the torso's centre, in metres.
 
 

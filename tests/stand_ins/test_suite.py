@@ -21,7 +21,7 @@ class TestWrappedAsDmEnv(test_utils.EnvironmentTestMixin, unittest.TestCase):
 
 
 def test_the_lists_are_dm_controls():
-    for name in ("ALL_TASKS", "BENCHMARKING", "EXTRA", "TASKS_BY_DOMAIN"):
+    for name in filter(str.isupper, suite.__all__):
         assert getattr(suite, name) == getattr(dm_suite, name)
 
 

@@ -11,6 +11,7 @@ from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
 from mjxctrl.entities.walkers.rodent import Rodent
 from mjxctrl.entities.walkers.roller import RollingBall
 from mjxctrl.entities.walkers.walker import Walker
+from mjxctrl.locomotion import examples, soccer
 from mjxctrl.tasks.locomotion.corridor import RunThroughCorridor
 from mjxctrl.tasks.locomotion.escape import Escape
 from mjxctrl.tasks.locomotion.forage import Forage
@@ -37,4 +38,6 @@ __all__ = [
     "TwoTouch",
     "Walker",
     "WallsCorridor",
+    "examples",
+    "soccer",
 ]

@@ -1,21 +1,18 @@
 """Stands in for `dm_control.suite`: `from mjxctrl import suite`.
 
-Each domain's module has its task classes, such as `suite.cheetah.Run`, for variants to subclass.
+Each domain's module has its task classes, such as `suite.cheetah.Run`, for variants to subclass. It
+also has dm_control's function for each task, and its `Physics` with the domain's helpers.
 """
 
+import importlib
 import itertools
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
 
 from mjxctrl import registry
-from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
+from mjxctrl.adapters.dm import DmEnvironment
 from mjxctrl.adapters.mutable_physics import MutablePhysics as Physics
-from mjxctrl.adapters.stateful import seed_data
 from mjxctrl.composer.observation.pixels import Pixels
-from mjxctrl.errors import PhysicsError, UsageError, check_count, unknown
-from mjxctrl.tasks.suite import (
+from mjxctrl.errors import PhysicsError
+from mjxctrl.suite import (
     acrobot,
     ball_in_cup,
     cartpole,
@@ -35,12 +32,18 @@ from mjxctrl.tasks.suite import (
     stacker,
     swimmer,
     walker,
+    wrappers,
 )
+from mjxctrl.suite.loading import Options, build
 
 __all__ = [
     "ALL_TASKS",
     "BENCHMARKING",
+    "EASY",
     "EXTRA",
+    "HARD",
+    "NO_REWARD_VIZ",
+    "REWARD_VIZ",
     "TASKS_BY_DOMAIN",
     "Physics",
     "PhysicsError",
@@ -53,6 +56,7 @@ __all__ = [
     "fish",
     "hopper",
     "humanoid",
+    "humanoid_CMU",
     "humanoid_cmu",
     "load",
     "lqr",
@@ -64,9 +68,10 @@ __all__ = [
     "stacker",
     "swimmer",
     "walker",
+    "wrappers",
 ]
 
-_ENVIRONMENT_KWARGS = ("flat_observation", "control_timestep", "n_sub_steps")
+humanoid_CMU = humanoid_cmu  # dm_control's spelling.
 
 
 def _tagged(tag: str) -> tuple[tuple[str, ...], ...]:
@@ -76,17 +81,24 @@ def _tagged(tag: str) -> tuple[tuple[str, ...], ...]:
 ALL_TASKS = _tagged("suite")
 BENCHMARKING = _tagged("benchmarking")
 EXTRA = tuple(sorted(_tagged("extra")))
+EASY = (("ball_in_cup", "catch"), ("point_mass", "easy"), ("reacher", "easy"))
+HARD = (("dog", "fetch"), *(x for x in ALL_TASKS if x[0] in ("manipulator", "stacker")))
+NO_REWARD_VIZ = tuple(x for x in ALL_TASKS if x[0] == "dog")
+REWARD_VIZ = tuple(sorted(x for x in ALL_TASKS if x not in NO_REWARD_VIZ))
 TASKS_BY_DOMAIN = {
     domain: tuple(task for _, task in tasks)
     for domain, tasks in itertools.groupby(ALL_TASKS, lambda pair: pair[0])
 }
 
 
+_PHYSICS = {x: importlib.import_module(f"{__name__}.{x.lower()}").Physics for x in TASKS_BY_DOMAIN}
+
+
 def load(
     domain_name: str,
     task_name: str,
-    task_kwargs: Mapping[str, Any] | None = None,
-    environment_kwargs: Mapping[str, Any] | None = None,
+    task_kwargs: Options = None,
+    environment_kwargs: Options = None,
     visualize_reward: bool = False,
     *,
     backend: str = "mujoco",
@@ -101,21 +113,8 @@ def load(
       environment_kwargs: `flat_observation`, and `control_timestep` or `n_sub_steps`.
       visualize_reward: Lets the colours follow the reward.
       backend: "mujoco" is the fastest for one environment.
-      pixels: Observes a camera's image, as dm_control's pixel wrapper does.
+      pixels: Observes a camera's image, drawn inside the step by JAX or by MuJoCo.
     """
-    name, options = f"{domain_name}/{task_name}", dict(task_kwargs or {})
-    seed = options.pop("random", None)
-    if isinstance(seed, np.random.RandomState):
-        seed = int(seed.randint(2**32, dtype=np.uint32))
-    for key in (environment_kwargs or {}).keys() - set(_ENVIRONMENT_KWARGS):
-        raise unknown("entry of environment_kwargs", key, _ENVIRONMENT_KWARGS)
-    options |= environment_kwargs or {}
-    if (substeps := options.pop("n_sub_steps", None)) is not None:
-        if options.get("control_timestep") is not None:
-            raise UsageError("Give control_timestep or n_sub_steps, not both.")
-        check_count("n_sub_steps", substeps, 1, 10**6)
-        options["control_timestep"] = substeps * registry.spec(name).option.timestep
-    if domain_name == "lqr":  # The model itself is random.
-        options["seed"] = int(seed_data(None)[0]) if seed is None else seed
-    env = registry.load(name, backend=backend, pixels=pixels, **options)
-    return to_dm_env(env, seed=seed, visualize_reward=visualize_reward)
+    name, physics_class = f"{domain_name}/{task_name}", _PHYSICS.get(domain_name, Physics)
+    options = task_kwargs, environment_kwargs, visualize_reward, backend, pixels
+    return build(name, physics_class, *options)

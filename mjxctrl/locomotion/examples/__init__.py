@@ -1,0 +1,5 @@
+"""Stands in for `dm_control.locomotion.examples`."""
+
+from mjxctrl.locomotion.examples import basic_cmu_2019, basic_rodent_2020
+
+__all__ = ["basic_cmu_2019", "basic_rodent_2020"]
