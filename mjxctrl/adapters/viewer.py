@@ -23,7 +23,7 @@ from mjxctrl.timestep import TimeStep
 Step = TypeVar("Step", TimeStep, dm_env.TimeStep)
 
 _PAUSE, _STEP, _RESET = 32, 262, 259  # GLFW's codes for space, right arrow and backspace.
-_HELP: tuple[str, str] = (
+_HELP = (
     "Space\nRight\nBackspace\nCtrl+drag",
     "pause\nstep\nreset\npush a double-clicked body",
 )
@@ -113,9 +113,9 @@ def play(
     """The viewer's loop, for any environment that keeps its state in this `physics`."""
     timestep, total, paused, has_failed = reset(), 0.0, False, False
     model, data = physics.model, physics.data
-    corners = mujoco.mjtGridPos
-    fixed = {corners.mjGRID_BOTTOMLEFT: _HELP, corners.mjGRID_TOPRIGHT: (title, "")}
-    texts = [(None, corner, left, right) for corner, (left, right) in fixed.items() if left]
+    texts: list[tuple[None, int, str, str]] = [(None, mujoco.mjtGridPos.mjGRID_BOTTOMLEFT, *_HELP)]
+    if title:
+        texts.append((None, mujoco.mjtGridPos.mjGRID_TOPRIGHT, title, ""))
     window = Window(model, data, camera_id(model, camera))
     try:
         while window.handle.is_running():
