@@ -46,8 +46,9 @@ def test_depth_segmentation_and_reward_colours():
 
 def test_suites_colours_follow_the_reward():
     env = suite.load("cartpole", "balance", visualize_reward=True)
+    env.task.visualize_reward = False
     env.reset()
-    plain = env.physics.render(48, 64, "fixed")
+    plain, env.task.visualize_reward = env.physics.render(48, 64, "fixed"), True
     env.step([0])
     colours = env.physics.named.model.mat_rgba
     np.testing.assert_allclose(colours["self"], colours["self_highlight"], atol=0.05)
