@@ -50,6 +50,7 @@ def rates(options: argparse.Namespace) -> dict[str, float]:
         "ray caster": ray_caster(start, mjxctrl.Pixels(*size)),
         "with antialias": ray_caster(start, mjxctrl.Pixels(*size, antialias=True)),
         "with shadows": ray_caster(start, mjxctrl.Pixels(*size, shadows=True)),
+        "faithful": ray_caster(start, mjxctrl.Pixels(*size, renderer="faithful")),
         "OpenGL": opengl(start, options.side, is_plain=False),
         "OpenGL, plain": opengl(start, options.side, is_plain=True),
     }

@@ -11,34 +11,22 @@ from mjxctrl import suite
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.observation.pixels import make_camera
 
-SCENES = [f"{x}/{tasks[-1]}" for x, tasks in suite.TASKS_BY_DOMAIN.items() if x != "dog"]
-SCENES += ["quadruped/escape", "walker/walk with shadows and antialias"]
+TASKS = {x: tasks[-1] for x, tasks in suite.TASKS_BY_DOMAIN.items()} | {"dog": "run"}
+SCENES = [*map("/".join, TASKS.items()), "quadruped/escape"]
 ACROSS = 10
 
-pairs = []
-print("| Scene | Mean error of 255 | Same object |\n|---|--:|--:|")
+columns = []
+print('| Scene | `"faithful"` | `"jax"` |\n|---|--:|--:|')
 for scene in SCENES:
-    name, *finer = scene.split(" with ")
-    env = mjxctrl.load(name, backend="mujoco")
+    env = mjxctrl.load(scene, backend="mujoco")
     later = jax.vmap(lambda key, env=env: mjxctrl.rollout(env, key, steps=30)[0].physics)
-    physics = jax.jit(later)(jax.random.split(jax.random.key(0), 8))
-    options = {"segmentation": True, "shadows": bool(finer), "antialias": bool(finer)}
-    theirs, ours = (
-        jax.jit(
-            jax.vmap(
-                make_camera(
-                    mjxctrl.Pixels(renderer=x, **options), compiled_task(env).backend.mj_model
-                )
-            )
-        )(physics)
-        for x in ("mujoco", "jax")
-    )
-    error = np.abs(np.subtract(ours["pixels"], theirs["pixels"], dtype=float)).mean()
-    same = (ours["segmentation"] == theirs["segmentation"]).all(-1).mean()
-    print(f"| {scene} | {error:.1f} | {same:.1%} |", flush=True)
-    pairs.append(
-        np.pad(np.vstack([theirs["pixels"][0], ours["pixels"][0]]), ((0, 6), (0, 2), (0, 0)))
-    )
+    physics, images = jax.jit(later)(jax.random.split(jax.random.key(0), 8)), []
+    for renderer in ("mujoco", "faithful", "jax"):
+        draw = make_camera(mjxctrl.Pixels(renderer=renderer), compiled_task(env).backend.mj_model)
+        images.append(jax.jit(jax.vmap(draw))(physics)["pixels"])
+    errors = (np.abs(np.subtract(x, images[0], dtype=float)).mean() for x in images[1:])
+    print(f"| {scene} | {' | '.join(f'{x:.1f}' for x in errors)} |", flush=True)
+    columns.append(np.pad(np.vstack([x[0] for x in images]), ((0, 6), (0, 2), (0, 0))))
 
-rows = [np.hstack(pairs[i : i + ACROSS]) for i in range(0, len(pairs), ACROSS)]
+rows = [np.hstack(columns[i : i + ACROSS]) for i in range(0, len(columns), ACROSS)]
 Image.fromarray(np.vstack(rows)).save(Path(__file__).with_suffix(".png"), optimize=True)

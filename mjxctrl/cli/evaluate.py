@@ -19,7 +19,9 @@ def command(
     backend: common.RunBackend = None,
     renderer: Annotated[
         str | None,
-        typer.Option(help="What draws a policy's pixels: jax or mujoco. By default the run's."),
+        typer.Option(
+            help="What draws a policy's pixels: faithful, jax or mujoco, if not the run's."
+        ),
     ] = None,
     video: Video = None,
     camera: common.Camera = None,

@@ -59,9 +59,15 @@ def command(
             min=1, max=1024, help="Pixels a side; by default 84.", rich_help_panel=_PIXELS
         ),
     ] = None,
+    renderer: Annotated[
+        str | None,
+        typer.Option(help="faithful (default), jax for speed, or mujoco.", rich_help_panel=_PIXELS),
+    ] = None,
     antialias: Annotated[
         bool,
-        typer.Option("--antialias", help="Keep thin shapes visible.", rich_help_panel=_PIXELS),
+        typer.Option(
+            "--antialias", help="Use jax, with four rays a pixel.", rich_help_panel=_PIXELS
+        ),
     ] = False,
     frames: Annotated[
         int | None,
@@ -98,12 +104,14 @@ def command(
             height=image_size,
             width=image_size,
             antialias=antialias or None,
+            renderer=renderer,
         ),
         _given(frames=frames, action_repeat=action_repeat),
     )
     if any(vision) and not pixels:
         raise UsageError(
-            "--camera, --image-size, --antialias, --frames and --action-repeat need --pixels."
+            "--camera, --image-size, --renderer, --antialias, --frames and --action-repeat need "
+            "--pixels."
         )
     _join_hosts(coordinator, hosts, host)
     from mjxctrl.agents.algorithms import presets
@@ -149,7 +157,11 @@ def _train(
     same["backend"] = backend or (stored.backend if stored else None if is_own else "mjx")
     if vision:
         wrappers = (wrappers if "pixels" in same else {"frames": _FRAMES}) | vision.wrappers
-        same["pixels"] = same.get("pixels", {}) | vision.pixels
+        if stored:  # That of a user's own task is recorded with its environment.
+            renderer = (stored.environment or {}).get("env.pixels.renderer", "jax")
+        else:
+            renderer = "jax" if "antialias" in vision.pixels else "faithful"
+        same["pixels"] = {"renderer": renderer} | same.get("pixels", {}) | vision.pixels
     train(make_env(task, same, wrappers), out, **options)
     row = checkpoints.read_progress(checkpoints.require_latest(out)).rows[-1]
     return {"task": task, "out": str(out)} | {x: row[x] for x in ("steps", "seconds", "return")}

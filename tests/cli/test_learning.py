@@ -89,11 +89,19 @@ def test_a_sweep_from_pixels_is_resumed_evaluated_and_viewed_as_it_was_trained(
     assert (env.observation_spec()["pixels"].shape, env.episode_length) == ((2, 8, 8, 3), 2)
 
 
-def test_pixels_are_by_default_the_papers(run, tmp_path):
+@pytest.mark.parametrize(
+    ("flags", "pixels"),
+    [
+        ("", Pixels(0, 84, 84, renderer="faithful")),
+        ("--renderer jax", Pixels()),
+        ("--antialias", Pixels(antialias=True)),
+    ],
+)
+def test_pixels_are_by_default_the_papers(flags, pixels, run, tmp_path):
     with mock.patch("mjxctrl.agents.train", side_effect=UsageError) as train:
-        run(f"train cartpole/balance --pixels --backend mujoco --out {tmp_path}")
+        run(f"train cartpole/balance --pixels {flags} --backend mujoco --out {tmp_path}")
     env = train.call_args.args[0]
-    assert (compiled_task(env).observer.pixels, env.episode_length) == (Pixels(0, 84, 84), 1000)
+    assert (compiled_task(env).observer.pixels, env.episode_length) == (pixels, 1000)
     assert env.observation_spec()["pixels"].shape == (3, 84, 84, 3)
 
 

@@ -15,10 +15,12 @@ from mjxctrl.physics.physics import Physics, backend_of
 from mjxctrl.physics.transforms.meshes import as_constant
 from mjxctrl.rendering.images import HostRenderer, Request
 from mjxctrl.rendering.raycast.caster import RayCaster
+from mjxctrl.rendering.raycast.faithful import FaithfulCaster
 from mjxctrl.rendering.renderer import camera_id
 
 _RENDERERS: dict[str, Callable[..., Callable[[Physics], Fields]]] = {
     "jax": RayCaster,
+    "faithful": FaithfulCaster,
     "mujoco": HostRenderer,
 }
 _LARGEST_SIDE = 1024
@@ -38,8 +40,9 @@ class Pixels:
         2) int32, and -1 for the sky.
       shadows: Lets lights cast shadows.
       antialias: Averages four rays a pixel, which keeps thin shapes visible in small images.
-      renderer: "jax" casts rays on the device. "mujoco" calls MuJoCo's OpenGL renderer on the host,
-        which has shadows and antialiasing as the model says.
+      renderer: "jax" casts rays on the device. "faithful" does so too, more slowly, with all that
+        MuJoCo draws. "mujoco" calls MuJoCo's OpenGL renderer on the host. The last two have shadows
+        and antialiasing as the model says.
     """
 
     camera: int | str = 0

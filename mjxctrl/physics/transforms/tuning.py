@@ -25,6 +25,7 @@ class Tuning(NamedTuple):
     image_tile: int  # Pixels a side: on a CPU, enough to vectorise and few enough to skip most.
     directions: int  # Of a Jacobian come in multiples of this, which makes them a vector's loop.
     rays: int  # Cast at once, or an image's if that is more.
+    fragments: int  # Pairs of a triangle and a sample of an image that are tested at once.
 
 
 _CPU = Tuning(
@@ -40,6 +41,7 @@ _CPU = Tuning(
     image_tile=12,
     directions=1,
     rays=0,
+    fragments=2**11,
 )
 _ACCELERATOR = _CPU._replace(
     unrolled_cholesky=0,
@@ -50,6 +52,7 @@ _ACCELERATOR = _CPU._replace(
     shared_hulls=False,
     image_tile=_ALL,
     rays=2**22,
+    fragments=2**14,
 )
 _KERNEL = _CPU._replace(
     unrolled_cholesky=12,

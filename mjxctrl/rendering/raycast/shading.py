@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,14 @@ def lit(
     shape: Shape, point: Vector, normal: Vector, lights: list[Light], blocked: Blocked | None
 ) -> Vector:
     """May be over 1, since MuJoCo adds each light that casts shadows in a pass of its own."""
+    base, *others = in_passes(shape, point, normal, lights, blocked)
+    return sum(others, base)
+
+
+def in_passes(
+    shape: Shape, point: Vector, normal: Vector, lights: list[Light], blocked: Blocked | None = None
+) -> list[Vector]:
+    """The colour from all lights that cast no shadow, and then from each of those that do."""
     rgb, to_eye = Vector(shape.rgba[:3]), materialize(unit(point * -1.0))
     base, passes = rgb * shape.emission, []
     for light in lights:
@@ -40,12 +49,12 @@ def lit(
             passes.append(_saturated(colour))
         else:
             base += colour
-    return sum(passes, _saturated(base))
+    return [_saturated(base), *passes]
 
 
 def texel(shapes: Shapes, shape: Shape, local: Vector, footprint: Array) -> Array:
     """The texture's packed colour at points in the shape's frame. A `footprint` is in metres."""
-    atlas, scale = shapes.atlas, shape.texture_scale
+    atlas, scale = cast(textures.Atlas, shapes.atlas), shape.texture_scale
     footprint = footprint * jnp.maximum(scale[0], scale[1]) / 2
 
     def plain() -> Array:
@@ -63,9 +72,9 @@ def texel(shapes: Shapes, shape: Shape, local: Vector, footprint: Array) -> Arra
     return jax.lax.switch(shape.mapping, [plain, cube if shapes.has_cubes else plain, *flats])
 
 
-def sky(atlas: textures.Atlas, page: int, direction: Vector, pixel: Array) -> Array:
+def sky(shapes: Shapes, direction: Vector, pixel: Array) -> Array:
     """The packed colour in these directions of the world, which are a `pixel` apart."""
-    x, y, z = direction
+    (x, y, z), atlas, page = direction, cast(textures.Atlas, shapes.atlas), shapes.sky or 0
     face, u, v, reach = textures.on_cube(Vector([x, z, -y]))
     return atlas.look_up(page + face, u, v, pixel / 2 / reach, repeats=False)
 

@@ -1,4 +1,4 @@
-"""The geoms and sites that can be seen, and where each is from the camera."""
+"""The geoms, sites, tendons and skins that can be seen, and where each is from the camera."""
 
 import itertools
 from collections.abc import Collection
@@ -11,12 +11,17 @@ import numpy as np
 import numpy.typing as npt
 
 from mjxctrl.physics.engine.math.arrays import numpy_for
-from mjxctrl.physics.fields import Array
-from mjxctrl.physics.model.shapes import CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
+from mjxctrl.physics.fields import Array, Fields
+from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
 from mjxctrl.rendering.raycast import surfaces
+from mjxctrl.rendering.raycast.extras import Extras
+from mjxctrl.rendering.raycast.mipmaps import Mipmaps
 from mjxctrl.rendering.raycast.snapshot import Snapshot
 from mjxctrl.rendering.raycast.textures import Atlas
 from mjxctrl.rendering.raycast.viewpoints import Camera
+
+OPAQUE = 0.995
+"""The least alpha that MuJoCo takes as 1."""
 
 _OBJ, _TEXTURE = mujoco.mjtObj, mujoco.mjtTexture
 _SHOWN_GROUPS = 3  # MuJoCo's default.
@@ -47,43 +52,70 @@ class Shape(NamedTuple):
 class Shapes:
     """What is fixed by the model. Planes come last, so that what hides them is drawn first.
 
+    If it `is_faithful`, it has tendons and skins, its opaque meshes are left to be drawn as
+    triangles, and its textures keep their sizes.
+
     Attributes:
       objects: Each shape's id and `mjtObj`.
-      casters: The shapes that cast shadows.
+      is_solid: Whether each is drawn by rays. `triangulated` lists the others.
+      casters: The solids that cast shadows.
       sky: The first page of the sky's texture, if there is one.
       wrapped: The kinds of shape that have flat textures.
+      mirror: The first opaque plane or box that reflects. MuJoCo draws no other's reflection.
+      endless: The first plane without edges.
     """
 
-    def __init__(self, model: mujoco.MjModel, image_side: int, hidden: Collection[int] = ()):
-        self._model = model
-        groups, kinds = self._own(model, "group"), self._own(model, "type")
+    def __init__(
+        self, model: mujoco.MjModel, image_side: int, hidden: Collection[int], is_faithful: bool
+    ):
+        self._model, self._extras = model, Extras(model, _SHOWN_GROUPS * is_faithful)
+        m = Snapshot(model, self._extras.fixed_fields())
+        groups, kinds = self._own(m, "group"), self._own(m, "type")
         is_hidden = np.isin(groups, list(hidden)) & (np.arange(len(groups)) < model.ngeom)
         shown = np.flatnonzero((groups < _SHOWN_GROUPS) & ~is_hidden)
         self._rows = shown[np.argsort(np.isin(kinds[shown], [PLANE, HFIELD]), kind="stable")]
         self.kind = np.minimum(kinds[self._rows], MESH)  # An SDF is drawn from its mesh.
-        self._mesh, self._material = (self._own(model, x)[self._rows] for x in ("dataid", "matid"))
-        casts = np.append(model.geom_castshadow, np.ones(model.nsite, bool))[self._rows]
-        self.casters = np.flatnonzero(casts & ~np.isin(self.kind, [PLANE, HFIELD]))
-        is_geom = self._rows < model.ngeom
-        ids = np.where(is_geom, self._rows, self._rows - model.ngeom)
-        types = np.where(is_geom, int(_OBJ.mjOBJ_GEOM), int(_OBJ.mjOBJ_SITE))
-        self.objects = np.column_stack([ids, types]).astype(np.int32)
+        self._mesh, self._material = (self._shown(m, x) for x in ("dataid", "matid"))
+        own = [(i, _OBJ.mjOBJ_GEOM) for i in range(model.ngeom)]
+        own += [(i, _OBJ.mjOBJ_SITE) for i in range(model.nsite)] + self._extras.objects
+        self.objects = np.array([(i, int(x)) for i, x in own], np.int32).reshape(-1, 2)[self._rows]
+        is_opaque, is_geom = self.colours(m)[:, 3] >= OPAQUE, self._rows < model.ngeom
+        is_mesh = (self.kind == MESH) & is_geom & is_opaque & is_faithful
+        self.is_solid = ~is_mesh & (self.objects[:, 1] != int(_OBJ.mjOBJ_SKIN))
+        self.triangulated = np.flatnonzero(~self.is_solid)
+        self.kind[self.triangulated] = SPHERE  # Which no ray is cast at, and which needs no hull.
+        casts = np.append(model.geom_castshadow, np.ones(len(groups), bool))[self._rows]
+        self.casters = np.flatnonzero(casts & self.is_solid & ~np.isin(self.kind, [PLANE, HFIELD]))
+        reflects = (self._of_material(m, "reflectance", 0) > 0) & is_opaque
+        self.mirror = self._first(reflects & np.isin(self.kind, [PLANE, BOX]))
+        self.endless = self._first((self.kind == PLANE) & ~self._shown(m, "size")[:, :2].any(1))
 
         roles = model.mat_texid[:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]
-        self._texture = np.append(roles, -1)[self._material]
+        self._texture = np.concatenate([roles, [-1]])[self._material]
         skies = np.flatnonzero(model.tex_type == int(_TEXTURE.mjTEXTURE_SKYBOX))[:1].tolist()
         used = sorted({*self._texture.tolist(), *skies} - {-1})
-        self.atlas = Atlas(model, used, image_side)
+        self.atlas = (Mipmaps if is_faithful else Atlas)(model, used, image_side)
         self.sky = self.atlas.first_page[skies[0]] if skies else None
         self._is_flat = np.append(model.tex_type == int(_TEXTURE.mjTEXTURE_2D), False)[
             self._texture
         ]
-        self.wrapped = np.unique(self.kind[self._is_flat]).tolist()
+        self.wrapped = np.unique(self.kind[self._is_flat & self.is_solid]).tolist()
         self.has_cubes = bool(((self._texture >= 0) & ~self._is_flat).any())
         self._kinds = np.setdiff1d(self.kind, [HFIELD]).tolist()
         self._terrains = self._rows[self.kind == HFIELD].tolist()
         meshes = np.unique(self._mesh[self.kind == MESH])
         self._hulls = surfaces.hulls(model, meshes) if meshes.size else None
+
+    def snapshot(self, fields: Fields) -> Snapshot:
+        return Snapshot(self._model, fields | self._extras.fields(Snapshot(self._model, fields)))
+
+    def segmentation(self, numbers: jax.Array) -> jax.Array:
+        """The object of each of these shapes. Shape -1 is the sky."""
+        return jnp.asarray(np.vstack([self.objects, np.array([-1, -1], np.int32)]))[numbers]
+
+    def reflectance(self, m: Snapshot) -> Array:
+        """Of the mirror."""
+        return self._of_material(m, "reflectance", 0)[self.mirror]
 
     def surfaces(self, m: Snapshot) -> list[surfaces.Surface]:
         solids = [
@@ -149,9 +181,14 @@ class Shapes:
     def _shown(self, m: Snapshot, field: str) -> Array:
         return self._own(m, field)[self._rows]
 
-    def _own(self, m: Snapshot | mujoco.MjModel, field: str) -> Array:
-        both = getattr(m, f"geom_{field}"), getattr(m, f"site_{field}")
-        return numpy_for(*both).concatenate(both)
+    def _first(self, is_wanted: Array) -> int | None:
+        """In the model's order."""
+        return min(np.flatnonzero(is_wanted).tolist(), key=self._rows.__getitem__, default=None)
+
+    def _own(self, m: Snapshot, field: str) -> Array:
+        parts = [getattr(m, f"{kind}_{field}") for kind in ("geom", "site")]
+        parts += [getattr(m, f"extra_{field}")] if self._extras.objects else []
+        return numpy_for(*parts).concatenate(parts)
 
     def _of_material(self, m: Snapshot, field: str, default: npt.ArrayLike) -> Array:
         values = getattr(m, f"mat_{field}")

@@ -31,7 +31,7 @@ class Atlas:
         pages: list[np.ndarray] = []
         for texture in textures:
             self.first_page[texture] = len(pages)
-            pages += map(self._mipmaps, _faces(model, texture))
+            pages += map(self._mipmaps, faces(model, texture))
         self._texels = np.concatenate(pages) if pages else np.zeros(1, np.uint32)
 
     def look_up(self, page: Array, u: Array, v: Array, footprint: Array, repeats: bool) -> Array:
@@ -55,7 +55,7 @@ class Atlas:
         a, b, c, d = materialize(
             [texels.at[x].get(mode="clip", wrap_negative_indices=False) for x in places]
         )
-        return materialize(_mix(_mix(a, b, across), _mix(c, d, across), down))
+        return materialize(mix(mix(a, b, across), mix(c, d, across), down))
 
     def _mipmaps(self, face: np.ndarray) -> np.ndarray:
         image, sides = Image.fromarray(face).convert("RGB"), 2 ** np.arange(self._levels + 1)
@@ -91,7 +91,19 @@ def pack(rgb: Vector) -> jax.Array:
     return (red | green << 8 | blue << 16).astype(jnp.uint32)
 
 
-def _mix(a: Array, b: Array, share: Array) -> Array:
+def channels(packed: jax.Array) -> jax.Array:
+    """With a last axis of red, green and blue."""
+    return packed[..., None] >> np.array([0, 8, 16], np.uint32) & 255
+
+
+def add(a: Array, b: Array) -> jax.Array:
+    """Of packed colours. Each channel stops at its brightest."""
+    masks = np.array([0xFF, 0xFF00, 0xFF0000], np.uint32)
+    red, green, blue = (jnp.minimum((a & x) + (b & x), x) for x in masks)
+    return red | green | blue
+
+
+def mix(a: Array, b: Array, share: Array) -> Array:
     """Of packed colours, with `share` 256ths of `b`. Red and blue have room to go together."""
     share, masks = share.astype(jnp.uint32), np.array([0xFF00FF, 0x00FF00], np.uint32)
     ends, middle = (
@@ -100,7 +112,7 @@ def _mix(a: Array, b: Array, share: Array) -> Array:
     return ends | middle
 
 
-def _faces(model: mujoco.MjModel, texture: int) -> list[np.ndarray]:
+def faces(model: mujoco.MjModel, texture: int) -> list[np.ndarray]:
     shape = model.tex_height[texture], model.tex_width[texture], model.tex_nchannel[texture]
     image = model.tex_data[model.tex_adr[texture] :][: math.prod(shape)].reshape(shape)
     image = image[..., :3] if shape[2] >= 3 else image[..., 0]

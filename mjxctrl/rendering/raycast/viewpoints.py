@@ -35,9 +35,10 @@ class Light(NamedTuple):
     specular: Array
     casts_shadow: bool = False
     attenuation: Array | None = None
-    cone: tuple[Array, Array] | None = (
-        None  # A spotlight's: the cosine of its cutoff, and its exponent.
-    )
+    cone: tuple[Array, Array] | None = None  # The cosine of a spotlight's cutoff, and its exponent.
+    origin: Array = np.zeros(
+        3, np.float32
+    )  # Where it is in the model, even if it shines from afar.
 
 
 def check_camera(model: mujoco.MjModel, index: int) -> None:
@@ -67,11 +68,12 @@ def camera(m: Snapshot, index: int) -> Camera:
     return Camera(pos, mat, jnp.tan(jnp.radians(m.cam_fovy[index]) / 2))
 
 
-def lights(m: Snapshot, eye: Camera) -> list[Light]:
+def lights(m: Snapshot, eye: Camera, facing: jax.Array | None = None) -> list[Light]:
+    """The headlight shines ahead, or if it is given along the world's direction `facing`."""
     head, found = m.compiled.vis.headlight, []
     if head.active:
         ahead = np.array([(0, 0, -1), head.ambient, head.diffuse, head.specular], np.float32)
-        found.append(Light(None, *ahead))
+        found.append(Light(None, ahead[0] if facing is None else facing @ eye.mat, *ahead[1:]))
     for i in np.flatnonzero(m.light_active & (m.light_type != int(_TYPE.mjLIGHT_IMAGE))).tolist():
         pos, target = _place(m, "light", i)
         if target is not None:
@@ -82,10 +84,9 @@ def lights(m: Snapshot, eye: Camera) -> list[Light]:
             direction = m.xmat[m.light_bodyid[i]] @ m.light_dir[i]
         colours = (m.light_ambient[i], m.light_diffuse[i], m.light_specular[i])
         light = Light(None, rotations.unit(direction @ eye.mat), *colours, m.light_castshadow[i])
+        light = light._replace(origin=(pos - eye.pos) @ eye.mat)
         if m.light_type[i] != int(_TYPE.mjLIGHT_DIRECTIONAL):
-            light = light._replace(
-                pos=(pos - eye.pos) @ eye.mat, attenuation=m.light_attenuation[i]
-            )
+            light = light._replace(pos=light.origin, attenuation=m.light_attenuation[i])
         if m.light_type[i] == int(_TYPE.mjLIGHT_SPOT):
             cone = jnp.cos(jnp.radians(m.light_cutoff[i])), m.light_exponent[i]
             light = light._replace(cone=cone)

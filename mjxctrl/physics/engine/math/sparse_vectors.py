@@ -113,5 +113,5 @@ def cross(a: Vector, b: Vector) -> Vector:
     return Vector(u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3))
 
 
-def apply(matrix: Matrix, v: Vector) -> Vector:
+def apply(matrix: Matrix | Array, v: Vector) -> Vector:
     return Vector(dot(row, v) for row in matrix)

@@ -1,0 +1,88 @@
+"""Spatial tendons as chains of capsules. A slack string hangs in a catenary, as MuJoCo draws it."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxctrl.rendering.raycast.snapshot import Snapshot
+
+_WRAP = mujoco.mjtWrap
+_LINKS = 12  # Of a catenary.
+_NEWTON_STEPS = 5
+
+
+class Tendons:
+    """A tendon goes straight from site to site, even where it wraps around a geom.
+
+    Attributes:
+      owners: The tendon of each capsule.
+    """
+
+    def __init__(self, model: mujoco.MjModel, shown_groups: int):
+        shown = np.flatnonzero(model.tendon_group < shown_groups).tolist()
+        self._spans = [(x, pair, _slack(model, x)) for x in shown for pair in _sites(model, x)]
+        self.owners = [x for x, _, slack in self._spans for _ in range(_LINKS if slack else 1)]
+
+    def capsules(self, m: Snapshot) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Their centres, their frames and their sizes."""
+        gravity, chains = m.compiled.opt.gravity, [jnp.zeros((0, 2, 3), "f")]
+        up = np.array(-gravity / (np.linalg.norm(gravity) or 1), np.float32)
+        for _, pair, slack in self._spans:
+            ends = m.site_xpos[np.array(pair)]
+            points = catenary(ends[0], ends[1], up, slack) if slack else ends
+            chains.append(jnp.stack([points[:-1], points[1:]], 1))
+        start, end = jnp.concatenate(chains).swapaxes(0, 1)
+        length, radius = (
+            jnp.linalg.norm(end - start, axis=1),
+            m.tendon_width[np.array(self.owners, int)],
+        )
+        z = jnp.where(
+            length[:, None] > 1e-9, (end - start) / length[:, None], jnp.eye(3, dtype="f")[2]
+        )
+        x = jnp.cross(z, jnp.eye(3, dtype="f")[jnp.abs(z).argmin(1)])
+        x /= jnp.linalg.norm(x, axis=1, keepdims=True)
+        size = jnp.stack([radius, length / 2, jnp.zeros_like(length)], 1)
+        return (start + end) / 2, jnp.stack([x, jnp.cross(z, x), z], 2), size
+
+
+def catenary(start: jax.Array, end: jax.Array, up: np.ndarray, length: float) -> jax.Array:
+    """Points at equal steps along a string of this length, which is straight if it is too short."""
+    rise = (end - start) @ up
+    level = end - start - rise * up
+    span = jnp.maximum(jnp.linalg.norm(level), 1e-4 * length)
+    # With the curve's scale a = span / 2u, the length gives sinh(u) / u = ratio.
+    ratio = jnp.sqrt(jnp.maximum(length**2 - rise**2, 0)) / span
+    is_slack, ratio = ratio > 1.001, jnp.maximum(ratio, 1.001)
+    u = jnp.minimum(jnp.sqrt(6 * (ratio - 1)), 2 * jnp.log(2 * ratio) + 1)  # Above the root.
+    for _ in range(_NEWTON_STEPS):
+        u -= (jnp.arcsinh(ratio * u) - u) / (ratio * jax.lax.rsqrt(1 + (ratio * u) ** 2) - 1)
+    scale, share = span / (2 * u), np.linspace(0, 1, _LINKS + 1, dtype=np.float32)[:, None]
+    arc = length * share - (length - rise / jnp.tanh(u)) / 2  # From the curve's lowest point.
+    along, height = scale * jnp.arcsinh(arc / scale), jnp.hypot(scale, arc)
+    hanging = (along - along[0]) * level / span + (height - height[0]) * up
+    return start + jnp.where(is_slack, hanging, share * (end - start))
+
+
+def _sites(model: mujoco.MjModel, tendon: int) -> list[tuple[int, int]]:
+    """The pairs that follow each other on a branch. A pulley starts another branch."""
+    path = slice(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
+    site, pulley = int(_WRAP.mjWRAP_SITE), int(_WRAP.mjWRAP_PULLEY)
+    stops = zip(model.wrap_type[path].tolist(), model.wrap_objid[path].tolist(), strict=True)
+    pairs = itertools.pairwise(x for x in stops if x[0] in (site, pulley))
+    return [(a[1], b[1]) for a, b in pairs if a[0] == b[0] == site]
+
+
+def _slack(model: mujoco.MjModel, tendon: int) -> float:
+    """The length up to which a passive tendon of two sites exerts no force; 0 if it has none."""
+    is_moved = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_TENDON)
+    is_passive = tendon not in model.actuator_trnid[is_moved, 0]
+    is_passive &= not (model.tendon_damping[tendon].any() or model.tendon_frictionloss[tendon])
+    falls = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
+    if not (is_passive and falls and model.opt.gravity.any() and model.tendon_num[tendon] == 2):
+        return 0
+    limits = model.tendon_range[tendon] * model.tendon_limited[tendon]
+    least, most = model.tendon_lengthspring[tendon] if model.tendon_stiffness[tendon] else limits
+    return float(most) if least == 0 else 0

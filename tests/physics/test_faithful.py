@@ -1,0 +1,150 @@
+"""The faithful setting of the ray caster, against MuJoCo's OpenGL renderer."""
+
+import dataclasses
+import functools
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mjxctrl
+from mjxctrl import Pixels
+from mjxctrl.physics.transforms import platforms
+from mjxctrl.rendering.raycast import tendons, triangles
+from mjxctrl.rendering.raycast.faithful import _FOUR_SAMPLES
+from tests.physics.test_raycast import EVERYTHING, KEY, SCENES, camera, compare, gallery
+from tests.support import XmlTask, quick_only, stack, take
+
+YARD = """
+<mujoco><statistic extent="1.5"/>
+<visual><map zfar="20" haze="0.3"/><rgba haze="1 .8 .6 1"/></visual>
+<default><geom contype="0" conaffinity="0"/></default>
+<asset>
+  <texture type="skybox" builtin="gradient" rgb1=".3 .5 .9" rgb2="0 0 .2" width="32" height="32"/>
+  <texture name="tiles" type="2d" builtin="checker" rgb1=".2 .3 .4" width="50" height="50"/>
+  <material name="floor" texture="tiles" texuniform="true" reflectance="0.5"/>
+  <mesh name="ring" builtin="supertorus" params="20 0.3 1 1" scale=".35 .35 .35"/>
+</asset>
+<deformable><skin rgba=".2 .9 .3 1" vertex="-.9 0 .1  -.5 0 .1  -.9 0 .7  -.5 0 .7  -.7 .3 .4"
+                  face="0 1 3  0 3 2  1 4 3  2 3 4  0 2 4  0 4 1">
+  <bone body="world" bindpos="0 0 0" bindquat="1 0 0 0" vertid="0 1 4" vertweight="1 1 .5"/>
+  <bone body="arm" bindpos="0 0 1" bindquat="1 0 0 0" vertid="2 3 4" vertweight="1 1 .5"/>
+</skin></deformable>
+<worldbody>
+  <light type="directional" pos="0 0 3" dir=".4 -.3 -1"/>
+  <camera pos="0 -2.6 0.9" euler="78 0 0"/><geom type="plane" size="0 0 .1" material="floor"/>
+  <geom name="ring" type="mesh" mesh="ring" pos=".5 0 .5" euler="70 0 0" rgba=".9 .3 .1 1"/>
+  <site name="post" pos="-.3 0 1.1"/>
+  <body name="arm" pos="0 0 1"><joint axis="0 1 0"/><geom size=".08" pos=".4 0 0"/>
+    <site name="hook" pos=".4 0 0"/></body>
+</worldbody>
+<tendon><spatial width=".03" range="0 1.3" rgba="1 1 0 1"><site site="post"/><site site="hook"/>
+</spatial></tendon></mujoco>
+"""
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("scene", [*SCENES, "dog/run", "quadruped/escape"])
+def test_a_domain_is_within_two_levels_of_mujocos_image(scene):
+    env = mjxctrl.load(scene, backend="mujoco")
+    later = jax.vmap(lambda key: mjxctrl.rollout(env, key, steps=30)[0].physics)
+    physics = jax.jit(later)(jax.random.split(KEY, 8))
+    ours, theirs = (camera(env, Pixels(renderer=x))(physics) for x in ("faithful", "mujoco"))
+    assert np.abs(np.subtract(ours["pixels"], theirs["pixels"], dtype=float)).mean() < 2
+
+
+@functools.cache
+def yard():
+    """With the skin bent, and in the second state without the ring."""
+    env = mjxctrl.Env(XmlTask(YARD), backend="mujoco")
+    state, _ = env.reset(KEY)
+    bent = state.physics.named.data.qpos.at[0].set(0.3).forward()
+    physics = stack([bent] * 2).named.model.geom_rgba.at["ring", "a"].set(np.array([1, 0]))
+    return env, stack([state] * 2).replace(physics=physics)
+
+
+def test_a_mesh_a_skin_a_string_a_mirror_shadows_and_haze():
+    env, states = yard()
+    ours, theirs = (
+        jax.device_get(camera(env, Pixels(0, 50, 70, renderer=x, **EVERYTHING))(states.physics))
+        for x in ("faithful", "mujoco")
+    )
+    assert np.abs(ours["pixels"] - theirs["pixels"].astype(float)).mean((1, 2, 3)).max() < 2
+    assert (ours["segmentation"] == theirs["segmentation"]).all(-1).mean() > 0.995
+    # MuJoCo's depth is that of a sample off the pixel's centre, which on the floor is far away.
+    is_object = (theirs["segmentation"] != (0, int(mujoco.mjtObj.mjOBJ_GEOM))).any(-1)
+    is_object &= theirs["segmentation"][..., 0] >= 0
+    is_as_deep = np.isclose(ours["depth"], theirs["depth"], rtol=0.03)
+    assert is_as_deep[is_object].mean() > 0.8
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("view", ["mounted", -1])
+def test_every_shape_and_texture(view):
+    pixels = Pixels(view, 90, 125, renderer="faithful", **EVERYTHING)
+    error, same_object, _ = compare(*gallery(), pixels)
+    assert (error < 1, same_object > 0.99) == (True, True)
+
+
+@pytest.mark.sweep
+def test_a_bare_model_and_a_single_column():
+    xml = '<mujoco><worldbody><body><joint/><geom size="1"/></body></worldbody></mujoco>'
+    env, pixels = mjxctrl.Env(XmlTask(xml), backend="mujoco"), Pixels(-1, 25, 1, **EVERYTHING)
+    states, pixels = stack([env.reset(KEY)[0]]), dataclasses.replace(pixels, renderer="faithful")
+    error, same_object, _ = compare(env, states, pixels)
+    assert (error < 2, same_object) == (True, 1)
+
+
+@pytest.mark.sweep
+def test_an_accelerators_program_draws_the_same(float64):
+    yard.cache_clear()
+    (env, states), pixels = yard(), Pixels(0, 20, 30, renderer="faithful")
+    yard.cache_clear()
+    expected = camera(env, pixels)(states.physics)["pixels"]
+    for platform in ("cuda", "tpu"):
+        exported = jax.export.export(camera(env, pixels), platforms=[platform])(states.physics)
+        assert "xla_cpu" not in exported.mlir_module()
+    with platforms.as_on_accelerator():
+        actual = camera(env, pixels)(states.physics)["pixels"]
+    assert np.isclose(actual, expected, atol=2).mean() > 0.995
+
+
+@pytest.mark.parametrize("angle", quick_only([0.3, 2.0, 3.1], [0.3, 2.0]))
+def test_a_slack_string_hangs_where_mujoco_draws_it(angle):
+    env, states = yard()
+    state = take(states, 0)
+    state = state.replace(physics=state.physics.named.data.qpos.at[0].set(angle))
+    model, data = env.to_mujoco(state)
+    scene, everything = mujoco.MjvScene(model, 100), mujoco.mjtCatBit.mjCAT_ALL
+    mujoco.mjv_updateScene(
+        model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), everything, scene
+    )
+    links = [x for x in scene.geoms[: scene.ngeom] if x.objtype == mujoco.mjtObj.mjOBJ_TENDON]
+    ends = np.array(
+        [x.pos + x.mat[:, 2] * x.size[2] * i for x in links for i in np.linspace(-1, 1)]
+    )
+    ours = tendons.catenary(*np.float32(data.site_xpos), np.float32([0, 0, 1]), 1.3)
+    assert np.linalg.norm(ours[:, None] - ends, axis=2).min(1).max() < 0.01
+    assert ours[:, 2].min() < data.site_xpos[:, 2].min() - 0.05
+
+
+FACES, SIZE = np.arange(18, dtype=np.int32).reshape(3, 6), (7, 9)
+rasterize = jax.jit(lambda x: triangles.rasterize(x, FACES, True, SIZE, _FOUR_SAMPLES, 0.1))
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_each_sample_gets_the_nearest_triangle_that_its_ray_meets(seed):
+    """Some reach behind the camera. A ray through (x, y) is at (x, y, 1) times the depth."""
+    points = np.random.default_rng(seed).uniform([-5, -5, -0.5], [20, 15, 3], (18, 3))
+    rows, samples, columns = np.indices((SIZE[0], 4, SIZE[1]))
+    places = columns + _FOUR_SAMPLES[samples, 1], rows + _FOUR_SAMPLES[samples, 0]
+    rays, corners = np.stack([*places, np.ones_like(rows)], -1), points[FACES.T]
+    weights = np.einsum("...i,fij->...fj", rays, np.linalg.inv(corners))
+    depths, is_facing = 1 / weights.sum(-1), np.linalg.det(corners) < 0
+    depths = np.where((weights >= 0).all(-1) & is_facing & (depths > 0.1), depths, np.inf)
+    face, depth = rasterize(np.float32([*points.T, points[:, 2]]))
+    assert np.isclose(depth, depths.min(-1), rtol=1e-3).mean() > 0.99
+    assert (face == np.where(depths.min(-1) < np.inf, depths.argmin(-1), -1)).mean() > 0.99
