@@ -68,6 +68,8 @@ class Encoder:
         if is_policy and self.shared_convolutions:
             maps = jax.lax.stop_gradient(maps)
         code: Any = _Projection(self.encoded_size).apply(weights["projection"], maps)
+        if not observation.features.shape[-1]:  # ONNX cannot reshape an empty array.
+            return code
         return jnp.concatenate([observation.features, code], -1)
 
     def shift(self, observation: PixelObservation, key: jax.Array) -> PixelObservation:
