@@ -128,6 +128,7 @@ def test_a_slack_string_hangs_where_mujoco_draws_it(angle):
     )
     ours = tendons.catenary(*np.float32(data.site_xpos), np.float32([0, 0, 1]), 1.3)
     assert np.linalg.norm(ours[:, None] - ends, axis=2).min(1).max() < 0.01
+    np.testing.assert_allclose(ours[-1], data.site_xpos[1], atol=1e-4)
     assert ours[:, 2].min() < data.site_xpos[:, 2].min() - 0.05
 
 
