@@ -97,8 +97,7 @@ class ActionNoise(Wrapper):
     """Adds Gaussian noise of `scale` times each action's range, and clips to the bounds."""
 
     def __init__(self, env: Environment, scale: float = 0.01):
-        if not 0 <= scale < math.inf:
-            raise UsageError(f"scale must be 0 or more, and finite; got {scale}.")
+        check_noise(scale)
         super().__init__(env)
         self._bounds, self._scale = np.array(_bounds(env, "ActionNoise")).tolist(), scale
 
@@ -202,6 +201,11 @@ def stacked_steps(env: Environment) -> int:
         ):
             break
     return 1
+
+
+def check_noise(scale: float) -> None:
+    if not np.all((np.asarray(scale) >= 0) & (np.asarray(scale) < math.inf)):
+        raise UsageError(f"scale must be 0 or more, and finite; got {scale}.")
 
 
 def checked_range(

@@ -11,6 +11,7 @@ from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.physics.transforms.loops import if_any
 from mjxctrl.rendering.raycast import textures
+from mjxctrl.rendering.raycast.textures import take
 
 Slopes = tuple[tuple[Array, Array | float], ...]
 """The change of (u, v) from one pixel to the next, across and then down."""
@@ -45,7 +46,7 @@ class Mipmaps:
 
     def look_up(self, page: Array, u: Array, v: Array, slopes: Slopes, repeats: bool) -> Array:
         """The packed colour at (u, v). A page is a unit square."""
-        width, height = (_take(x, page) for x in (self._widths, self._heights))
+        width, height = (take(x, page) for x in (self._widths, self._heights))
         across, down = ((du * width) ** 2 + (dv * height) ** 2 for du, dv in slopes)
         level = jnp.clip(jnp.log2(jnp.maximum(across, down) + 1e-9) / 2, 0, _MOST_LEVELS - 2)
         level = materialize((level * 256).astype(jnp.int32))
@@ -60,10 +61,10 @@ class Mipmaps:
 
         def bilinear(level: Array) -> Array:
             columns_in, rows_in = (jnp.maximum(x >> level, 1) for x in (width, height))
-            start = materialize(_take(self._starts.ravel(), page * _MOST_LEVELS + level))
+            start = take(self._starts.ravel(), page * _MOST_LEVELS + level)
             (columns, right), (rows, below) = neighbours(u, columns_in), neighbours(v, rows_in)
             places = materialize([start + i * columns_in + j for i in rows for j in columns])
-            a, b, c, d = materialize([_take(self._texels, x) for x in places])
+            a, b, c, d = (take(self._texels, x) for x in places)
             return textures.mix(textures.mix(a, b, right), textures.mix(c, d, right), below)
 
         def blended() -> Array:
@@ -93,7 +94,3 @@ def _halved(rows: np.ndarray) -> np.ndarray:
     return (
         rows[np.floor(place).astype(int)] * (1 - share) + rows[np.ceil(place).astype(int)] * share
     )
-
-
-def _take(table: np.ndarray, index: Array) -> Array:
-    return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)

@@ -25,13 +25,12 @@ from mjxctrl.rendering.raycast.mipmaps import Mipmaps
 from mjxctrl.rendering.raycast.shadows import Shadow
 from mjxctrl.rendering.raycast.shapes import Shape
 from mjxctrl.rendering.raycast.snapshot import Snapshot
+from mjxctrl.rendering.raycast.textures import take
 from mjxctrl.rendering.raycast.view import View
 from mjxctrl.rendering.raycast.viewpoints import Light
 
 Corner = tuple[Array | float, Vector, Vector]
 """A weight, a point, and the normal there."""
-
-_WHITE = 0xFFFFFF
 
 
 class Mirror(NamedTuple):
@@ -74,14 +73,14 @@ class Shader:
     def face(
         self, meshes: Meshes, posed: Posed, face: Array, point: Vector, is_seen: Array
     ) -> Vector:
-        vertices = [_take(x, face) for x in meshes.faces]
-        points, normals = ([Vector(_take(x, i) for x in v) for i in vertices] for v in posed)
+        vertices = [take(x, face) for x in meshes.faces]
+        points, normals = ([Vector(take(x, i) for x in v) for i in vertices] for v in posed)
         owners = self._view.shapes.triangulated[meshes.owners].astype(np.int32)
-        weights, shape = _weights(points, point), self._materials(_take(owners, face))
+        weights, shape = _weights(points, point), self._materials(take(owners, face))
         passes = self._passes(shape, list(zip(weights, points, normals, strict=True)), True)
         rgb = self._shadowed(passes, shape.number, point, is_seen)
-        u, v = (dot(weights, (_take(x, face) for x in meshes.uv[:, i])) for i in (0, 1))
-        density, moves = _take(meshes.density, face), self._moves(point, normals[0])
+        u, v = (dot(weights, (take(x, face) for x in meshes.uv[:, i])) for i in (0, 1))
+        density, moves = take(meshes.density, face), self._moves(point, normals[0])
         slopes = tuple((jnp.sqrt(dot(x, x)) * density, 0.0) for x in moves)
         texel = self._mipmaps.look_up(shape.page, u, v, slopes, repeats=True)
         return shading.times(rgb, textures.unpack(texel))
@@ -90,8 +89,7 @@ class Shader:
         """Packed."""
 
         def on_cube(ray: Vector) -> tuple[Array, Array, Array]:
-            x, y, z = apply(self._view.eye.mat, ray)
-            return textures.on_cube(Vector([x, z, -y]))[:3]
+            return textures.on_sky(apply(self._view.eye.mat, ray))[:3]
 
         moves = Vector([self._view.pixel, 0.0, 0.0]), Vector([0.0, self._view.pixel, 0.0])
         return self._filtered(on_cube, page, ray, moves, repeats=False)
@@ -133,8 +131,8 @@ class Shader:
     def _materials(self, numbers: Array) -> Shape:
         """With a last axis of pixels in the fields that colour a shape."""
         table, names = self._view.table, ("emission", "specular", "shininess", "page")
-        own = {name: _take(getattr(table, name), numbers) for name in names}
-        rgba = jnp.stack([_take(x, numbers) for x in table.rgba.T])
+        own = {name: take(getattr(table, name), numbers) for name in names}
+        rgba = jnp.stack([take(x, numbers) for x in table.rgba.T])
         return table._replace(number=jnp.int32(-1), rgba=rgba, **own)
 
     def _moves(self, point: Vector, normal: Vector) -> tuple[Vector, ...]:
@@ -156,7 +154,7 @@ class Shader:
             return self._filtered(coordinates, shape.page, point, moves, repeats=kind is not None)
 
         def plain() -> Array:
-            return jnp.full(self._view.layout[1], _WHITE, jnp.uint32)
+            return jnp.full(self._view.layout[1], textures.WHITE, jnp.uint32)
 
         shapes = self._view.shapes
         cube = functools.partial(look_up, None) if shapes.has_cubes else plain
@@ -187,7 +185,3 @@ def _weights(corners: list[Vector], point: Vector) -> list[Array]:
     weights = triangles.barycentric(corners, x / z, y / z)
     shares = [jnp.maximum(jnp.nan_to_num(x / sum(weights), posinf=0), 1e-6) for x in weights]
     return materialize([x / sum(shares) for x in shares])
-
-
-def _take(table: Array, index: Array) -> jax.Array:
-    return materialize(jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False))

@@ -17,7 +17,6 @@ from mjxctrl.rendering.raycast.viewpoints import Light
 Blocked = Callable[[Vector, Vector, Array | float], Array]
 """Whether something lies within a distance of some points, along some directions."""
 
-_WHITE = 0xFFFFFF
 _SHINIEST = 128
 
 
@@ -58,7 +57,7 @@ def texel(shapes: Shapes, shape: Shape, local: Vector, footprint: Array) -> Arra
     footprint = footprint * jnp.maximum(scale[0], scale[1]) / 2
 
     def plain() -> Array:
-        return jnp.full(footprint.shape, _WHITE, jnp.uint32)
+        return jnp.full(footprint.shape, textures.WHITE, jnp.uint32)
 
     def cube() -> Array:
         face, u, v, reach = textures.on_cube(times(local, Vector(scale)))
@@ -74,8 +73,8 @@ def texel(shapes: Shapes, shape: Shape, local: Vector, footprint: Array) -> Arra
 
 def sky(shapes: Shapes, direction: Vector, pixel: Array) -> Array:
     """The packed colour in these directions of the world, which are a `pixel` apart."""
-    (x, y, z), atlas, page = direction, cast(textures.Atlas, shapes.atlas), shapes.sky or 0
-    face, u, v, reach = textures.on_cube(Vector([x, z, -y]))
+    atlas, page = cast(textures.Atlas, shapes.atlas), shapes.sky or 0
+    face, u, v, reach = textures.on_sky(direction)
     return atlas.look_up(page + face, u, v, pixel / 2 / reach, repeats=False)
 
 

@@ -14,6 +14,8 @@ from mjxctrl.physics.engine.math.sparse_vectors import Vector
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.transforms.fusion import materialize
 
+WHITE = 0xFFFFFF  # Packed.
+
 _FLAT = int(mujoco.mjtTexture.mjTEXTURE_2D)
 _WIDEST = 1024
 
@@ -51,10 +53,7 @@ class Atlas:
 
         (columns, across), (rows, down) = neighbours(u), neighbours(v)
         places = materialize([start + row * side + column for row in rows for column in columns])
-        texels = jnp.asarray(self._texels)
-        a, b, c, d = materialize(
-            [texels.at[x].get(mode="clip", wrap_negative_indices=False) for x in places]
-        )
+        a, b, c, d = (take(self._texels, x) for x in places)
         return materialize(mix(mix(a, b, across), mix(c, d, across), down))
 
     def _mipmaps(self, face: np.ndarray) -> np.ndarray:
@@ -77,6 +76,17 @@ def on_cube(direction: Vector) -> tuple[Array, Array, Array, Array]:
     across, down = by_axis(-sign * z, x, sign * x), by_axis(-y, sign * z, -y)
     face = (by_axis(0, 2, 4) + (major < 0)).astype(jnp.int32)
     return face, (across / reach + 1) / 2, (down / reach + 1) / 2, reach
+
+
+def on_sky(direction: Vector) -> tuple[Array, Array, Array, Array]:
+    """`on_cube`, for a direction of the world. The sky's cube has y up."""
+    x, y, z = direction
+    return on_cube(Vector([x, z, -y]))
+
+
+def take(table: Array, index: Array) -> jax.Array:
+    """An entry for each pixel, with no test for a negative index."""
+    return materialize(jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False))
 
 
 def unpack(colour: Array) -> Vector:

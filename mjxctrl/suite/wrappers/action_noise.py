@@ -1,13 +1,11 @@
 """Stands in for `dm_control.suite.wrappers.action_noise`."""
 
-import math
-
 import dm_env
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mjxctrl.composer.environment import check_action
-from mjxctrl.errors import UsageError
+from mjxctrl.composer.wrappers import check_noise
 from mjxctrl.suite.wrappers import base
 
 __all__ = ["Wrapper"]
@@ -17,8 +15,7 @@ class Wrapper(base.Wrapper):
     """Adds Gaussian noise of `scale` times each action's range, from `task.random`, and clips."""
 
     def __init__(self, env: dm_env.Environment, scale: float = 0.01):
-        if not np.all((np.asarray(scale) >= 0) & (np.asarray(scale) < math.inf)):
-            raise UsageError(f"scale must be 0 or more, and finite; got {scale}.")
+        check_noise(scale)
         super().__init__(env)
         self._spec, self._scale = base.finite_bounds(env), scale
 
