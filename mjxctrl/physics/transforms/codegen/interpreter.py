@@ -27,6 +27,8 @@ _LARGEST_UNROLLED = 200  # Equations in a loop's body.
 _CALLS = (
     "jit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "frozen",
 )  # fmt: skip
+# Inside `jax.shard_map`, JAX reshards constants to the mesh, which is nothing to one environment.
+_IDENTITIES = "copy", "stop_gradient", "optimization_barrier", "reshard"
 
 
 def run(graph: Graph, program: core.ClosedJaxpr | core.Jaxpr, arguments: Sequence[Array]) -> Arrays:
@@ -194,7 +196,7 @@ _RULES: dict[str, Rule] = {
     **indexing.RULES,
     **reductions.RULES,
     **dict.fromkeys(_CALLS, _call),
-    **dict.fromkeys(("copy", "stop_gradient", "optimization_barrier"), lambda e, *x: list(x)),
+    **dict.fromkeys(_IDENTITIES, lambda e, *x: list(x)),
     **dict.fromkeys(("empty", "empty2"), _empty),
     "custom_linear_solve": _linear_solve,
     "reduce_precision": _reduce_precision,
