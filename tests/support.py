@@ -17,7 +17,7 @@ from mjxctrl.physics.physics import on_backend
 
 BATCH = 64
 
-QUICK_ON_MJX = ("cartpole/swingup", "hopper/hop", "humanoid/run", "finger/spin")
+QUICK_ON_MJX = ("cartpole/swingup", "hopper/hop", "humanoid/run")
 """The tasks that `make test` compiles for the mjx backend. `make sweep` does all."""
 
 QUICK_ON_KERNEL = ("hopper/hop",)
@@ -40,9 +40,10 @@ QUICK_COMPOSED = (
 SIBLINGS = """
     acrobot/swingup_sparse cartpole/balance_sparse cartpole/swingup_sparse dog/stand dog/walk
     dog/trot hopper/stand humanoid/stand humanoid/walk humanoid_CMU/stand humanoid_CMU/walk
-    quadruped/walk walker/stand walker/run
+    quadruped/walk walker/stand walker/run cartpole/two_poles finger/turn_easy lqr/lqr_6_2
+    manipulator/bring_peg manipulator/insert_ball reacher/easy stacker/stack_2 swimmer/swimmer15
 """.split()
-"""Each is another task but for its reward, so `make test` compares its model and one episode."""
+"""Each is a close variant of another task, so `make test` compares its model and its returns."""
 
 _QUICK = {"mjx": QUICK_ON_MJX, "kernel": QUICK_ON_KERNEL}
 

@@ -6,17 +6,17 @@ import pytest
 
 import mjxctrl
 from tests.parity import bounds, oracle
-from tests.support import every_task, relative_error
+from tests.support import SIBLINGS, every_task, quick_only, relative_error
 
-TASKS = every_task("mujoco") + every_task("mjx") + every_task("kernel")
-
+SUITE = mjxctrl.names("suite")
+ON_FAST_BACKENDS = every_task("mjx") + every_task("kernel")
+# The mujoco backend computes in float64 either way, so a few tasks show what rounding does.
+ONLY_IN_FLOAT64 = set(SUITE) - {"manipulator/insert_peg", "point_mass/hard", "walker/walk"}
 
 SIMPLE_CONTACTS = "acrobot cartpole cheetah hopper humanoid pendulum reacher walker".split()
 
 # Here C finds many contacts by a search that stops early, and that error is most of the difference.
-SEARCHED = {"quadruped/escape": 1e-2} | {
-    x: 1e-4 for x in mjxctrl.names("suite") if x.startswith("dog/")
-}
+SEARCHED = {"quadruped/escape": 1e-2} | {x: 1e-4 for x in SUITE if x.startswith("dog/")}
 
 
 def measure(name, backend):
@@ -26,7 +26,7 @@ def measure(name, backend):
     return np.quantile(errors, [0.5, 0.95])
 
 
-@pytest.mark.parametrize(("name", "backend"), TASKS)
+@pytest.mark.parametrize(("name", "backend"), every_task("mujoco") + ON_FAST_BACKENDS)
 def test_one_step_in_float64(name, backend, float64):
     is_searched = backend != "mujoco" and name in SEARCHED
     assert measure(name, backend)[1] < (SEARCHED[name] if is_searched else 1e-6)
@@ -35,7 +35,9 @@ def test_one_step_in_float64(name, backend, float64):
         assert np.quantile(oracle.step_errors(name, backend, converged=True), 0.95) < 1e-5
 
 
-@pytest.mark.parametrize(("name", "backend"), TASKS)
+@pytest.mark.parametrize(
+    ("name", "backend"), every_task("mujoco", slow=ONLY_IN_FLOAT64) + ON_FAST_BACKENDS
+)
 def test_one_step_in_float32(name, backend):
     promised = (1e-4, 1e-2) if name.split("/")[0] in SIMPLE_CONTACTS else (1e-3, 3e-2)
     np.testing.assert_array_less(measure(name, backend), promised)
@@ -68,7 +70,7 @@ def test_things_touch_in_the_compared_states(name, pair, share):
     assert np.mean([any(re.search(pair, x) for x in pairs) for pairs in states]) > share
 
 
-@pytest.mark.parametrize("name", mjxctrl.names("suite"))
+@pytest.mark.parametrize("name", quick_only(SUITE, set(SUITE) - set(SIBLINGS)))
 def test_a_whole_episode_on_the_mujoco_backend(name, float64):
     ours, theirs, rng = (
         mjxctrl.load(name, backend="mujoco"),
