@@ -111,7 +111,7 @@ if __name__ == "__main__":
     }
     mjxctrl.testing.check_task(Press(), **options)
     env = mjxctrl.Env(Press(), backend="mujoco", **options)
-    policy = mjxctrl.agents.train(env, "runs/button", steps=STEPS, resume=True)
+    policy = mjxctrl.agents.train(env, "runs/button", agent="sac", steps=STEPS, resume=True)
 
     keys = jax.random.split(jax.random.key(1), 64)
     for name, actor in {"Random": None, "Trained": policy}.items():

@@ -195,6 +195,18 @@ def test_the_notebook_teaches_a_creature_to_press_the_button(tmp_path):
 
 
 @pytest.mark.sweep
+def test_the_table_of_scores_gains_runs_and_repeats_none(tmp_path):
+    options = f"--out {tmp_path} --steps 640 --episodes 1 --backend mujoco".split()
+    command = ["benchmarks/scores.py", "pendulum/swingup", *options, "--agents", "dsac"]
+    assert python(*command).stdout.startswith("pendulum/swingup, dsac, seed 0: ")
+    assert python(*command, "a3c").stdout.count("\n") == 1
+    titles, _, row, *_ = (tmp_path / "scores.md").read_text().splitlines()
+    assert titles.startswith("| Task | A3C | DSAC | Published ")
+    assert re.match(r"\| pendulum/swingup( \| \d+ \(0.0M, [\d.]+ min\)){2} \| \d", row)
+    assert (tmp_path / "scores.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.sweep
 def test_the_pixel_benchmark_runs():
     options = "pendulum/swingup --envs 2 --side 12 --turns 1 --backend mujoco".split()
     assert min(json.loads(python("benchmarks/pixels.py", *options).stdout).values()) > 0

@@ -1,4 +1,4 @@
-"""A3C, DDPG, D4PG, PPO and SAC, for any `Env`."""
+"""A3C, DDPG, D4PG, PPO, SAC and distributional SAC, for any `Env`."""
 
 from mjxctrl.agents.policy import load_policy
 from mjxctrl.agents.training.train import train

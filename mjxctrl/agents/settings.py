@@ -38,6 +38,10 @@ Widths = Annotated[
     tuple[Count, ...],
     _field("list the widths of 1 to 100 layers, as [256, 256] does", min_length=1, max_length=100),
 ]
+Strides = Annotated[
+    tuple[Annotated[int, whole(1, 3)], ...],
+    _field("list 1 to 20 strides of 1 to 3, as [2, 1] does", min_length=1, max_length=20),
+]
 
 
 def checked(owner: type, name: str, value: object) -> Setting:

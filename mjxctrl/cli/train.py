@@ -32,11 +32,18 @@ def command(
     ],
     out: Annotated[Path, typer.Option(help="A new folder, for metrics and checkpoints.")],
     agent: Annotated[
-        str | None, typer.Option(help="a3c, ddpg, d4pg, ppo or sac (default).")
+        str | None,
+        typer.Option(
+            help="a3c, ddpg, d4pg, ppo, sac or dsac. The default is dsac, or sac with --set or "
+            "--preset."
+        ),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="By default 0.")] = None,
     steps: Annotated[
         int | None, typer.Option(help="How many to reach. The default suits the task.")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="End each run sooner, once it has taken so long.")
     ] = None,
     backend: common.RunBackend = None,
     preset: Annotated[str | None, typer.Option(help="default, or paper for 2018's.")] = None,
@@ -114,17 +121,17 @@ def command(
             "--pixels."
         )
     _join_hosts(coordinator, hosts, host)
-    from mjxctrl.agents.algorithms import presets
-
     options: dict[str, Any] = {"agent": agent, "preset": preset, "steps": steps}
     options |= {
+        "minutes": minutes,
         "settings": settings,
         "resume": resume or is_sweep,
         "vision": vision if pixels else None,
     }
     if is_sweep:
-        label = (agent or presets.DEFAULT_AGENT).lower() + ("-paper" if preset == "paper" else "")
-        label += "-pixels" if pixels else ""
+        kind = ("-paper" if preset == "paper" else "") + ("-pixels" if pixels else "")
+        options["agent"] = agent or _agent_of_sweep(out, kind, preset, settings)
+        label = options["agent"].lower() + kind
         results = [
             _train(
                 name, out / name.rpartition(":")[2] / label / f"seed{i}", backend, seed=i, **options
@@ -165,6 +172,15 @@ def _train(
     train(make_env(task, same, wrappers), out, **options)
     row = checkpoints.read_progress(checkpoints.require_latest(out)).rows[-1]
     return {"task": task, "out": str(out)} | {x: row[x] for x in ("steps", "seconds", "return")}
+
+
+def _agent_of_sweep(out: Path, kind: str, preset: str | None, settings: dict[str, Any]) -> str:
+    """A sweep that SAC began goes on with it, whatever the default has become."""
+    from mjxctrl.agents.algorithms import presets
+
+    default = presets.default_agent(preset, settings)
+    begun = (x for x in (default, "sac") if any(out.glob(f"**/{x}{kind}/seed*")))
+    return next(begun, default)
 
 
 def _given(**flags: Any) -> dict[str, Any]:

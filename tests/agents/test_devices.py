@@ -33,7 +33,8 @@ for x in jax.tree.leaves((carry.learner, carry.normalizer)):
     np.testing.assert_array_equal(*parts(x))
 assert carry.normalizer.seen == 80
 goals = carry.actors.timestep.observation["goal"]
-for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
+replay = getattr(carry.replay, "replay", carry.replay)
+for x in [goals, *(replay and [replay.steps.action])]:
     a, b = parts(x)
     assert a.size == x.size // 2 and (a != b).any()
 """
@@ -44,6 +45,7 @@ for x in [goals, *(carry.replay and [carry.replay.steps.action])]:
     [
         ("d4pg", "mjx"),
         pytest.param("sac", "kernel", marks=pytest.mark.sweep),
+        pytest.param("dsac", "mujoco", marks=pytest.mark.sweep),
         pytest.param("a3c", "mujoco", marks=pytest.mark.sweep),
         pytest.param("ppo", "mujoco", marks=pytest.mark.sweep),
     ],

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mjxctrl.agents.algorithms import d4pg, ddpg, ppo, sac
+from mjxctrl.agents.algorithms import d4pg, ddpg, dsac, ppo, sac
 from mjxctrl.agents.algorithms.experience import PixelObservation, Transitions
 from mjxctrl.agents.networks import convolution
 from mjxctrl.agents.networks.encoder import Encoder
@@ -14,7 +14,7 @@ from tests.agents.test_losses import KEY, SMALL, on_one_device
 from tests.support import quick_only
 
 SHAPE = 2, 9, 10, 3
-AGENTS = {"d4pg": d4pg.D4PG, "ddpg": ddpg.DDPG, "ppo": ppo.PPO, "sac": sac.SAC}
+AGENTS = {"d4pg": d4pg.D4PG, "ddpg": ddpg.DDPG, "dsac": dsac.DSAC, "ppo": ppo.PPO, "sac": sac.SAC}
 
 
 def sight(seed, count=4):
@@ -56,6 +56,15 @@ def test_the_encoder_is_the_papers(float64):
     np.testing.assert_allclose(actual, np.hstack([seen.features, code]), atol=1e-9)
 
 
+def test_more_strides_make_smaller_maps_and_need_larger_images():
+    encoder = Encoder(shape=(1, 15, 23, 3), history=1, channels=4, strides=(2, 2, 2))
+    encoder.check()
+    dense = jax.eval_shape(encoder.attach, (), KEY)["projection"]["params"]["dense"]
+    assert dense["kernel"].shape == (1 * 2 * 4, 50)
+    with pytest.raises(ValueError, match=r"at least 15 pixels.*fewer strides than \[2, 2, 2\]"):
+        Encoder(shape=(1, 14, 23, 3), history=1, strides=(2, 2, 2)).check()
+
+
 def test_a_random_shift_moves_a_stack_as_a_whole_by_every_offset_in_range():
     one = sight(0, 1).pixels
     many = PixelObservation(np.zeros((400, 0)), one.repeat(400, 0))
@@ -73,7 +82,8 @@ def test_a_random_shift_moves_a_stack_as_a_whole_by_every_offset_in_range():
 def test_the_critic_alone_trains_shared_convolutions(name, shared):
     """The critic's loss is silenced in one update, and not in another."""
     encoder = Encoder(shape=SHAPE, history=2, channels=2, shared_convolutions=shared)
-    agent, rng = AGENTS[name](**SMALL, encoder=encoder), np.random.default_rng(2)
+    no_decay = {"weight_decay": 0} if name == "dsac" else {}
+    agent, rng = AGENTS[name](**SMALL, **no_decay, encoder=encoder), np.random.default_rng(2)
     seen, taken, numbers = sight(0), rng.normal(size=(4, 2)), rng.normal(size=4)
 
     def update(learner, heard):

@@ -38,13 +38,13 @@ def assert_goes_on(env, folder):
     assert [row["steps"] for row in metrics(folder)] == ["0", "20", "40", "60"]
 
 
-@pytest.mark.parametrize("agent", tiny.SETTINGS)
+@pytest.mark.parametrize("agent", tiny.IN_FORMAT_1)
 def test_runs_of_format_1_open(agent, tmp_path):
     stored = {"observation": [0.6, 0.8, -1.5], "action": unpack("format1", tmp_path)[agent]}
     assert_acts_as_stored(tmp_path / agent, stored)
 
 
-@pytest.mark.parametrize("agent", quick_only(tiny.SETTINGS, ["a3c", "ppo"]))
+@pytest.mark.parametrize("agent", quick_only(tiny.IN_FORMAT_1, ["a3c", "ppo"]))
 def test_runs_of_format_1_go_on(agent, tmp_path):
     unpack("format1", tmp_path)
     config = runs.read_config(tmp_path / agent)

@@ -15,6 +15,7 @@ from mjxctrl import agents, wrappers
 from mjxctrl.agents.algorithms import presets
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.storage import checkpoints, runs
+from mjxctrl.agents.training import planning
 from mjxctrl.agents.training.loop import Loop
 from mjxctrl.errors import OutOfMemoryError
 from mjxctrl.physics.transforms.platforms import lowering_for
@@ -97,12 +98,41 @@ class Push(Endless):
         return physics.data.ctrl[0]
 
 
-def test_the_default_agent_learns_to_push(tmp_path):
+@pytest.mark.parametrize("agent", quick_only(["dsac", "sac"], ["dsac"]))
+def test_an_agent_learns_to_push(agent, tmp_path):
     env = slider(task=Push(), time_limit=0.6)
-    tiny.train(tmp_path, env=env, settings={"learning_rate": 0.01, "updates": 20}, steps=120)
+    tiny.train(tmp_path, agent, env, {"learning_rate": 0.01, "updates": 20}, steps=120)
     first, *_, last = (float(row["return"]) for row in metrics(tmp_path))
     assert abs(first) < 1
     assert last > 9
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "expected"),
+    [(None, {}, "dsac"), ("default", {}, "sac"), (None, {"layer_norm": False}, "sac")],
+)
+def test_a_preset_or_settings_without_an_agent_are_sacs(preset, settings, expected):
+    assert planning.configure(slider(), None, None, preset, settings, None, None).agent == expected
+
+
+def test_a_run_ends_with_a_score_when_its_minutes_are_up(tmp_path, capsys):
+    for _ in range(2):
+        tiny.train(tmp_path, steps=4000, minutes=1e-6, resume=True)
+        assert [row["steps"] for row in metrics(tmp_path)] == ["0", "20"]
+    assert "More --minutes would take it further" in capsys.readouterr().err
+    for wrong in (0, -1, float("nan"), "3"):
+        with pytest.raises(ValueError, match="minutes must be a number above 0"):
+            tiny.train(tmp_path, minutes=wrong, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("side", "strides", "shift"), [(7, 1, 1), (21, 1, 1), (32, 2, 2), (64, 3, 3), (84, 3, 4)]
+)
+def test_dsac_halves_and_shifts_an_image_according_to_its_size(side, strides, shift):
+    interface = Interface({}, [-1.0], [1.0], pixels=[3, side, side, 3], history=3)
+    settings, steps = presets.choose("dsac", "default", interface, {}, repeat=4)
+    assert (settings["strides"], settings["random_shift"]) == ((2,) * strides, shift)
+    assert settings["decay_steps"] == steps
 
 
 def test_environments_fall_into_their_phases_as_at_a_time_limit():

@@ -19,7 +19,9 @@ SETTINGS = {
     "d4pg": _SHARED | _REPLAY | {"atoms": 5, "target_period": 3},
     "ppo": _SHARED | _WIDTHS | {"epochs": 2, "minibatches": 2},
     "sac": _SHARED | _REPLAY,
+    "dsac": _SHARED | _REPLAY | {"policy_widths": [8, 8], "critic_widths": [8, 8], "bins": 16},
 }
+IN_FORMAT_1 = "a3c", "ddpg", "d4pg", "ppo", "sac"
 
 
 def train(folder, agent="sac", env=None, settings=(), **options):

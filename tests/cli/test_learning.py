@@ -26,6 +26,18 @@ def test_the_readmes_commands_run_at_a_small_size(run, tmp_path, monkeypatch):
         assert (status, bool(out)) == (0, True), err
 
 
+@pytest.mark.parametrize(
+    ("begun", "expected"), [([], "dsac"), (["sac"], "sac"), (["sac", "dsac"], "dsac")]
+)
+def test_a_sweep_that_sac_began_goes_on_with_it(begun, expected, run, tmp_path):
+    for agent in begun:
+        (tmp_path / "lqr/lqr_2_1" / agent / "seed0").mkdir(parents=True)
+    with mock.patch("mjxctrl.cli.train._train", return_value={}) as train:
+        assert run(f"train lqr/lqr_2_1 --seeds 1 --out {tmp_path} --json")[0] == 0
+    assert train.call_args.args[1] == tmp_path / "lqr/lqr_2_1" / expected / "seed0"
+    assert train.call_args.kwargs["agent"] == expected
+
+
 @pytest.mark.sweep
 def test_train_a_tag_then_plot_evaluate_and_view(run, tmp_path, monkeypatch):
     tasks = ("pendulum/swingup", "cartpole/balance")

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from mjxctrl.agents.algorithms.experience import Observation, Steps
 from mjxctrl.agents.networks.encoder import Encoder
@@ -120,6 +121,11 @@ class Agent(abc.ABC):
     def following(self, policy: TrainState, critic: TrainState) -> TrainState:
         """`sharing`, for weights that are being trained."""
         return policy.replace(weights=self.sharing(policy.weights, critic.weights))
+
+
+def falling_rate(first: float, final: float, updates: int) -> optax.Schedule:
+    """A learning rate that falls linearly over so many updates; with 0, it stays at the first."""
+    return optax.linear_schedule(first, final, min(updates, 2**31 - 1))
 
 
 def check_multiple(name: str, value: int, factor: int, of_what: str) -> None:

@@ -10,7 +10,7 @@ import optax
 from mjxctrl.agents import devices
 from mjxctrl.agents.algorithms.agent import Losses
 from mjxctrl.agents.algorithms.experience import Observation, Transitions
-from mjxctrl.agents.algorithms.off_policy import OffPolicy
+from mjxctrl.agents.algorithms.off_policy import WithMLPCritic
 from mjxctrl.agents.networks.layers import MLP, TrainState, Weights
 from mjxctrl.agents.settings import (
     Count,
@@ -29,7 +29,7 @@ class Learner(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class D4PG(OffPolicy):
+class D4PG(WithMLPCritic):
     """The critic gives the chance that the return is each of `atoms` evenly spaced values."""
 
     priority_exponent: NonNegative = 0.6

@@ -9,7 +9,7 @@ import optax
 
 from mjxctrl.agents.algorithms.agent import Losses
 from mjxctrl.agents.algorithms.experience import Observation, Transitions
-from mjxctrl.agents.algorithms.off_policy import OffPolicy
+from mjxctrl.agents.algorithms.off_policy import WithMLPCritic
 from mjxctrl.agents.networks.layers import MLP, TrainState, Weights
 from mjxctrl.agents.settings import (
     Fraction,
@@ -25,7 +25,7 @@ class Learner(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DDPG(OffPolicy):
+class DDPG(WithMLPCritic):
     target_rate: Fraction = 0.01
     noise_decay: Fraction = 0.15
     noise_scale: NonNegative = 0.3

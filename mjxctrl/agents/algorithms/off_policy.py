@@ -1,4 +1,4 @@
-"""What DDPG, D4PG and SAC have in common: many updates an iteration, on batches from a replay."""
+"""What the off-policy agents share: many updates an iteration, on batches from a replay."""
 
 import abc
 import dataclasses
@@ -36,8 +36,6 @@ class OffPolicy(Agent):
     importance_exponent: NonNegative = 0.4
     policy_widths: Widths = (128, 128)
     critic_widths: Widths = (128, 128)
-    layer_norm: Switch = True
-    action_layer: CountOrZero = 0
     learning_rate: NonNegative = 1e-3
 
     @abc.abstractmethod
@@ -45,9 +43,6 @@ class OffPolicy(Agent):
         self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array
     ) -> tuple[Learner, Losses, jax.Array]:
         """One step of every network. Also gives the critic's loss on each transition."""
-
-    def critic(self, outputs: int = 1) -> MLP:
-        return MLP(self.critic_widths, outputs, self.layer_norm, self.action_layer)
 
     def blank_inputs(self) -> tuple[jax.Array, jax.Array]:
         return self.blank_input(), jnp.zeros(self.action_size)
@@ -123,3 +118,12 @@ class OffPolicy(Agent):
     @property
     def _history(self) -> int:
         return self.encoder.history if self.encoder else 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WithMLPCritic(OffPolicy):
+    layer_norm: Switch = True
+    action_layer: CountOrZero = 0
+
+    def critic(self, outputs: int = 1) -> MLP:
+        return MLP(self.critic_widths, outputs, self.layer_norm, self.action_layer)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import optax
 
-from mjxctrl.agents.algorithms.agent import Agent
+from mjxctrl.agents.algorithms.agent import Agent, falling_rate
 from mjxctrl.agents.settings import (
     Count,
     NonNegative,
@@ -24,5 +24,4 @@ class OnPolicy(Agent):
 
     def schedule(self, updates_an_iteration: int) -> optax.Schedule:
         updates = self.decay_steps * updates_an_iteration // (self.envs * self.unroll)
-        counted = min(updates, 2**31 - 1)
-        return optax.linear_schedule(self.learning_rate, self.final_learning_rate, counted)
+        return falling_rate(self.learning_rate, self.final_learning_rate, updates)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
@@ -11,17 +11,21 @@ from mjxctrl.agents.algorithms.a3c import A3C
 from mjxctrl.agents.algorithms.agent import Agent, check_multiple
 from mjxctrl.agents.algorithms.d4pg import D4PG
 from mjxctrl.agents.algorithms.ddpg import DDPG
+from mjxctrl.agents.algorithms.dsac import DSAC
 from mjxctrl.agents.algorithms.off_policy import OffPolicy
 from mjxctrl.agents.algorithms.ppo import PPO
 from mjxctrl.agents.algorithms.sac import SAC
 from mjxctrl.agents.interface import Interface
 from mjxctrl.agents.networks.encoder import Encoder
-from mjxctrl.agents.settings import checked
+from mjxctrl.agents.settings import Setting, checked
 from mjxctrl.errors import UsageError, unknown
 from mjxctrl.physics.transforms.platforms import on_cpu
 
-AGENTS: dict[str, type[Agent]] = {"a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC}
-DEFAULT_AGENT = "sac"
+Entry = TypeVar("Entry")
+
+AGENTS: dict[str, type[Agent]] = {
+    "a3c": A3C, "ddpg": DDPG, "d4pg": D4PG, "ppo": PPO, "sac": SAC, "dsac": DSAC,
+}  # fmt: skip
 
 # Tassa et al. 2018, arXiv 1801.00690. docs/agents.md lists what it leaves open.
 _PAPER_STEPS = 10**8
@@ -58,6 +62,25 @@ _PIXELS_OFF_POLICY = {
     "envs": 16, "updates": 40, "batch_size": 64, "replay_size": 100_000, "warmup_steps": 2000,
 }  # fmt: skip
 _PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
+
+# DSAC's, by the most actuators that a body has. docs/agents.md names the tasks that set them.
+_DSAC: dict[float, tuple[int, dict[str, Setting]]] = {
+    2: (4_000_000, {"updates": 40, "discount": 0.995}),
+    15: (4_000_000, {"updates": 40}),
+    math.inf: (
+        10_000_000,
+        {"updates": 24, "policy_widths": (128, 256), "critic_widths": (192, 384)},
+    ),
+}
+_DSAC_ON_ACCELERATOR = {"policy_widths": (256, 1024), "critic_widths": (512, 2048, 2048)}
+_DSAC_FROM_PIXELS = 1_000_000, _PIXELS_OFF_POLICY | {"channels": 16, "return_steps": 3}
+_MOST_MAP_SIDE = 10  # DSAC's convolutions halve an image until it is no larger.
+_SIDES_A_SHIFT = 21  # It is moved by up to 4 pixels in 84.
+
+
+def default_agent(preset: str | None, settings: Mapping[str, object]) -> str:
+    """Presets and settings belong to one agent, and those that name none are SAC's."""
+    return "sac" if preset or settings else "dsac"
 
 
 def choose(
@@ -114,13 +137,15 @@ def _defaults(kind: type[Agent | Encoder]) -> dict[str, Any]:
 
 
 def _default(kind: type[Agent], interface: Interface) -> tuple[dict[str, Any], int]:
-    actuators = len(interface.minimum)
-    steps, updates, widths = next(x for most, x in _KINDS.items() if actuators <= most)
+    steps, updates, widths = _by_size(_KINDS, interface)
     scale = jax.device_count() * (1 if on_cpu() else _ON_ACCELERATOR)
     settings: dict[str, Any] = {"envs": kind.envs}
     if issubclass(kind, OffPolicy):
         settings |= {"updates": updates, "critic_widths": widths, "batch_size": kind.batch_size}
         settings |= _PIXELS_OFF_POLICY if interface.pixels else {}
+        if kind is DSAC:
+            steps, own = _for_dsac(interface, scale)
+            settings |= own
         settings["batch_size"] *= scale
     else:
         steps *= _ON_POLICY_STEPS
@@ -131,6 +156,25 @@ def _default(kind: type[Agent], interface: Interface) -> tuple[dict[str, Any], i
         for name in ("envs", count_of_updates):
             settings[name] = _WIDER * settings.get(name, getattr(kind, name))
     return settings, steps * scale
+
+
+def _by_size(table: Mapping[float, Entry], interface: Interface) -> Entry:
+    return next(x for most, x in table.items() if len(interface.minimum) <= most)
+
+
+def _for_dsac(interface: Interface, scale: int) -> tuple[int, dict[str, Setting]]:
+    steps, settings = _by_size(_DSAC, interface)
+    settings = {"critic_widths": DSAC.critic_widths} | settings
+    if interface.pixels:
+        side = min(interface.stack_shape[1:3])
+        halvings = max(math.ceil(math.log2((side + 1) / (_MOST_MAP_SIDE + 1))), 1)
+        steps, from_pixels = _DSAC_FROM_PIXELS
+        settings |= from_pixels | {"discount": DSAC.discount, "strides": (2,) * halvings}
+        settings["random_shift"] = max(round(side / _SIDES_A_SHIFT), 1)
+    else:
+        settings["replay_size"] = DSAC.replay_size * scale
+    settings |= {} if on_cpu() else _DSAC_ON_ACCELERATOR
+    return steps, settings | {"decay_steps": steps * scale}
 
 
 def _for_repeat(name: str, settings: Mapping[str, Any], repeat: int) -> dict[str, Any]:

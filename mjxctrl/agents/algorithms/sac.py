@@ -9,7 +9,7 @@ import optax
 
 from mjxctrl.agents.algorithms.agent import Losses
 from mjxctrl.agents.algorithms.experience import Observation, Transitions
-from mjxctrl.agents.algorithms.off_policy import OffPolicy
+from mjxctrl.agents.algorithms.off_policy import WithMLPCritic
 from mjxctrl.agents.networks.layers import MLP, Gaussian, TrainState, Weights
 from mjxctrl.agents.settings import (
     Fraction,
@@ -28,7 +28,7 @@ class Learner(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SAC(OffPolicy):
+class SAC(WithMLPCritic):
     target_rate: Fraction = 0.02
     first_temperature: NonNegative = 0.1
     entropy_per_action: Number = -1.0
@@ -105,10 +105,7 @@ class SAC(OffPolicy):
         self, policy: Weights, observation: Observation, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """An action, and its log-probability."""
-        gaussian = self._unsquashed(policy, observation)
-        x = gaussian.sample(key)
-        log_slope = 2 * (jnp.log(2) - x - jax.nn.softplus(-2 * x))  # Of tanh, with no cancellation.
-        return jnp.tanh(x), gaussian.log_prob(x) - log_slope.sum(-1)
+        return self._unsquashed(policy, observation).squashed_sample(key)
 
     def _values(
         self, critics: Weights, observation: Observation, action: jax.Array

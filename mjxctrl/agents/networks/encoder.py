@@ -1,6 +1,7 @@
 """From images to a vector, as in the Control Suite's paper (Tassa et al. 2018, arXiv 1801.00690).
 
-Two 3x3 convolutions with ELU, the first of stride 2; then a dense layer, layer norm and tanh.
+3x3 convolutions with ELU, by default two, the first of stride 2; then a dense layer, layer norm and
+tanh.
 """
 
 import dataclasses
@@ -16,12 +17,10 @@ from mjxctrl.agents.networks.layers import Weights
 from mjxctrl.agents.settings import (
     Count,
     CountOrZero,
+    Strides,
     Switch,
 )
 from mjxctrl.errors import UsageError
-
-_STRIDES = 2, 1
-_LEAST_SIDE = 7  # Of which the convolutions leave one pixel.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +34,7 @@ class Encoder:
 
     shape: tuple[int, ...]  # (frames, height, width, 3)
     history: int  # The steps that the frames span, if each step's are also the next one's; or 1.
+    strides: Strides = (2, 1)
     channels: Count = 32
     encoded_size: Count = 50
     shared_convolutions: Switch = True
@@ -42,10 +42,13 @@ class Encoder:
 
     def check(self) -> None:
         _, height, width, _ = self.shape
-        if (side := min(height, width)) < _LEAST_SIDE:
+        least = 1  # The side of which the convolutions leave one pixel.
+        for stride in reversed(self.strides):
+            least = (least - 1) * stride + 3
+        if (side := min(height, width)) < least:
             raise UsageError(
-                f"An agent needs images of at least {_LEAST_SIDE} pixels a side; got {height} by "
-                f"{width}."
+                f"An agent needs images of at least {least} pixels a side; got {height} by "
+                f"{width}. Use larger images, or fewer strides than {list(self.strides)}."
             )
         if self.random_shift >= side:
             raise UsageError(
@@ -56,7 +59,7 @@ class Encoder:
         """The weights of a new encoder, and of the network that follows it."""
         first_key, second_key = jax.random.split(key)
         blank = jnp.zeros(self.shape)
-        maps, convolutions = _Convolutions(self.channels).init_with_output(first_key, blank)
+        maps, convolutions = self._convolutions().init_with_output(first_key, blank)
         projection = _Projection(self.encoded_size).init(second_key, maps)
         return {"convolutions": convolutions, "projection": projection, "head": head}
 
@@ -64,7 +67,7 @@ class Encoder:
         self, weights: Weights, observation: PixelObservation, is_policy: bool
     ) -> jax.Array:
         """The features, followed by the code of the pixels."""
-        maps: Any = _Convolutions(self.channels).apply(weights["convolutions"], observation.pixels)
+        maps: Any = self._convolutions().apply(weights["convolutions"], observation.pixels)
         if is_policy and self.shared_convolutions:
             maps = jax.lax.stop_gradient(maps)
         code: Any = _Projection(self.encoded_size).apply(weights["projection"], maps)
@@ -89,15 +92,19 @@ class Encoder:
         frames, height, width, colours = self.shape
         return 4 * height * width * (frames * colours + self.channels // 2)
 
+    def _convolutions(self) -> "_Convolutions":
+        return _Convolutions(self.channels, self.strides)
+
 
 class _Convolutions(nn.Module):
     channels: int
+    strides: tuple[int, ...]
 
     @nn.compact
     def __call__(self, pixels: jax.Array) -> jax.Array:
         *batch, frames, height, width, colours = pixels.shape
         x = jnp.moveaxis(pixels, -4, -2).reshape(-1, height, width, frames * colours)
-        for i, stride in enumerate(_STRIDES):
+        for i, stride in enumerate(self.strides):
             shape = 3, 3, x.shape[-1], self.channels
             kernel = self.param(f"kernel{i}", nn.initializers.lecun_normal(), shape, float)
             bias = self.param(f"bias{i}", nn.initializers.zeros, self.channels, float)

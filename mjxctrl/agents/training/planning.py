@@ -2,6 +2,8 @@
 
 import dataclasses
 import importlib.metadata
+import math
+import numbers
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,14 @@ def stored_config(folder: Path, resume: bool) -> runs.Config | None:
     return None
 
 
+def most_seconds(minutes: float | None) -> float:
+    if minutes is None:
+        return math.inf
+    if not (isinstance(minutes, numbers.Real) and float(minutes) > 0):
+        raise UsageError(f"minutes must be a number above 0; got {minutes!r}.")
+    return 60 * float(minutes)
+
+
 def configure(
     env: Environment,
     stored: runs.Config | None,
@@ -40,7 +50,7 @@ def configure(
     steps: int | None,
 ) -> runs.Config:
     """What is None is the stored run's, or else the default."""
-    agent = (agent or (stored.agent if stored else presets.DEFAULT_AGENT)).lower()
+    agent = (agent or (stored.agent if stored else presets.default_agent(preset, settings))).lower()
     preset = preset or (stored.preset if stored else "default")
     seed = (stored.seed if stored else 0) if seed is None else seed
     if stored and (agent, preset) == (stored.agent, stored.preset):

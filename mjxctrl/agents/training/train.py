@@ -38,6 +38,7 @@ def train(
     seed: int | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    minutes: float | None = None,
     resume: bool = False,
     progress: bool = True,
 ) -> Policy:
@@ -49,11 +50,13 @@ def train(
     Args:
       env: Any environment. All agents but A3C learn from `Pixels`, stacked or not.
       out: A new or empty folder, for the configuration, metrics and checkpoints.
-      agent: "a3c", "ddpg", "d4pg", "ppo" or, by default, "sac".
+      agent: "a3c", "ddpg", "d4pg", "ppo", "sac" or "dsac". The default is "dsac", or "sac" if a
+        preset or settings are given.
       steps: How many to reach, over all environments. The default suits the size of the body.
       seed: Of the weights, the episodes and the exploration; by default 0.
       preset: "default", or "paper" for the settings of the Control Suite's paper.
       settings: Changes to the preset, such as `{"discount": 0.95}`.
+      minutes: Ends the run sooner, once it has taken so long in all, compiling included.
       resume: Goes on with the run in `out`, if there is one.
       progress: Shows progress on stderr.
 
@@ -62,6 +65,7 @@ def train(
       OSError: The folder is full, read-only or gone. The last checkpoint is kept.
     """
     started, folder, is_leader = time.monotonic(), Path(out), jax.process_index() == 0
+    most_seconds = planning.most_seconds(minutes)
     stored = planning.stored_config(folder, resume)
     config = planning.configure(env, stored, agent, preset, settings or {}, seed, steps)
     with devices.compiling_alike(), contextlib.ExitStack() as stack:
@@ -72,8 +76,9 @@ def train(
         checkpoint = checkpoints.latest(folder)
         done = checkpoints.read_progress(checkpoint) if checkpoint else checkpoints.Progress()
         display = stack.enter_context(Display(config, done, shown=progress and is_leader))
-        if checkpoint and done.steps >= config.steps:
-            display.say("That run is finished. More --steps would take it further.")
+        if done.steps and (done.steps >= config.steps or done.seconds >= most_seconds):
+            flag = "--steps" if done.steps >= config.steps else "--minutes"
+            display.say(f"That run is finished. More {flag} would take it further.")
             if is_leader:
                 metrics.write(folder, done.rows)
             return load_policy(folder)
@@ -88,7 +93,8 @@ def train(
                 board = metrics.Board(folder, done.rows)
             stack.callback(board.close)
         run = _Run(folder, config, loop, carry, done, started, board, display)
-        run.finish(_scoring_period(config, env), stack.enter_context(_stop_requests()))
+        stop = stack.enter_context(_stop_requests())
+        run.finish(_scoring_period(config, env), most_seconds, stop)
     return load_policy(folder)
 
 
@@ -109,12 +115,13 @@ class _Run:
         self._board, self._display, self._has_advised = board, display, False
         self._origin, self._saved_at = started - done.seconds, time.monotonic()
 
-    def finish(self, scoring_period: int, stop: threading.Event) -> None:
+    def finish(self, scoring_period: int, most_seconds: float, stop: threading.Event) -> None:
         if not self._rows:
             self._score({})
             self._save()
         stride, budget = self._config.steps_an_iteration, self._config.steps
-        while self._steps < budget:
+        is_over = False
+        while not is_over:
             self._carry, losses = self._loop.iterate(self._carry, self._steps // stride)
             self._steps += stride
             for name, loss in losses.items():
@@ -122,8 +129,9 @@ class _Run:
                     raise self._diverged(name)
             self._display.advance(self._steps)
             is_late = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
-            is_late, is_stopping = devices.on_any_host(is_late, stop.is_set())
-            is_due = self._steps // stride % scoring_period == 0 or self._steps >= budget
+            is_over = self._steps >= budget or self._seconds() >= most_seconds
+            is_late, is_over, is_stopping = devices.on_any_host(is_late, is_over, stop.is_set())
+            is_due = self._steps // stride % scoring_period == 0 or is_over
             if is_due:
                 self._score(losses)
             if is_due or is_late or is_stopping:
