@@ -44,11 +44,6 @@ class Learner(NamedTuple):
     most_return: jax.Array
 
 
-class Memory(NamedTuple):
-    replay: Replay
-    returns: jax.Array  # (1, envs). The sum of each episode's rewards, the older ones discounted.
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DSAC(OffPolicy):
     """Values are in units of the range of the returns, from 0 to 1, and so is the temperature."""
@@ -84,8 +79,8 @@ class DSAC(OffPolicy):
             most_return=jnp.zeros(()),
         )
 
-    def empty_replay(self, example: Steps) -> Memory:
-        return Memory(super().empty_replay(example), jnp.zeros_like(example.reward))
+    def empty_replay(self, example: Steps) -> Replay:
+        return super().empty_replay(example)._replace(returns=jnp.zeros_like(example.reward))
 
     def act(self, policy: Weights, observation: Observation) -> jax.Array:
         return jnp.tanh(self._unsquashed(*self.encode(policy, observation, is_policy=True)).mean)
@@ -103,23 +98,24 @@ class DSAC(OffPolicy):
     def learn(
         self,
         learner: Learner,
-        replay: Memory,
+        replay: Replay,
         steps: Steps,
         normalizer: AnyNormalizer,
         time: jax.Array,
         key: jax.Array,
-    ) -> tuple[Learner, Memory, Losses]:
+    ) -> tuple[Learner, Replay, Losses]:
         def add(so_far: jax.Array, step: Steps) -> tuple[jax.Array, jax.Array]:
             so_far = self.discount * so_far + step.reward
             return jnp.where(step.last, 0, so_far), so_far
 
+        assert replay.returns is not None
         carried, returns = jax.lax.scan(add, replay.returns, at(steps, slice(1, None)))
         learner = learner._replace(
             least_return=jax.lax.pmin(returns.min(initial=learner.least_return), devices.AXIS),
             most_return=jax.lax.pmax(returns.max(initial=learner.most_return), devices.AXIS),
         )
-        learner, ring, losses = super().learn(learner, replay.replay, steps, normalizer, time, key)
-        return learner, Memory(ring, carried), losses
+        replay = replay._replace(returns=carried)
+        return super().learn(learner, replay, steps, normalizer, time, key)
 
     def update(
         self, learner: Learner, batch: Transitions, importance: jax.Array, key: jax.Array

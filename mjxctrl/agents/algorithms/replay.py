@@ -30,6 +30,8 @@ class Replay(NamedTuple):
 
     steps: Steps
     priorities: jax.Array
+    # (1, environments), if the agent keeps it: each episode's rewards, the older ones discounted.
+    returns: jax.Array | None = None
 
     @classmethod
     def empty(cls, example: Steps, least_rows: int, history: int = 1) -> "Replay":
@@ -52,7 +54,7 @@ class Replay(NamedTuple):
         priorities = self.priorities.at[times % rows].set(0)
         priorities = priorities.at[complete].set(usable * jnp.where(top > 0, top, 1))
         oldest = (times[-1] + jnp.arange(1, history)) % rows
-        return Replay(steps, priorities.at[oldest].set(0))
+        return self._replace(steps=steps, priorities=priorities.at[oldest].set(0))
 
     def sample(self, key: jax.Array, shape: tuple[int, ...], span: int, history: int = 1) -> Sample:
         """Windows of `span` + 1 steps, with chances in proportion to their priorities."""
