@@ -184,8 +184,8 @@ def test_a_label_names_the_cause_and_not_its_effects(tmp_path):
     for poles in (1, 2):
         store(configure(load("cartpole/swingup", num_poles=poles)), tmp_path / f"{poles}")
     assert list(curves.gather([tmp_path])["cartpole/swingup"]) == [
-        "SAC num_poles=1",
-        "SAC num_poles=2",
+        "DSAC num_poles=1",
+        "DSAC num_poles=2",
     ]
 
 

@@ -199,6 +199,7 @@ def test_the_papers_preset_and_the_defaults():
     interface = Interface({}, [-1], [1], pixels=[3, 84, 84, 3], history=3)
     paper, steps = presets.choose("d4pg", "paper", interface, {})
     encoder = {"channels": 32, "encoded_size": 50, "shared_convolutions": True, "random_shift": 0}
+    encoder["strides"] = 2, 1
     assert (paper, steps) == (
         presets.choose("d4pg", "paper", Interface.of(slider()), {})[0] | encoder,
         10**8,
