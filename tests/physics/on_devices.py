@@ -76,4 +76,5 @@ if __name__ == "__main__":
             for program in (episodes, one_action_for_all):
                 check(sys.argv[1], program, way, is_set)
         if sys.argv[1] != "mujoco":
-            check(sys.argv[1], gradients, way, is_set=False)
+            # With no mesh set, JAX 0.12 cannot batch the gradient of any scan under `jit` alone.
+            check(sys.argv[1], gradients, way, is_set=way == "jit")
