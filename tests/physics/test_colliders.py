@@ -77,6 +77,22 @@ def touching_poses(model, rng):
         yield data
 
 
+def poses_on_grid_points(model, rng):
+    """Sinks a sphere into a point of the terrain's grid, from a slant."""
+    heights, size = model.hfield("hills").data, model.hfield_size[0, :3]
+    for _ in range(POSES):
+        data, (row, column) = mujoco.MjData(model), rng.integers(1, np.array(heights.shape) - 1)
+        across = 2 * np.array([column, row]) / (np.array(heights.shape[::-1]) - 1) - 1
+        away = np.append(rng.normal(0, 0.4, 2), 1)
+        away *= model.geom_size[1, 0] * rng.uniform(0.7, 1) / np.linalg.norm(away)
+        mujoco.mj_kinematics(model, data)
+        place = np.append(across, heights[row, column]) * size + away
+        data.qpos[:3] = data.geom_xpos[0] + data.geom_xmat[0].reshape(3, 3) @ place
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        yield data
+
+
 def in_lanes(poses):
     return GeomPoses(
         np.stack([x.geom_xpos for x in poses], -1),
@@ -84,9 +100,9 @@ def in_lanes(poses):
     )
 
 
-def mismatches(model, dtype, run=quickly_compiled):
+def mismatches(model, dtype, run=quickly_compiled, draw=touching_poses):
     """For each pose, the worst error of a depth, a position and a normal; inf if counts differ."""
-    poses = list(touching_poses(model, np.random.default_rng(0)))
+    poses = list(draw(model, np.random.default_rng(0)))
     with jax.enable_x64(dtype == np.float64):
         detect = run(lambda lanes: Detector(model, 12).collision(Model.of(model, {}, None), lanes))
         found = jax.tree.map(np.asarray, detect(in_lanes(poses)))
@@ -126,7 +142,7 @@ BY_PORTAL = pairs(
     "cylinder-pebble", "box-pebble", "pebble-mesh",
 )  # fmt: skip
 SEARCHED_WITHOUT_NATIVECCD = pairs("cylinder-sphere")
-ON_TERRAIN = {"sphere": 0.96, "ellipsoid": 0.94, "capsule": 0.89, "cylinder": 0.91, "box": 0.9}
+ON_TERRAIN = {"sphere": 0.97, "ellipsoid": 0.97, "capsule": 0.91, "cylinder": 0.94, "box": 0.9}
 
 
 def scenes():
@@ -197,6 +213,11 @@ def test_a_pair_that_c_solves_in_closed_form_without_nativeccd(first, second):
 def test_heightfield_contacts_are_mostly_cs(second, share):
     """On terrain this rough, C now and then treats a touch on a grid point otherwise."""
     assert np.mean(mismatches(scene("hfield", second), np.float64).max(1) < 1e-4) > share
+
+
+def test_a_sphere_on_a_grid_point_mostly_gets_cs_contacts():
+    errors = mismatches(scene("hfield", "sphere"), np.float64, draw=poses_on_grid_points)
+    assert np.mean(errors.max(1) < 1e-4) > 0.82
 
 
 @pytest.mark.sweep

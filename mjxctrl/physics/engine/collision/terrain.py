@@ -96,6 +96,12 @@ class Terrain:
         """Of the surface above or below a point. It has no particular length."""
         return self._facet(point, self.cell_at(point[:, :2]))[1]
 
+    def along(self, grid_point: Array, direction: Array) -> Array:
+        """A tangent of the surface that leaves a grid point, above or below the direction."""
+        level = vec.unit(direction * (1 - vec.Z))
+        normal = self.normal(grid_point + level * self.cell.min() / 4)
+        return vec.scale(level, normal[:, 2]) - vec.scale(vec.Z, vec.dot(level, normal))
+
     def _is_below(self, point: Array, cell: Array) -> Array:
         corner, normal = self._facet(point, cell)
         return vec.dot(point - corner, normal) < 0

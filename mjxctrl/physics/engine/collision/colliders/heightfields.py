@@ -1,10 +1,11 @@
 """Convex geoms against a heightfield, which C treats as one prism under each triangle.
 
-Each prism makes its own contact. A contact with a triangle's edge keeps its normal only on a ridge.
-Elsewhere it is turned to the triangle's normal. It is dropped if it is a graze, if it comes from
-below, if it then lies beside the triangle, or if the next triangle is level with it. A geom that
-lies flat on a triangle, or on one of its edges, touches it at up to four points. Of two contacts
-that then coincide, the deeper stays.
+Each prism makes its own contact. A contact with a triangle's edge or corner keeps its normal only
+on a ridge, where the terrain falls away on the side to which that normal leans. Elsewhere it is
+turned to the triangle's normal. It is dropped if it is a graze, if it comes from below, if it then
+lies beside the triangle, or if the next triangle is level with it. A geom that lies flat on a
+triangle, or on one of its edges, touches it at up to four points. Of two contacts that then
+coincide, the deeper stays.
 """
 
 from typing import NamedTuple
@@ -29,6 +30,7 @@ _LEVEL_COSINE = 1 - 1e-5
 _GRAZE = 1 / 7  # An edge contact is dropped if shallower than this much of the dip below the plane.
 _SHALLOW = 1e-5  # Metres of that dip which do not count.
 _ASIDE = 1e-5  # How far outside its triangle a turned contact may lie, as a share of that.
+_AT_CORNER = 1 - 1e-4  # A point is at a corner if that has this much of its barycentric weight.
 _COINCIDENT = 1e-3  # Of the geom's bounding radius. Contacts nearer than this are one.
 _LYING_SINE = 0.0888  # A capsule this near to flat on a triangle touches it at two points.
 _WITH_FACES = (CYLINDER, BOX, MESH)
@@ -105,12 +107,13 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
     _, far, edge_span, has_next, comes_first = least(
         shares(on_terrain), far, edges, has_next, comes_first
     )
-    onward = far - on_terrain
+    at_corner = any_of(shares(on_terrain) > _AT_CORNER)
+    leaning = edge.normal - vec.scale(normal, vec.dot(edge.normal, normal))
+    onward = vec.choose(at_corner, terrain.along(centre + on_terrain, leaning), far - on_terrain)
     falls = vec.dot(vec.unit(onward), normal) < -_RIDGE_SLOPE
     is_ridge = ~has_next | (falls & (vec.dot(onward, edge.normal) <= 0))
-    is_level = ~falls & (
-        jnp.abs(vec.dot(vec.unit(vec.cross(edge_span, onward)), normal)) > _LEVEL_COSINE
-    )
+    next_normal = vec.unit(vec.cross(edge_span, far - on_terrain))
+    is_level = ~falls & (jnp.abs(vec.dot(next_normal, normal)) > _LEVEL_COSINE)
 
     flat = on_face(vec.choose(over_face, lowest, edge.pos + half_gap))
     lean = vec.dot(edge.normal, normal)
@@ -124,7 +127,8 @@ def touch(window: Window, geom: Geom, index: Array, margin: Array, several: bool
     is_graze = edge.dist > _GRAZE * (on_face(lowest).dist + _SHALLOW)
     can_turn = ~is_level & ~is_graze & (lean > 0) & (least(shares(flat.pos))[0] >= -_ASIDE)
     exists = over_face | ((edge.dist < margin) & (keeps_normal | can_turn))
-    points = [first.only_if(exists & (over_face | ~is_ridge | comes_first | ~has_next))]
+    is_own = over_face | ~is_ridge | at_corner | comes_first | ~has_next
+    points = [first.only_if(exists & is_own)]
     if several and CAPSULE in geom.kinds:
         slope = vec.dot(geom.axis, normal)
         span = vec.scale(geom.axis, 2 * geom.size[:, 1])
