@@ -37,7 +37,8 @@ def test_every_field_matches_c_or_the_model_is_refused(seed, backend, float64):
     ours, theirs = (against_c.step(model, states, x) for x in (backend, "mujoco"))
     is_sound = theirs["status"] == 0  # C starts afresh where it diverges.
     is_bounded, is_bounded_in_c = (
-        np.abs(x["qacc"]).max(1) <= mujoco.mjMAXVAL for x in (ours, theirs)
+        np.abs(np.hstack([x["qpos"], x["qvel"], x["qacc"]])).max(1) <= mujoco.mjMAXVAL
+        for x in (ours, theirs)
     )
     # Under RK4, C checks the first stage alone, so a sound step may end beyond the bound.
     assert is_bounded.tolist() == (is_sound & is_bounded_in_c).tolist()
