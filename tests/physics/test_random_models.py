@@ -11,7 +11,7 @@ from tests.physics.random_models import random_states, random_xml
 from tests.support import take
 
 MODELS, STATES, BOUND = 500, 24, 1e-6
-QUICK = [(6, "numpy"), (12, "numpy"), (45, "numpy"), (207, "numpy"), (2, "mjx")]
+QUICK = [(6, "numpy"), (12, "numpy"), (45, "numpy"), (207, "numpy"), (342, "numpy"), (2, "mjx")]
 EVERY = [(x, "numpy") for x in range(MODELS)]
 EVERY += [(x, backend) for x in range(12) for backend in ("mjx", "kernel")]
 

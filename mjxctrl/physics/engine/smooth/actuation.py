@@ -54,12 +54,16 @@ def damping(m: Model, state: State, now: Actuation) -> Array:
     force, slope = jax.jvp(
         lambda x: _force(m, signal, drive, x), (velocity,), (jnp.ones_like(velocity),)
     )
-    saturated = _at_limit(now.actuator_force, m.actuator_forcelimited, m.actuator_forcerange)
+    clipped = _at_limit(now.actuator_force, m.actuator_forcelimited, m.actuator_forcerange)
+    saturated = clipped
     if (limited := m.jnt_actfrclimited[m.dof_jntid]).any():
         at_limit = _at_limit(now.qfrc_actuator, limited, m.jnt_actfrcrange[m.dof_jntid])
         saturated = saturated | _any_driven(m.tree.driven_dofs, at_limit)
     if m.tendon_actfrclimited.any():
-        at_limit = _at_limit(on_tendons(m, force), m.tendon_actfrclimited, m.tendon_actfrcrange)
+        # The final forces decide. Where none is clipped, those before scaling do, with no rounding.
+        is_clipped = on_tendons(m, clipped.astype(force.dtype)) > 0
+        total = jnp.where(is_clipped, on_tendons(m, now.actuator_force), on_tendons(m, force))
+        at_limit = _at_limit(total, m.tendon_actfrclimited, m.tendon_actfrcrange)
         saturated = saturated | _any_driven(m.tree.driven_tendons, at_limit)
     return jnp.where(saturated, 0, -slope)
 
