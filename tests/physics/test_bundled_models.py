@@ -33,7 +33,6 @@ ACCEPTED = [file for file in FILES if file not in REFUSED]
 ON_TERRAIN = "barkour_v0/assets/barkour_v0_mjx"
 WARNED = {
     "one is a heightfield": [ON_TERRAIN],
-    "a side site that moves": ["actuator/arm26"],
     "may stop C's solver early": [
         ON_TERRAIN,
         "convex",
@@ -162,7 +161,7 @@ def test_the_others_are_accepted_with_a_warning_of_each_difference(file):
     assert all(any(message in str(x.message) for x in caught) for message in expected)
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "ignore:.*a side site that moves")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("file", quick_only([x for x in ACCEPTED if x != ON_TERRAIN], QUICK))
 def test_a_step_on_mjx_matches_c(file, float64):
     task = FileTask(file, follows_advice=True)

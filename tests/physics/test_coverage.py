@@ -82,16 +82,6 @@ def test_a_solver_that_c_would_stop_early_is_warned_of(option):
     assert caught[0].filename == __file__
 
 
-def test_a_side_site_that_may_enter_its_geom_is_warned_of():
-    task = XmlTask("""<mujoco><worldbody><geom name="pulley" size=".1"/><site name="a" pos="1 0 0"/>
-      <body pos="-1 0 0"><joint/><geom size=".1"/><site name="b"/><site name="side"/></body>
-    </worldbody><tendon><spatial name="rope">
-      <site site="a"/><geom geom="pulley" sidesite="side"/><site site="b"/>
-    </spatial></tendon></mujoco>""")
-    with pytest.warns(UserWarning, match="Tendon 'rope' has a side site that moves"):
-        mjxctrl.Env(task)
-
-
 @pytest.mark.sweep
 @pytest.mark.parametrize(("multiccd", "points"), [("enable", 2), ("disable", 1)])
 def test_a_capsule_on_terrain_follows_the_multiccd_flag(multiccd, points):

@@ -235,3 +235,24 @@ def test_the_default_slots_let_every_geom_lie_on_the_floor():
     physics = at_rest(compiled_task(mjxctrl.Env(XmlTask(xml))).backend)
     count, status = in_numpy(lambda x: (x.count_contacts(), x.forward().status))(physics)
     assert (count, status) == (24, 0)
+
+
+def test_a_tendon_passes_through_a_geom_only_while_its_side_site_is_inside(float64):
+    model = mujoco.MjModel.from_xml_string("""
+    <mujoco><default><geom contype="0" size=".1"/><joint type="slide"/></default><worldbody>
+      <site name="a" pos="-1 0 .3"/><site name="b" pos="0 .1 .4"/>
+      <geom name="left" pos="-.5 0 0"/>
+      <body pos="-.5 0 0"><joint/><geom/><site name="left"/></body>
+      <body pos=".5 0 -.3"><joint/><geom/><site name="right"/></body>
+      <body pos=".5 0 0"><joint/><geom name="right"/><site name="sensor"/></body>
+      <body pos="1 0 .3"><joint/><geom/><site name="c"/></body>
+    </worldbody><tendon><spatial stiffness="50" springlength="1">
+      <site site="a"/><geom geom="left" sidesite="left"/><site site="b"/>
+      <geom geom="right" sidesite="right"/><site site="c"/>
+    </spatial></tendon><sensor><force site="sensor"/></sensor></mujoco>""")
+    states = [mujoco.MjData(model) for _ in range(4)]
+    for data, heights in zip(states, [(0, 0), (0, 0.3), (-0.3, 0), (0.3, 0.3)], strict=True):
+        data.qpos[:2] = heights
+    ours, theirs = (against_c.step(model, states, x) for x in ("numpy", "mujoco"))
+    assert len(np.unique(theirs["ten_length"].round(3))) == 4
+    assert against_c.above(against_c.differences(model, ours, theirs), 1e-6) == {}

@@ -16,7 +16,6 @@ from mjxctrl.physics.engine.sensors import readings
 from mjxctrl.physics.model.pairs import Pairs
 from mjxctrl.physics.model.shapes import CYLINDER, HFIELD, MESH
 from mjxctrl.physics.model.tree import Tree
-from mjxctrl.physics.model.wraps import tendons_with_moving_side_sites
 
 _SENSOR, _INTEGRATOR, _TRN = mujoco.mjtSensor, mujoco.mjtIntegrator, mujoco.mjtTrn
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")  # They leave the motion as it is.
@@ -58,7 +57,6 @@ def check_model(model: mujoco.MjModel, *, tuned: bool) -> None:
         raise UsageError("\n".join([*causes, remedy]))
     if tuned:
         _warn_of_few_iterations(model)
-        _warn_of_moving_side_sites(model)
 
 
 def warn_of_heightfields(model: mujoco.MjModel, pairs: Pairs) -> None:
@@ -78,15 +76,6 @@ def _warn_of_few_iterations(model: mujoco.MjModel) -> None:
             f"The model has iterations={iterations} and ls_iterations={ls_iterations}, which may "
             f'stop C\'s solver early, but the mjx backend always converges. Use backend="mujoco", '
             f"or raise both to {_ENOUGH_ITERATIONS} or more so that the two agree."
-        )
-
-
-def _warn_of_moving_side_sites(model: mujoco.MjModel) -> None:
-    for tendon in tendons_with_moving_side_sites(model)[:1]:
-        errors.warn(
-            f"Tendon {model.tendon(tendon).name or int(tendon)!r} has a side site that moves "
-            f"against its geom, and the mjx backend differs from C if the site enters or leaves "
-            f'the geom. Put the two in one body, or use backend="mujoco".'
         )
 
 

@@ -1,9 +1,18 @@
 """The geoms that tendons wrap around, and the sites that say on which side."""
 
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 
 _WRAP = mujoco.mjtWrap
+
+
+class SideSites(NamedTuple):
+    wraps: np.ndarray  # Places among the results of `wraps_inside`.
+    tendons: np.ndarray
+    geoms: np.ndarray
+    sites: np.ndarray
 
 
 def wraps_inside(model: mujoco.MjModel) -> np.ndarray:
@@ -14,12 +23,17 @@ def wraps_inside(model: mujoco.MjModel) -> np.ndarray:
     return (sites >= 0) & (distance < model.geom_size[geoms, 0])
 
 
-def tendons_with_moving_side_sites(model: mujoco.MjModel) -> np.ndarray:
-    """Those with a side site that may enter or leave its geom."""
+def moving_side_sites(model: mujoco.MjModel) -> list[SideSites]:
+    """Those that may enter or leave their geoms: each tendon's first, then each one's second..."""
     ids, geoms, sites = _wraps(model)
     weld = model.body_weldid
-    moves = (sites >= 0) & (weld[model.site_bodyid[sites]] != weld[model.geom_bodyid[geoms]])
-    return np.searchsorted(model.tendon_adr, ids[moves], "right") - 1
+    (wraps,) = np.nonzero(
+        (sites >= 0) & (weld[model.site_bodyid[sites]] != weld[model.geom_bodyid[geoms]])
+    )
+    tendons = np.searchsorted(model.tendon_adr, ids[wraps], "right") - 1
+    ranks = np.arange(len(wraps)) - np.searchsorted(tendons, tendons)
+    every = SideSites(wraps, tendons, geoms[wraps], sites[wraps])
+    return [SideSites(*(x[ranks == rank] for x in every)) for rank in np.unique(ranks)]
 
 
 def _wraps(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -91,14 +91,20 @@ def _of_attachments(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:
 
 
 def _of_tendons(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:
-    """Each straight segment pushes its two ends apart. A path's points come packed from MJX."""
     if int(mujoco.mjtTendon.mjTENDON_SPATIAL) not in m.tendon_type:
         return
     state, poses, velocities, _ = now.motion
-    points, objects, counts = tendons.route(
+    forces = _tendon_forces(m, now, rows)
+    for weight, path in tendons.routes(
         m, (state, poses, velocities), "wrap_xpos", "wrap_obj", "ten_wrapnum"
-    )
-    points, objects = points.reshape(-1, 3, state.lanes), objects.reshape(-1, state.lanes)
+    ):
+        yield _along_path(m, weight * forces, *path)
+
+
+def _along_path(m: Model, forces: Array, points: Array, objects: Array, counts: Array) -> Load:
+    """Each straight segment pushes its two ends apart. A path's points come packed from MJX."""
+    lanes = points.shape[-1]
+    points, objects = points.reshape(-1, 3, lanes), objects.reshape(-1, lanes)
 
     # Sites and pulleys are always among the points, and those on geoms come and go between them.
     model = m.compiled
@@ -110,7 +116,7 @@ def _of_tendons(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:
     begins = is_pulley | (np.diff(owner, prepend=-1) > 0)
     head = np.flatnonzero(begins)[np.cumsum(begins) - 1]  # Of the branch that each is in.
     divisor = jnp.where(is_pulley[head, None], m.wrap_prm[fixed[head]], 1)
-    push = _tendon_forces(m, now, rows)[owner] / divisor
+    push = forces[owner] / divisor
 
     place = jnp.cumsum((objects < 0).astype(jnp.int32), 0) - 1
     site_body = m.site_bodyid[model.wrap_objid[fixed] * ~is_pulley, None]
@@ -122,7 +128,7 @@ def _of_tendons(m: Model, now: Dynamics, rows: _Rows) -> Iterator[Load]:
     is_segment &= np.arange(1, len(objects))[:, None] < total(counts)
     size = jnp.where(is_segment, pick(push, place)[:-1], 0)
     force = vec.scale(vec.unit(points[1:] - points[:-1]), size)
-    yield Load(points[1:], force, jnp.zeros_like(force), body[1:], body[:-1])
+    return Load(points[1:], force, jnp.zeros_like(force), body[1:], body[:-1])
 
 
 def _tendon_forces(m: Model, now: Dynamics, rows: _Rows) -> Array:
