@@ -37,7 +37,11 @@ def plane_cylinder(plane: Geom, cylinder: Geom, margin: Array) -> list[Point]:
     rim, cap = vec.scale(rim, cylinder.size[:, 0]), vec.scale(axis, cylinder.size[:, 1])
     aside = 0.75**0.5 * vec.cross(rim, axis)
     offsets = cap + rim, rim - cap, cap - rim / 2 + aside, cap - rim / 2 - aside
-    return [_touch(plane, cylinder, offset) for offset in offsets]
+    *points, last = (_touch(plane, cylinder, offset) for offset in offsets)
+    # The last two are level. As in C, rounding must not rank them for a sensor of the deepest.
+    level = points[-1].dist
+    dist = with_derivative_of(level, last.dist) if is_differentiating() else level
+    return [*points, last._replace(dist=dist)]
 
 
 def plane_mesh(plane: Geom, mesh: Geom, margin: Array) -> list[Point]:
