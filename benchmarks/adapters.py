@@ -4,11 +4,11 @@ python benchmarks/adapters.py
 """
 
 import argparse
-import json
 
 import gymnasium
 import jax
 import numpy as np
+import tables
 from contenders import Run, best_rates
 from dm_control import suite as dm_suite
 
@@ -47,7 +47,7 @@ def batches(task: str, envs: int, steps: int) -> dict[str, Run]:
         states, _ = jax.block_until_ready(scan(states))
         return steps * envs
 
-    return {"Gymnasium vector": through_gymnasium, "jitted scan": jitted}
+    return {"Gymnasium's vector": through_gymnasium, "A jitted scan": jitted}
 
 
 def main() -> None:
@@ -56,15 +56,14 @@ def main() -> None:
     parser.add_argument("--envs", type=int, default=1024)
     parser.add_argument("--steps", type=int, default=30, help="control steps a turn, for a batch")
     parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
+    mjxctrl.use_cache()
     runs = {
-        "mjxctrl.suite": one_environment(suite, options.task, 100 * options.steps),
-        "dm_control.suite": one_environment(dm_suite, options.task, 100 * options.steps),
+        "`mjxctrl.suite.load`": one_environment(suite, options.task, 100 * options.steps),
+        "dm_control": one_environment(dm_suite, options.task, 100 * options.steps),
     }
     rates = best_rates(runs | batches(options.task, options.envs, options.steps), options.turns)
-    lines = (f"{name:18}{rate:10,.0f} steps a second" for name, rate in rates.items())
-    print(json.dumps(rates) if options.json else "\n".join(lines))
+    print(tables.of_rates(("Interface", "Steps a second", "Times dm_control"), rates, "dm_control"))
 
 
 if __name__ == "__main__":

@@ -4,16 +4,18 @@
     python benchmarks/backends.py locomotion soccer features --steps 2
     python benchmarks/backends.py walker/walk dog/run
 
-Words are tags or tasks. Compiled programs are cached, so a second run only measures.
+Words are tags, tasks, or `domains` for the last task of each domain of the suite. Compiled programs
+are cached, so a second run only measures.
 """
 
 import argparse
 import os
 import statistics
-import sys
+from collections.abc import Iterable
 
 import contenders
 import footprint
+import tables
 
 import mjxctrl
 
@@ -31,6 +33,12 @@ def measure(task: str, options: argparse.Namespace) -> tuple[int, str, dict[str,
     return dofs, mjxctrl.load(task, backend="auto", **start.arguments).backend, rates
 
 
+def tasks_of(word: str) -> Iterable[str]:
+    if word == "domains":
+        return {x.split("/")[0]: x for x in mjxctrl.names("suite")}.values()
+    return [word] if "/" in word else mjxctrl.names(word)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -44,20 +52,16 @@ def main() -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     columns = ["Dofs", *(f"`{x}`" for x in (*BACKENDS, IN_C)), "Times C", "`auto`"]
-    print(f"| Task | {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}---|")
+    print(tables.heading("Task", *columns))
     gains = []
-    for task in (
-        x for word in options.words for x in ([word] if "/" in word else mjxctrl.names(word))
-    ):
+    for task in (x for word in options.words for x in tasks_of(word)):
         dofs, chosen, rates = footprint.in_new_process(measure, task, options)
         gains.append(max(rates.get("mjx", 0), rates["kernel"]) / rates[IN_C])
         share = rates.get(chosen, 0) / max(rates.get(x, 0) for x in BACKENDS)
         cells = (f"{rates[x]:,.0f}" if x in rates else "-" for x in (*BACKENDS, IN_C))
-        print(
-            f"| {task} | {dofs} | {' | '.join(cells)} | {gains[-1]:.2f} | {chosen}, {share:.0%} |"
-        )
-        sys.stdout.flush()
-    print(f"| Geometric mean | | | | | | {statistics.geometric_mean(gains):.2f} | |")
+        choice = f"`{chosen}`, {share:.0%}"
+        print(tables.row(task, dofs, *cells, f"{gains[-1]:.2f}", choice), flush=True)
+    print(tables.row("Geometric mean", *[""] * 5, f"{statistics.geometric_mean(gains):.2f}", ""))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Compiles a batched step for an H100, with no GPU present, and counts what it would do there.
 
-    python benchmarks/census.py walker/walk humanoid/run --backend kernel
+    python -m benchmarks.census walker/walk humanoid/run
 
 It needs the `cuda` extra. The counts are for a step in which no episode ends. A loop that ends on
 the data costs a round trip to the host each time that its condition is read.
 """
 
 import argparse
-import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +16,7 @@ import numpy as np
 from jax.experimental import topologies
 
 import mjxctrl
+from benchmarks import tables
 from mjxctrl.physics.transforms.codegen import call, compilers
 
 H100 = """
@@ -34,6 +34,8 @@ NO_LAUNCH = (
     "parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "after-all",
     "add-dependency", "copy-done", "async-done",
 )  # fmt: skip
+FROM_PTXAS = "registers", "bytes stack frame", "bytes spill loads"
+FIGURES = "launches", "round trips", "scratch MB", *FROM_PTXAS
 
 
 class Instruction(NamedTuple):
@@ -101,7 +103,7 @@ def census(env: mjxctrl.Env, envs: int = 4096, trips: int = 4) -> dict[str, int]
     # What ptxas reported of the step's own kernels, for the last of the targets.
     digests = re.findall(r'target="mjxctrl_(\w+)"', "".join(x.text for x in events if x))
     logs = [(compilers.cache_folder() / f"{x}.log").read_text() for x in digests]
-    for label in ("registers", "bytes stack frame", "bytes spill loads") if logs else ():
+    for label in FROM_PTXAS if logs else ():
         figures[label] = max(int(re.findall(rf"(\d+) {label}", x)[-1]) for x in logs)
     return figures
 
@@ -111,14 +113,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("tasks", nargs="+")
-    parser.add_argument("--backend", default="kernel")
+    parser.add_argument("--backends", nargs="+", default=["kernel", "mjx"])
     parser.add_argument("--envs", type=int, default=4096)
     parser.add_argument("--trips", type=int, default=4, help="of each loop that ends on the data")
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
+    print(tables.heading("Task", "Backend", *(x[0].upper() + x[1:] for x in FIGURES)))
     for task in mjxctrl.names("suite") if options.tasks == ["all"] else options.tasks:
-        env = mjxctrl.load(task, backend=options.backend)
-        print(json.dumps({task: census(env, options.envs, options.trips)}), flush=True)
+        for backend in options.backends:
+            figures = census(mjxctrl.load(task, backend=backend), options.envs, options.trips)
+            cells = (f"{figures[x]:,}" if x in figures else "-" for x in FIGURES)
+            print(tables.row(task, f"`{backend}`", *cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,13 @@
-"""Times the composed tasks, without cameras, on both backends and in dm_control.
+"""Times the composed tasks, without cameras, on our backends and in dm_control.
 
     taskset -c 0 python benchmarks/composed.py locomotion soccer
     taskset -c 0 python benchmarks/composed.py locomotion/rodent_run_gaps --backends mujoco
 
-docs/performance.md gives the method.
+It counts the processor's time, and takes one step a call, from states that 40 random steps reached.
+Besides the tasks' own endings, one episode meets its time limit every 4 steps. The resets' share is
+what the same steps save when ended episodes go on instead. dm_control takes the first 160 steps of
+`--episodes` episodes a turn. That favours it twice: its resets are not timed, and its best turn may
+be an easy episode.
 """
 
 import argparse
@@ -113,7 +117,7 @@ def make_parser() -> argparse.ArgumentParser:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("tasks", nargs="+", help="ids or tags")
-    parser.add_argument("--backends", nargs="+", default=["mujoco", "mjx"])
+    parser.add_argument("--backends", nargs="+", default=["mujoco", "kernel"])
     parser.add_argument("--envs", type=int, default=64)
     parser.add_argument("--steps", type=int, default=4, help="control steps a turn")
     parser.add_argument("--episodes", type=int, default=1, help="of dm_control's, a turn")

@@ -134,12 +134,12 @@ def peer(name: str, python: str, start: Start) -> Run | None:
     return run if process.stdout.readline() else None
 
 
-def one_core(start: Start) -> Run | None:
-    """The `mjx` backend, in a process that is held to one core of the several there are."""
+def one_core(start: Start, backend: str) -> Run | None:
+    """mjxctrl, in a process that is held to one core of the several there are."""
     if usable_cores() == 1 or jax.default_backend() != "cpu" or sys.platform != "linux":
         return None
     ours, theirs = multiprocessing.Pipe()
-    args = theirs, start.task, start.envs, len(start.actions)
+    args = theirs, start.task, start.envs, len(start.actions), backend
     multiprocessing.get_context("spawn").Process(target=_serve, args=args, daemon=True).start()
     theirs.close()
     ours.recv()
@@ -151,18 +151,19 @@ def one_core(start: Start) -> Run | None:
     return run
 
 
-def _serve(pipe: Connection, task: str, envs: int, steps: int) -> None:
+def _serve(pipe: Connection, task: str, envs: int, steps: int, backend: str) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    run = jitted(Start(task, envs, steps))
+    mjxctrl.use_cache()
+    run = jitted(Start(task, envs, steps), backend=backend)
     pipe.send("ready")
     with contextlib.suppress(EOFError):  # The benchmark is over.
         while pipe.recv():
             pipe.send(take_turn(run))
 
 
-def rivals(peers: str) -> dict[str, Callable[[Start], Run | None]]:
+def rivals(peers: str, backend: str) -> dict[str, Callable[[Start], Run | None]]:
     return {
-        "mjx on one core": one_core,
+        "mjxctrl on one core": lambda start: one_core(start, backend),
         "kernel backend": lambda start: jitted(start, backend="kernel"),
         "stock MJX": stock,
         "mujoco backend": lambda start: jitted(start, backend="mujoco"),

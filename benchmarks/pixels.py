@@ -1,4 +1,4 @@
-"""Frames a second of the ray caster beside MuJoCo's OpenGL, and the memory of a batch with pixels.
+"""Frames a second of the ray caster beside MuJoCo's OpenGL.
 
     MUJOCO_GL=osmesa taskset -c 0 python benchmarks/pixels.py walker/walk
 
@@ -7,18 +7,17 @@ All draw the same mid-episode states. OpenGL is timed on its drawing alone.
 
 import argparse
 import copy
-import json
 
 import contenders
-import footprint
 import jax
+import tables
 
 import mjxctrl
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.composer.observation.pixels import make_camera
 from mjxctrl.rendering.renderer import Renderer
 
-_OPENGL_FRAMES = 16
+_OPENGL, _OPENGL_FRAMES = "OpenGL, as dm_control draws", 16
 
 
 def ray_caster(start: contenders.Start, pixels: mjxctrl.Pixels) -> contenders.Run:
@@ -47,38 +46,22 @@ def opengl(start: contenders.Start, side: int, is_plain: bool) -> contenders.Run
 def rates(options: argparse.Namespace) -> dict[str, float]:
     start, size = contenders.Start(options.task, options.envs, 1), (0, options.side, options.side)
     runs = {
-        "ray caster": ray_caster(start, mjxctrl.Pixels(*size)),
-        "with antialias": ray_caster(start, mjxctrl.Pixels(*size, antialias=True)),
-        "with shadows": ray_caster(start, mjxctrl.Pixels(*size, shadows=True)),
-        "faithful": ray_caster(start, mjxctrl.Pixels(*size, renderer="faithful")),
-        "OpenGL": opengl(start, options.side, is_plain=False),
-        "OpenGL, plain": opengl(start, options.side, is_plain=True),
+        "The fast ray caster": ray_caster(start, mjxctrl.Pixels(*size)),
+        "with `shadows`": ray_caster(start, mjxctrl.Pixels(*size, shadows=True)),
+        "with `antialias`": ray_caster(start, mjxctrl.Pixels(*size, antialias=True)),
+        "The faithful ray caster": ray_caster(start, mjxctrl.Pixels(*size, renderer="faithful")),
+        _OPENGL: opengl(start, options.side, is_plain=False),
+        "with no shadows, reflections or antialiasing": opengl(start, options.side, is_plain=True),
     }
     return contenders.best_rates(runs, options.turns)
-
-
-def memory(options: argparse.Namespace) -> dict[str, float]:
-    pixels = mjxctrl.Pixels(0, options.side, options.side)
-    env = mjxctrl.load(options.task, backend=options.backend, pixels=pixels)
-    states, _ = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), options.envs))
-    actions = jax.numpy.zeros((options.envs, *env.action_spec().shape))
-    step = jax.jit(jax.vmap(env.step))
-
-    def run() -> int:
-        return len(jax.block_until_ready(step(states, actions))[0].steps)
-
-    return contenders.best_rates({"env.step": run}, options.turns) | {
-        "peak GB": footprint.peak_gigabytes()
-    }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", nargs="?", default="walker/walk")
-    parser.add_argument("--backend", default="mjx")
     parser.add_argument("--envs", type=int, default=1024)
     parser.add_argument("--side", type=int, default=84)
     parser.add_argument("--turns", type=int, default=3)
-    options = parser.parse_args()
-    results = [footprint.in_new_process(measure, options) for measure in (rates, memory)]
-    print(json.dumps(results[0] | results[1]))
+    mjxctrl.use_cache()
+    titles = "Renderer", "Frames a second", "Times OpenGL's"
+    print(tables.of_rates(titles, rates(parser.parse_args()), _OPENGL))

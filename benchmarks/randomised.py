@@ -4,10 +4,10 @@ taskset -c 0 python benchmarks/randomised.py walker/walk
 """
 
 import argparse
-import json
 
 import contenders
 import jax
+import tables
 
 import mjxctrl
 from mjxctrl.variations import Multiplicative, Uniform
@@ -35,5 +35,7 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
-    runs = {"plain": episodes(options, None), "randomised": episodes(options, VARY)}
-    print(json.dumps(contenders.best_rates(runs, options.turns)))
+    mjxctrl.use_cache()
+    runs = {"As it comes": episodes(options, None), "Randomised": episodes(options, VARY)}
+    rates = contenders.best_rates(runs, options.turns)
+    print(tables.of_rates(("Task", "Steps a second", "Ratio"), rates, "As it comes"))

@@ -14,9 +14,8 @@ def plot(task: str, results: dict[int, dict[str, float]], path: str) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for name in speed.columns_of(results.values()):
-        if name not in speed.COSTS:
-            rates = {envs: x[name] for envs, x in results.items() if name in x}
-            axes.loglog(list(rates), list(rates.values()), "o-", label=name)
+        rates = {envs: x[name] for envs, x in results.items() if name in x}
+        axes.loglog(list(rates), list(rates.values()), "o-", label=name)
     axes.set_xticks(list(results), [f"{envs:,}" for envs in results])
     axes.set_xticks([], minor=True)
     axes.set(title=task, xlabel="environments", ylabel="control steps a second")

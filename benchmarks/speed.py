@@ -10,13 +10,14 @@ docs/performance.md gives the method.
 
 import argparse
 import json
+import statistics
 import sys
-import time
 from collections.abc import Iterable
 
 import contenders
 import footprint
 import jax
+import tables
 
 import mjxctrl
 
@@ -24,54 +25,53 @@ TASKS = (
     "cartpole/swingup", "reacher/hard", "finger/spin", "cheetah/run", "walker/walk", "hopper/hop",
     "humanoid/run",
 )  # fmt: skip
-COSTS = ("compile seconds", "peak GB")
 
 
 def measure(task: str, envs: int, options: argparse.Namespace) -> dict[str, float]:
-    """Control steps a second for each contender that can run the task, and mjxctrl's `COSTS`."""
+    """Control steps a second for each contender that can run the task."""
     mjxctrl.use_all_cores()
+    mjxctrl.use_cache()
     start = contenders.Start(task, envs, options.steps)
-    began = time.perf_counter()
     runs = {"mjxctrl": contenders.jitted(start, None, options.physics, backend=options.backend)}
-    compile_seconds = time.perf_counter() - began
-    runs["mjxctrl"]()
-    costs = dict(zip(COSTS, (compile_seconds, footprint.peak_gigabytes()), strict=True))
-    rivals = contenders.rivals(options.peers)
+    rivals = contenders.rivals(options.peers, options.backend)
     runs |= {name: run for name in options.against if (run := rivals[name](start))}
-    return contenders.best_rates(runs, options.turns) | costs
+    return contenders.best_rates(runs, options.turns)
 
 
 def columns_of(rows: Iterable[dict[str, float]]) -> list[str]:
-    """Every contender that ran at least once, and then the costs."""
-    names = dict.fromkeys(name for row in rows for name in row)
-    return sorted(names, key=lambda name: name in COSTS)
+    """Every contender that ran at least once."""
+    return list(dict.fromkeys(name for row in rows for name in row))
 
 
 def table(results: dict[str, dict[str, float]]) -> str:
-    """In Markdown. Beside each rival's rate stands how many times as fast mjxctrl is."""
+    """Beside each rival's rate stands how many times as fast mjxctrl is."""
 
-    def cell(figures: dict[str, float], column: str) -> str:
-        if column not in figures:
+    def cell(rates: dict[str, float], rival: str) -> str:
+        if rival not in rates:
             return "-"
-        if column in COSTS:
-            return f"{figures[column]:.1f}"
-        gain = "" if column == "mjxctrl" else f" ({figures['mjxctrl'] / figures[column]:,.1f})"
-        return f"{figures[column]:,.0f}{gain}"
+        return f"{rates[rival]:,.0f} ({rates['mjxctrl'] / rates[rival]:,.1f})"
 
-    columns = columns_of(results.values())
-    rows = [["Task", *columns], ["---", *["--:"] * len(columns)]]
-    rows += [[task, *(cell(figures, x) for x in columns)] for task, figures in results.items()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    def mean_gain(rival: str) -> str:
+        gains = (x["mjxctrl"] / x[rival] for x in results.values() if rival in x)
+        return f"({statistics.geometric_mean(gains):,.1f})"
+
+    ours, *rivals = columns_of(results.values())
+    rows = [
+        tables.row(task, f"{rates[ours]:,.0f}", *(cell(rates, x) for x in rivals))
+        for task, rates in results.items()
+    ]
+    means = tables.row("Geometric mean", "", *map(mean_gain, rivals))
+    return "\n".join([tables.heading("Task", ours, *rivals), *rows, means])
 
 
 def make_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    rivals = list(contenders.rivals(sys.executable))
+    rivals = list(contenders.rivals(sys.executable, "auto"))
     parser.add_argument("--against", nargs="*", choices=rivals, default=rivals)
     parser.add_argument("--peers", default=sys.executable, help="a Python with the peers")
-    parser.add_argument("--backend", default="mjx", help="the one that runs as mjxctrl")
+    parser.add_argument("--backend", default="auto", help="the one that runs as mjxctrl")
     parser.add_argument("--physics", action="store_true", help="times mjxctrl's physics alone")
     parser.add_argument("--steps", type=int, default=10, help="control steps a call")
     parser.add_argument("--turns", type=int, default=3)

@@ -206,16 +206,44 @@ def test_the_table_of_scores_gains_runs_and_repeats_none(tmp_path):
     assert (tmp_path / "scores.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.sweep
-def test_the_pixel_benchmark_runs():
-    options = "pendulum/swingup --envs 2 --side 12 --turns 1 --backend mujoco".split()
-    assert min(json.loads(python("benchmarks/pixels.py", *options).stdout).values()) > 0
+def figures(table):
+    """The numbers in each row of a Markdown table, by the row's name."""
+    rows = [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| ")]
+    return {
+        name: [float(x.replace(",", "")) for x in re.findall(r"\d[\d,.]*", " ".join(cells))]
+        for name, *cells in rows[1:]
+    }
 
 
 @pytest.mark.sweep
-def test_the_randomisation_benchmark_runs():
-    options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --backend mujoco".split()
-    assert min(json.loads(python("benchmarks/randomised.py", *options).stdout).values()) > 0
+@pytest.mark.parametrize(
+    ("command", "rows"),
+    [
+        ("pixels.py pendulum/swingup --envs 2 --side 12 --turns 1", 6),
+        ("randomised.py pendulum/swingup --envs 2 --steps 2 --turns 1 --backend mujoco", 2),
+        ("adapters.py pendulum/swingup --envs 2 --steps 2 --turns 1", 4),
+        ("footprint.py lqr/lqr_2_1 --envs 2 --backends mjx", 1),
+    ],
+)
+def test_a_benchmark_prints_its_table(command, rows):
+    table = figures(python(*f"benchmarks/{command}".split()).stdout)
+    assert len(table) == rows
+    assert min(row[0] for row in table.values()) > 0
+
+
+def test_the_report_replaces_the_table_below_each_command_and_nothing_else(tmp_path):
+    def page(machine, first, second):
+        commands = [f"```sh\npython -c \"print('Hello\\n| {x} |')\"\n```\n\n" for x in "ab"]
+        return f"**Machine:** {machine}\n\n{commands[0]}{first}\nText\n\n{commands[1]}{second}"
+
+    (path := tmp_path / "page.md").write_text(page("old", "| 1 |\n| 2 |\n", ""))
+    command = [sys.executable, "benchmarks/report.py", "--page", path, "--most-busy=100"]
+    clean = {name: x for name, x in os.environ.items() if name != "XLA_FLAGS"}
+    in_part = subprocess.run([*command, "| a"], cwd=ROOT, env=clean, capture_output=True, text=True)
+    assert "from another machine" in in_part.stderr
+    subprocess.run(command, cwd=ROOT, env=clean, check=True, capture_output=True)
+    machine = re.search(r"\* (.* cores, jax .*)", path.read_text())[1]
+    assert path.read_text() == page(machine, "| a |\n", "| b |\n")
 
 
 @pytest.mark.sweep
@@ -223,12 +251,6 @@ def test_the_composed_benchmark_runs():
     options = "locomotion/ant_go_to_target --envs 2 --turns 1 --backends mujoco".split()
     figures = json.loads(python("benchmarks/composed.py", *options).stdout)
     assert min(figures["mujoco"], figures["dm_control"], 1 - figures["mujoco resets"]) > 0
-
-
-@pytest.mark.sweep
-def test_the_adapter_benchmark_runs():
-    options = "pendulum/swingup --envs 2 --steps 2 --turns 1 --json".split()
-    assert min(json.loads(python("benchmarks/adapters.py", *options).stdout).values()) > 0
 
 
 @pytest.mark.sweep
@@ -240,14 +262,7 @@ def test_the_starting_benchmark_runs():
 @pytest.mark.sweep
 def test_the_backends_benchmark_runs():
     table = python("benchmarks/backends.py", "lqr/lqr_2_1", "--envs=2", "--turns=1").stdout
-    assert re.search(r"lqr_2_1 \| 2( \| [1-9][\d,]*){4} \| [\d.]+ \| mjx, \d+% ", table)
-
-
-@pytest.mark.sweep
-def test_the_footprint_benchmark_runs():
-    figures = json.loads(python("benchmarks/footprint.py", "lqr/lqr_2_1", "--envs=2").stdout)
-    assert figures.pop("task") == "lqr/lqr_2_1"
-    assert min(figures.values()) > 0
+    assert re.search(r"lqr_2_1 \| 2( \| [1-9][\d,]*){4} \| [\d.]+ \| `mjx`, \d+% ", table)
 
 
 @pytest.mark.sweep
@@ -269,7 +284,7 @@ def test_the_benchmark_runs():
     options = ["pendulum/swingup", "--envs", "2", "--steps", "2", "--turns", "1", "--json"]
     rates = json.loads(python("benchmarks/speed.py", *options).stdout)["pendulum/swingup"]
     assert set(rates) > {"mjxctrl", "stock MJX", "mujoco backend", "mujoco.batch", "dm_control"}
-    assert ("mjx on one core" in rates) == (usable_cores() > 1 and sys.platform == "linux")
+    assert ("mjxctrl on one core" in rates) == (usable_cores() > 1 and sys.platform == "linux")
     assert min(rates.values()) > 0
 
 
@@ -291,7 +306,8 @@ scaling.plot("walker/walk", {int(envs): x for envs, x in results.items()}, sys.a
 print(speed.table(results))
 """
     rows = python("-c", code, tmp_path / "scaling.png").stdout.splitlines()
-    assert rows[-2:] == ["| 1 | 8 | 4 (2.0) | - |", "| 2 | 8 | - | 2 (4.0) |"]
+    assert rows[-3:-1] == ["| 1 | 8 | 4 (2.0) | - |", "| 2 | 8 | - | 2 (4.0) |"]
+    assert rows[-1] == "| Geometric mean |  | (2.0) | (4.0) |"
     assert (tmp_path / "scaling.png").exists()
 
 
