@@ -1,6 +1,6 @@
 """Plots one task's steps a second against the size of the batch, for each contender of speed.py.
 
-python benchmarks/scaling.py walker/walk --plot docs/scaling.png
+python benchmarks/scaling.py walker/walk --plot scaling.png
 """
 
 import json

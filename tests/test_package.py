@@ -231,6 +231,23 @@ def test_a_benchmark_prints_its_table(command, rows):
     assert min(row[0] for row in table.values()) > 0
 
 
+def test_the_readmes_speeds_are_those_of_the_performance_page():
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    sections = (ROOT / "docs/performance.md").read_text().split("\n## ")
+    tables = {x.partition("\n")[0]: figures(x) for x in sections}
+    suite, pixels = tables["The suite on each backend"], tables["Pixels"]
+    c, _, envpool, playground = tables["Beside other simulators"]["Geometric mean"]
+    claims = [
+        f"{c} times as fast as batched C MuJoCo, {envpool} times as fast as EnvPool",
+        f"{playground} times as fast as MuJoCo Playground",
+        f"{suite['Geometric mean'][0]:.1f} times as fast as C",
+        f"humanoid at {suite['humanoid/run_pure_state'][-2]:.1f} times",
+        f"{pixels['The fast ray caster'][0]:,.0f} frames a second",
+        f"OpenGL draws {pixels['OpenGL, as dm_control draws'][0]:.0f}.",
+    ]
+    assert [x for x in claims if x not in readme] == []
+
+
 def test_the_report_replaces_the_table_below_each_command_and_nothing_else(tmp_path):
     def page(machine, first, second):
         commands = [f"```sh\npython -c \"print('Hello\\n| {x} |')\"\n```\n\n" for x in "ab"]
