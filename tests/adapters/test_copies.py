@@ -69,7 +69,7 @@ def started(env):
 
 
 def edited_reacher():
-    env = suite.load("reacher", "easy", {"time_limit": 0.06}, visualize_reward=True)
+    env = suite.load("reacher", "easy", {"time_limit": 0.06, "random": 0}, visualize_reward=True)
     env.physics.named.model.dof_damping["wrist"] = 0.1
     env.physics.render(8, 8)
     return started(action_noise.Wrapper(env, 0.2))
@@ -138,7 +138,7 @@ sent.write_bytes(pickle.dumps([future(x) for x in pickle.loads(sent.read_bytes()
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_in_this_process_compiles_nothing_and_keeps_the_helpers(duplicate, monkeypatch):
     env = subject_of("suite")
-    future(env)
+    future(duplicate(env))  # The same episodes, since a reward's colours can call for a program.
     monkeypatch.setattr(suite.reacher.Reach, "observe", None)
     twin = duplicate(env)
     future(twin)

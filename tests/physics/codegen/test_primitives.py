@@ -208,7 +208,7 @@ def test_every_rule_is_tested():
     cases += [(function, arrays(SHAPES[0])) for function in ON_ARRAYS]
     tested = set().union(*(names(trace(f, *args).lojax.jaxpr.jaxpr) for f, args in cases))
     # Which of these JAX makes differs from release to release.
-    varying = "closed_call eval_jaxpr empty empty2 stack unstack tile".split()
+    varying = "closed_call eval_jaxpr empty empty2 reshard stack unstack tile".split()
     assert set(interpreter._RULES) - tested <= set(varying)
 
 
