@@ -36,6 +36,11 @@ def inverse(quat: jax.Array) -> jax.Array:
     return quat * jnp.array([1, -1, -1, -1])
 
 
+def between(source: jax.Array, target: jax.Array) -> jax.Array:
+    """The rotation from `source` to `target`, in the frame of `source`."""
+    return multiply(inverse(source), target)
+
+
 def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
     swing = 2 * jnp.cross(quat[..., 1:], vector)
     return vector + quat[..., :1] * swing + jnp.cross(quat[..., 1:], swing)

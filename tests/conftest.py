@@ -16,7 +16,9 @@ import pytest
 
 import mjxctrl
 from mjxctrl import registry
+from mjxctrl.entities.mocap import downloads
 from mjxctrl.physics.transforms import traces
+from tests import clips
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
@@ -54,6 +56,14 @@ def without_registered_tasks(monkeypatch):
 def without_kept_traces(monkeypatch):
     """A command turns them on, and a later test may plant a fault in the engine."""
     monkeypatch.setattr(traces, "_is_on", False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def with_downloaded_clips():
+    """Tracking finds the tests' clips, and never those of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(downloads, "folders", lambda: [clips.downloaded(2020).parent])
+        yield
 
 
 @pytest.fixture

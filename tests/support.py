@@ -24,6 +24,7 @@ QUICK_ON_KERNEL = ("hopper/hop",)
 
 COMPOSED_ON_KERNEL = (
     "locomotion/ant_go_to_target",
+    "locomotion/cmu_humanoid_tracking",
     "soccer/boxhead",
     "manipulation/lift_brick_features",
 )

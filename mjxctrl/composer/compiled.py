@@ -19,7 +19,7 @@ from mjxctrl.composer.randomiser import Randomiser, Vary
 from mjxctrl.composer.recipes import Recipe
 from mjxctrl.composer.scene import Scene
 from mjxctrl.composer.state import ENTITIES, VARIATIONS, VARY, EpisodeSeed, as_key, new_seed, stream
-from mjxctrl.composer.task import Task, model_of, to_spec
+from mjxctrl.composer.task import FollowsRecording, Task, model_of, to_spec
 from mjxctrl.errors import UsageError, check_count
 from mjxctrl.mjcf.model import layout_of
 from mjxctrl.physics.backends.base import Backend
@@ -69,6 +69,8 @@ class CompiledTask:
         model, layout = self.source.compile(), layout_of(self.source)
         self.randomiser = Randomiser(vary, to_spec(built), layout) if vary else None
         model = self.randomiser.model if self.randomiser else model
+        if isinstance(task, FollowsRecording):
+            control_timestep = _frame_seconds(task, control_timestep)
         self.substeps = _count_substeps(control_timestep, model.opt.timestep)
         self.scene = Scene(task, built if isinstance(built, Entity) else None, self.substeps)
         self.backend = make_backend(model)
@@ -118,6 +120,10 @@ class CompiledTask:
     def truncated(self, physics: Physics) -> jax.Array:
         return _scalar("truncated", self.task.truncated(physics), bool)
 
+    def add_ghost(self, physics: Physics, model: mujoco.MjModel, scene: mujoco.MjvScene) -> None:
+        if isinstance(self.task, FollowsRecording):
+            self.task.add_ghost(physics, model, scene)
+
     @functools.cached_property
     def episode_fields(self) -> frozenset[str]:
         """The model fields that an episode writes."""
@@ -161,6 +167,15 @@ def _scalar(method: str, value: ArrayLike, dtype: type) -> jax.Array:
     if value.size != 1:
         raise UsageError(f"The task's {method}() must return a scalar; got shape {value.shape}.")
     return value.reshape(())
+
+
+def _frame_seconds(task: FollowsRecording, asked: float | None) -> float:
+    if asked is not None and not math.isclose(asked, task.frame_seconds):
+        raise UsageError(
+            f"control_timestep must be the clips' own, {task.frame_seconds:g} s; got {asked:g}. "
+            f"Leave it out, or resample the clips."
+        )
+    return task.frame_seconds
 
 
 def _count_substeps(control_timestep: float | None, timestep: float) -> int:

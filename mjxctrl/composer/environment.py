@@ -23,6 +23,7 @@ from mjxctrl.physics import exchange
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics, backend_of, check_precision, with_backend
 from mjxctrl.physics.transforms.batching import across_mesh
+from mjxctrl.rendering.decorations import PLAIN, Decorations
 from mjxctrl.rendering.renderer import show_reward
 from mjxctrl.timestep import TimeStep
 
@@ -99,7 +100,7 @@ class Environment(KeepsArguments, abc.ABC):
     def render(
         self,
         state: State,
-        camera: int | str | None = None,
+        camera: int | str | mujoco.MjvCamera | None = None,
         height: int = 240,
         width: int = 320,
         *,
@@ -111,7 +112,8 @@ class Environment(KeepsArguments, abc.ABC):
 
         Args:
           state: One environment's state.
-          camera: A name or index; -1 is the free camera. The default is the model's first.
+          camera: A name, an index or a `mujoco.MjvCamera`. -1 is the free camera, and the default
+            is the model's first.
           height: In pixels.
           width: In pixels.
           depth: Gives metres from the camera instead, (height, width) float32.
@@ -122,8 +124,10 @@ class Environment(KeepsArguments, abc.ABC):
         model, data = self.to_mujoco(state)
         if visualize_reward:
             show_reward(model, float(self._jitted_reward(state.physics)))
+        ghost = functools.partial(self._compiled.add_ghost, self._adopt(state).physics, model)
+        decorations = PLAIN if depth or segmentation else Decorations(edit=ghost)
         return self._compiled.renderer.render(
-            model, data, camera, height, width, depth, segmentation
+            model, data, camera, height, width, depth, segmentation, decorations=decorations
         )
 
     def to_mujoco(self, state: State) -> tuple[mujoco.MjModel, mujoco.MjData]:

@@ -95,6 +95,18 @@ class Task(Hooks, abc.ABC):
         return observation
 
 
+class FollowsRecording(Task):
+    """A task whose control steps are the frames of a recording, which its images show too."""
+
+    @property
+    @abc.abstractmethod
+    def frame_seconds(self) -> float: ...
+
+    @abc.abstractmethod
+    def add_ghost(self, physics: Physics, model: mujoco.MjModel, scene: mujoco.MjvScene) -> None:
+        """Adds the recording's present frame to a scene of MuJoCo's renderer."""
+
+
 def extra_fields_of(task: Task) -> tuple[str, ...]:
     asked = [task.extra_fields] if isinstance(task.extra_fields, str) else task.extra_fields
     for name in set(asked) - set(EXTRA):

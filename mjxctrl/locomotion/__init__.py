@@ -16,6 +16,7 @@ from mjxctrl.tasks.locomotion.corridor import RunThroughCorridor
 from mjxctrl.tasks.locomotion.escape import Escape
 from mjxctrl.tasks.locomotion.forage import Forage
 from mjxctrl.tasks.locomotion.target import GoToTarget
+from mjxctrl.tasks.locomotion.tracking.task import Tracking
 from mjxctrl.tasks.locomotion.two_touch import TwoTouch
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "RollingBall",
     "RunThroughCorridor",
     "TextMaze",
+    "Tracking",
     "TwoTouch",
     "Walker",
     "WallsCorridor",

@@ -66,6 +66,7 @@ class CMUHumanoid(Animal):
             head="head",
             camera=camera,
         )
+        self.tracked_bodies.remove(self.torso)
         self._upright = (0, 0, _HIP_HEIGHT[version]), _FACING_FORWARD
 
 

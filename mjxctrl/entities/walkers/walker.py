@@ -38,6 +38,7 @@ class Walker(Entity):
       end_effectors: The bodies.
       actuators: In the order of the action.
       observed_joints: Those that an actuator drives, in the same order.
+      tracked_bodies: Those whose poses a motion capture clip records. By default they are all.
     """
 
     _upright: tuple[Sequence[float], Sequence[float]] | None = (
@@ -65,6 +66,7 @@ class Walker(Entity):
             for actuator in self.actuators
             if actuator.trntype == mujoco.mjtTrn.mjTRN_JOINT
         ]
+        self.tracked_bodies = self.model.find_all("body")
         self._speedometer = parts.sensor(
             self.model.spec, "subtreelinvel", "centre_of_mass_velocity", body=torso
         )

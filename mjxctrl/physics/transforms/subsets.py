@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from mjxctrl.physics.transforms import closures
+from mjxctrl.physics.transforms import closures, tables
 from mjxctrl.physics.transforms.batching import SMALLEST_TILE, per_environment
 from mjxctrl.physics.transforms.jacobians import Arrays
 from mjxctrl.physics.transforms.lowering import Deferred
@@ -56,7 +56,9 @@ def where_needed(
     program = jax.make_jaxpr(lambda x: compute(x))(argument)
     function, (defaults, structure) = closures.opened(program), jax.tree.flatten(otherwise)
     on_batch = functools.partial(_in_groups, function, parallelism)
-    if program.effects:  # Such as a user's `jax.debug.print`, which JAX must see while it traces.
+    # JAX must see effects, such as a user's `jax.debug.print`, while it traces. A table that it met
+    # only while lowering would be compiled in.
+    if program.effects or tables.reads_a_table(program.jaxpr):
         batched = per_environment(on_batch)
     else:
         batched = Deferred(on_batch, jax.eval_shape(lambda: defaults))

@@ -1,20 +1,25 @@
-"""The registered locomotion tasks: dm_control's nine examples, and three for the Ant."""
+"""The registered locomotion tasks: dm_control's ten examples, and three for the Ant."""
 
 import functools
+from collections.abc import Sequence
 
 from mjxctrl.composer.task import Task
 from mjxctrl.entities.arenas.bowl import Bowl
 from mjxctrl.entities.arenas.corridors import EmptyCorridor, GapsCorridor, WallsCorridor
 from mjxctrl.entities.arenas.floor import Floor
 from mjxctrl.entities.arenas.mazes import RandomMaze, TextMaze
+from mjxctrl.entities.mocap import downloads
+from mjxctrl.entities.mocap.sources import Source
 from mjxctrl.entities.walkers.ant import Ant
 from mjxctrl.entities.walkers.cmu_humanoid import CMUHumanoid
 from mjxctrl.entities.walkers.rodent import Rodent
+from mjxctrl.errors import UsageError
 from mjxctrl.tasks.domain import Domain, Entry
 from mjxctrl.tasks.locomotion.corridor import RunThroughCorridor
 from mjxctrl.tasks.locomotion.escape import Escape
 from mjxctrl.tasks.locomotion.forage import Forage
 from mjxctrl.tasks.locomotion.target import GoToTarget
+from mjxctrl.tasks.locomotion.tracking.task import Tracking
 from mjxctrl.tasks.locomotion.two_touch import TwoTouch
 from mjxctrl.variations import Uniform
 
@@ -66,6 +71,40 @@ def cmu_humanoid_heterogeneous_forage(camera: bool = True) -> Task:
         random_yaw=False,
         physics_timestep=0.001,
     )
+
+
+def cmu_humanoid_tracking(
+    clips: Source | None = None,
+    walker_version: int | str = 2020,
+    *,
+    clip_ids: Sequence[str] | None = None,
+    weights: Sequence[float] | None = None,
+    start_steps: Sequence[int] | None = None,
+    end_steps: Sequence[int] | None = None,
+    ref_steps: Sequence[int] = (1, 2, 3, 4, 5),
+    min_steps: int = 10,
+    reward_type: str = "comic",
+    termination_error_threshold: float = 0.3,
+    prop_termination_error_threshold: float = 0.1,
+    body_error_multiplier: float = 1.0,
+    always_init_at_clip_start: bool = False,
+    props: bool = False,
+    ghost_offset: Sequence[float] | None = (0, 1, 0),
+) -> Task:
+    version = int(walker_version) if walker_version in ("2019", "2020") else walker_version
+    if not isinstance(version, int) or version not in downloads.FILES:
+        raise UsageError(f"walker_version must be 2019 or 2020; got {walker_version!r}.")
+    if clips is None:
+        clips = downloads.require(version)
+        clip_ids = downloads.WALK_TINY if clip_ids is None else clip_ids
+    return Tracking(
+        CMUHumanoid(version), Floor(), clips=clips, clip_ids=clip_ids, weights=weights,
+        start_steps=start_steps, end_steps=end_steps, ref_steps=ref_steps, min_steps=min_steps,
+        reward_type=reward_type, termination_error_threshold=termination_error_threshold,
+        prop_termination_error_threshold=prop_termination_error_threshold,
+        body_error_multiplier=body_error_multiplier,
+        always_init_at_clip_start=always_init_at_clip_start, props=props, ghost_offset=ghost_offset,
+    )  # fmt: skip
 
 
 def rodent_escape_bowl(camera: bool = True) -> Task:
@@ -142,6 +181,7 @@ DOMAIN = Domain(
         "ant_run_corridor": _ANT(ant_run_corridor),
         "ant_go_to_target": _ANT(ant_go_to_target),
         "ant_maze_forage": _ANT(ant_maze_forage),
+        "cmu_humanoid_tracking": Entry(cmu_humanoid_tracking, contact_slots=32),
     },
     time_limit=30,
     tags=("locomotion",),

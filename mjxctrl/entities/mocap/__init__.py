@@ -1,0 +1,1 @@
+"""Motion capture: its files, and what it records of a walker."""
