@@ -21,6 +21,8 @@ pytestmark = pytest.mark.usefixtures("float64")
 
 
 def network(weights, *inputs):
+    """The critic, which has two inputs, squares its units."""
+
     def dense(name, x):
         return x @ weights["params"][name]["kernel"] + weights["params"][name]["bias"]
 
@@ -28,7 +30,8 @@ def network(weights, *inputs):
         return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6)
 
     x = dense("input", np.concatenate(inputs, -1))
-    return dense("output", norm(x + dense("residual0", np.maximum(dense("hidden0", norm(x)), 0))))
+    units = np.maximum(dense("hidden0", norm(x)), 0) ** len(inputs)
+    return dense("output", norm(x + dense("residual0", units)))
 
 
 def test_losses(monkeypatch):
@@ -58,7 +61,7 @@ def test_losses(monkeypatch):
         entropy=-log_prob.mean(),
     )
     has_cooled = after.log_temperature.weights < before.log_temperature.weights
-    assert has_cooled == (-log_prob.mean() > -2)
+    assert has_cooled == (-log_prob.mean() > -1)
     jax.tree.map(
         lambda new, old, x: np.testing.assert_allclose(new, 0.98 * old + 0.02 * x),
         after.target_critic, before.target_critic, after.critic.weights,

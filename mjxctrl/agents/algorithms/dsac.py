@@ -10,6 +10,9 @@ It is SAC with what recent agents agree on:
   2410.09754).
 - Returns sum several steps, and the noise of exploration persists for several.
 
+One action changes the value very little, so the policy improves only as fast as the critic becomes
+exact. For that, the optimiser is SOAP and the critic's units are squared.
+
 The value is of the rewards alone. Entropy enters only the policy's loss.
 """
 
@@ -27,7 +30,8 @@ from mjxctrl.agents.algorithms.off_policy import OffPolicy
 from mjxctrl.agents.algorithms.replay import Replay
 from mjxctrl.agents.networks.layers import Gaussian, ResidualMLP, TrainState, Weights
 from mjxctrl.agents.networks.normalizer import AnyNormalizer
-from mjxctrl.agents.settings import Fraction, NonNegative, Number, real, whole
+from mjxctrl.agents.networks.soap import scale_by_soap
+from mjxctrl.agents.settings import Count, Fraction, NonNegative, Number, Widths, real, whole
 
 _LOG_SCALES = -5, 1
 _SPREAD = 0.75  # Of the Gaussian around a target, in bins.
@@ -48,15 +52,21 @@ class Learner(NamedTuple):
 class DSAC(OffPolicy):
     """Values are in units of the range of the returns, from 0 to 1, and so is the temperature."""
 
-    return_steps: Annotated[int, whole(1, 100)] = 5
+    unroll: Count = 20
+    updates: Count = 32
+    return_steps: Annotated[int, whole(1, 100)] = 4
+    policy_widths: Widths = (64, 128)
+    learning_rate: NonNegative = 3e-3
     bins: Annotated[int, whole(16, 10_000)] = 48
     target_rate: Fraction = 0.02
     final_learning_rate: NonNegative = 1e-4
     # From the one rate to the other; 0 keeps the first.
     decay_steps: Annotated[int, whole(0, 10**12)] = 0
     weight_decay: NonNegative = 0.05
+    # Updates from one of SOAP's eigendecompositions to the next.
+    basis_period: Count = 80
     first_temperature: NonNegative = 1e-3
-    entropy_per_action: Number = -1.0
+    entropy_per_action: Number = -0.5
     # The noise is white in the first environment, and lasts about this long in the last.
     noise_steps: Annotated[float, real(1)] = 16.0
 
@@ -68,11 +78,15 @@ class DSAC(OffPolicy):
         policy, critic = self.with_encoders(policy, critic, encoder_key)
         updates = self.decay_steps * self.updates // (self.envs * self.unroll)
         rate = falling_rate(self.learning_rate, self.final_learning_rate, updates)
-        adamw = optax.adamw(rate, weight_decay=self.weight_decay)
+        soap = optax.chain(
+            scale_by_soap(self.basis_period),
+            optax.add_decayed_weights(self.weight_decay),
+            optax.scale_by_learning_rate(rate),
+        )
         log_temperature = jnp.log(jnp.array(self.first_temperature, float))
         return Learner(
-            TrainState.start(policy, adamw),
-            TrainState.start(critic, adamw),
+            TrainState.start(policy, soap),
+            TrainState.start(critic, soap),
             TrainState.start(log_temperature, optax.adam(rate)),
             target_critic=critic,
             least_return=jnp.zeros(()),
@@ -170,7 +184,7 @@ class DSAC(OffPolicy):
         return ResidualMLP(self.policy_widths, 2 * self.action_size)
 
     def _critic(self) -> ResidualMLP:
-        return ResidualMLP(self.critic_widths, self.bins)
+        return ResidualMLP(self.critic_widths, self.bins, squared=True)
 
     def _unsquashed(self, policy: Weights, seen: jax.Array) -> Gaussian:
         mean, unbounded = jnp.split(self._policy().run(policy, seen), 2, -1)

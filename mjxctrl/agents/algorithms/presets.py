@@ -84,9 +84,17 @@ def default_agent(preset: str | None, settings: Mapping[str, object]) -> str:
 
 
 def choose(
-    name: str, preset: str, interface: Interface, changes: Mapping[str, Any], repeat: int = 1
+    name: str,
+    preset: str,
+    interface: Interface,
+    changes: Mapping[str, Any],
+    repeat: int = 1,
+    budget: int | None = None,
 ) -> tuple[dict[str, Any], int]:
-    """Every setting of an agent, and its budget of steps, each of `repeat` control steps."""
+    """Every setting of an agent, and its budget of steps, each of `repeat` control steps.
+
+    DSAC's learning rate falls over the user's own `budget`, if there is one.
+    """
     if name not in AGENTS:
         raise unknown("agent", name, AGENTS)
     if preset == "default":
@@ -100,6 +108,8 @@ def choose(
     if repeat > 1:
         steps //= repeat
         settings = settings | _for_repeat(name, settings, repeat)
+    if budget and name == "dsac":
+        settings = settings | {"decay_steps": budget}
     agent = build(name, interface, settings | dict(changes))
     check_multiple("envs", agent.envs, jax.device_count(), "the number of devices")
     agent.check(jax.device_count())

@@ -57,10 +57,10 @@ def configure(
         settings = stored.settings | dict(settings)
     interface, identity = Interface.of(env), identify(env)
     repeat = identity.wrappers.get("action_repeat", 1) if interface.pixels else 1
-    settings, budget = presets.choose(agent, preset, interface, settings, repeat)
+    check_count("steps", 1 if steps is None else steps, 1, _MOST_STEPS)
+    settings, budget = presets.choose(agent, preset, interface, settings, repeat, steps)
     steps = (stored.steps if stored else budget) if steps is None else steps
     check_count("seed", seed, 0, 2**32 - 1)
-    check_count("steps", steps, 1, _MOST_STEPS)
     config = runs.Config(
         task=identity.task,
         task_options=identity.task_options,
