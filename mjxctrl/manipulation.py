@@ -5,8 +5,9 @@ from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
 from mjxctrl.adapters.seeds import Seed
 from mjxctrl.entities.arms.jaco import JacoArm, JacoHand
 from mjxctrl.entities.props.brick import Brick
+from mjxctrl.entities.props.detector import PositionDetector
 from mjxctrl.entities.props.pedestal import Cradle, Pedestal
-from mjxctrl.entities.props.prop import Box
+from mjxctrl.entities.props.prop import Box, Primitive
 from mjxctrl.errors import unknown
 from mjxctrl.tasks.manipulation.base import Manipulation
 
@@ -20,6 +21,8 @@ __all__ = [
     "JacoHand",
     "Manipulation",
     "Pedestal",
+    "PositionDetector",
+    "Primitive",
     "get_environments_by_tag",
     "load",
 ]

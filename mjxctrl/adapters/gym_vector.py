@@ -137,7 +137,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             return fresh
         own, goes_on = next_episode(self._states), np.array([x is None for x in given])
         seeds = np.where(goes_on[:, None], own.seed, fresh.seed)
-        return EpisodeSeed(seeds, np.where(goes_on, own.episode, fresh.episode))
+        return EpisodeSeed(seeds, np.where(goes_on, own.episode, fresh.episode), memory=own.memory)
 
     def _require_episodes(self) -> None:
         if self._states is None:

@@ -100,6 +100,11 @@ class Stateful(abc.ABC):
         with jax.enable_x64(self._float64):
             return np.asarray(self._programs.reward(physics, self._state))
 
+    def add_ghost(self, scene: mujoco.MjvScene) -> None:
+        if self._state is not None:
+            with jax.enable_x64(self._float64):
+                compiled_task(self.env).add_ghost(self._state.physics, self.physics.model, scene)
+
     def __getstate__(self) -> dict[str, object]:
         """In NumPy, since JAX would round its own float64 arrays as it unpickles them."""
         made_anew = ("_programs", "_backend", "_unedited", "_model")

@@ -23,9 +23,11 @@ from mjxctrl.timestep import TimeStep
 Step = TypeVar("Step", TimeStep, dm_env.TimeStep)
 
 _PAUSE, _STEP, _RESET = 32, 262, 259  # GLFW's codes for space, right arrow and backspace.
+_SPEED_KEYS = {ord("="): 2.0, ord("-"): 0.5}
+_SLOWEST = 1 / 32  # Of real time, which is the fastest.
 _HELP = (
-    "Space\nRight\nBackspace\nCtrl+drag",
-    "pause\nstep\nreset\npush a double-clicked body",
+    "Space\nRight\nBackspace\n- and =\nCtrl+drag",
+    "pause\nstep\nreset\nslower and faster\npush a double-clicked body",
 )
 
 
@@ -81,9 +83,10 @@ def view(
 ) -> None:
     """Runs episodes in a window until it is closed. Without a policy, the actions are zero.
 
-    Space pauses, the right arrow takes one step, and backspace starts a new episode. Double-click
-    a body and drag with Ctrl held to push it. Escape frees the camera. Of several players, the
-    first one's reward is shown.
+    Space pauses, the right arrow takes one step, and backspace starts a new episode. The minus key
+    halves the speed, down to 1/32, and the equals key doubles it, up to real time. Double-click a
+    body and drag with Ctrl held to push it. Escape frees the camera. Of several players, the first
+    one's reward is shown.
     """
     stateful = make_stateful(env)
     stateful.seed(seed)
@@ -99,7 +102,7 @@ def view(
     def reset() -> TimeStep:
         return coloured(stateful.reset().timestep)
 
-    play(stateful.physics, env.control_timestep, reset, step, camera)
+    play(stateful.physics, env.control_timestep, reset, step, camera, add_ghost=stateful.add_ghost)
 
 
 def play(
@@ -109,10 +112,11 @@ def play(
     step: Callable[[Step], Step],
     camera: int | str | None,
     title: str | None = None,
+    add_ghost: Callable[[mujoco.MjvScene], None] = lambda scene: None,
 ) -> None:
     """The viewer's loop, for any environment that keeps its state in this `physics`."""
     timestep, total, paused, has_failed = reset(), 0.0, False, False
-    model, data = physics.model, physics.data
+    model, data, speed = physics.model, physics.data, 1.0
     texts: list[tuple[None, int, str, str]] = [(None, mujoco.mjtGridPos.mjGRID_BOTTOMLEFT, *_HELP)]
     if title:
         texts.append((None, mujoco.mjtGridPos.mjGRID_TOPRIGHT, title, ""))
@@ -121,11 +125,15 @@ def play(
         while window.handle.is_running():
             keys = [window.keys.get() for _ in range(window.keys.qsize())]
             paused ^= keys.count(_PAUSE) % 2 == 1
-            state = f"{data.time:.3f} s\n{_reward(timestep):.3f}\n{total:.1f}"
-            labels = f"Time{' (paused)' if paused else ''}\nReward\nReturn"
+            speed = changed_speed(speed, keys)
+            state = f"{data.time:.3f} s\n{_reward(timestep):.3f}\n{total:.1f}\n{speed:.0%}"
+            labels = f"Time{' (paused)' if paused else ''}\nReward\nReturn\nSpeed"
             window.handle.set_texts([(None, None, labels, state), *texts])
             before = data.time
-            window.show(control_timestep)
+            with window.handle.lock():
+                window.handle.user_scn.ngeom = 0
+                add_ghost(window.handle.user_scn)
+            window.show(control_timestep / speed)
             advancing, has_ended = not paused or _STEP in keys, has_failed or timestep.last()
             # The viewer's own reset takes effect in `show`, and puts the clock back.
             if _RESET in keys or data.time < before or (advancing and has_ended):
@@ -139,6 +147,12 @@ def play(
                     has_failed = True
     finally:
         window.close()
+
+
+def changed_speed(speed: float, keys: list[int]) -> float:
+    for key in keys:
+        speed = min(max(speed * _SPEED_KEYS.get(key, 1), _SLOWEST), 1)
+    return speed
 
 
 def _reward(timestep: TimeStep | dm_env.TimeStep) -> float:

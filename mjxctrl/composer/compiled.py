@@ -150,8 +150,9 @@ class CompiledTask:
         physics = edited(at_rest(self.backend), seed.edits or {})
         if self.randomiser:
             episode = jnp.asarray(seed.episode, jnp.int32)
-            physics = self.randomiser(physics, stream(seed.seed, VARIATIONS), episode)
-            physics = with_memory(physics, {VARY: {"episodes": episode + 1}})
+            own_key = stream(seed.seed, VARIATIONS)
+            physics, memory = self.randomiser(physics, own_key, episode, seed.memory or {})
+            physics = with_memory(physics, {VARY: {"episodes": episode + 1} | memory})
         physics = self.scene.initialize(physics, key, stream(seed.seed, ENTITIES))
         return physics, jax.random.key_data(next_key)
 

@@ -15,10 +15,11 @@ from mjxctrl.errors import UsageError
 from mjxctrl.mjcf import naming
 from mjxctrl.mjcf.elements import Element
 from mjxctrl.physics.backends import make_backend
+from mjxctrl.physics.fields import Array
 from mjxctrl.physics.model import constants, placement
 from mjxctrl.physics.model.index import Key, NumpyKey
 from mjxctrl.physics.physics import Physics, at_rest, backend_of, model_field, overrides_of
-from mjxctrl.variations import Parameter, evaluate
+from mjxctrl.variations.base import Constant, Memory, Parameter
 
 # A zero in one of these leaves the feature out of the compiled simulation.
 _SWITCHES = ("yield", "delay")
@@ -36,6 +37,7 @@ class _Change(NamedTuple):
     entries: tuple[NumpyKey, ...]
     rows: np.ndarray  # Whether each is among those changed.
     variation: Parameter
+    remembered: int = 0  # How many arrays the variation keeps.
 
 
 class Randomiser:
@@ -64,18 +66,27 @@ class Randomiser:
                 body.simple = False  # Or C would keep only the diagonal of its mass matrix.
         self.model = spec.compile()
 
-    def __call__(self, physics: Physics, key: jax.Array, episode: jax.Array) -> Physics:
+    def __call__(
+        self, physics: Physics, key: jax.Array, episode: jax.Array, memory: Mapping[str, Array]
+    ) -> tuple[Physics, dict[str, jax.Array]]:
+        """Also gives what the variations remember, which is the next episode's `memory`."""
+        kept: dict[str, jax.Array] = {}
+
         def apply(physics: Physics, *fields: str, others: bool = False) -> Physics:
             for i, change in enumerate(self._changes):
                 if (change.field in fields) != others:
-                    physics = _apply(physics, change, jax.random.fold_in(key, i), episode)
+                    names = [f"{i}_{part}" for part in range(change.remembered)]
+                    before = tuple(jnp.asarray(memory[x]) for x in names if memory)
+                    own_key = jax.random.fold_in(key, i)
+                    physics, after = _apply(physics, change, own_key, episode, before)
+                    kept.update(zip(names, after, strict=True))
             return physics
 
         shaped = self._solids.weigh(apply(physics, *SHAPES))
         physics = apply(shaped, "body_mass", "actuator_gainprm")
         physics = _scale_inertias(shaped, _keep_servos(shaped, physics))
         physics = apply(physics, *SHAPES, "body_mass", "actuator_gainprm", others=True)
-        return self._move_reference_poses(physics).set_const()
+        return self._move_reference_poses(physics).set_const(), kept
 
     def _move_reference_poses(self, physics: Physics) -> Physics:
         """The compiler takes a free joint's `qpos0` and `qpos_spring` from where its body is."""
@@ -105,9 +116,9 @@ def _parse(physics: Physics, target: Target, variation: Parameter) -> _Change:
     view.write(view.values)  # Refuses a field that cannot change.
 
     def trial(i: jax.Array) -> jax.Array:
-        return model_field(_apply(physics, change, jax.random.key(i), i), field).values
+        return model_field(_apply(physics, change, jax.random.key(i), i)[0], field).values
 
-    jax.eval_shape(trial, 0)
+    memory = jax.eval_shape(lambda: _apply(physics, change, jax.random.key(0), 0)[1])
     if field.endswith(_SWITCHES):
         is_set = jax.jit(jax.vmap(trial))(np.arange(_TRIALS)).any(0)
         for row in np.argwhere((view.values == 0) & is_set)[:1, 0]:
@@ -116,14 +127,17 @@ def _parse(physics: Physics, target: Target, variation: Parameter) -> _Change:
                 f"{field} of {name!r} is 0, which compiles the feature out. Give it a value in "
                 f"the model, or leave that row out of vary."
             )
-    return change
+    return change._replace(remembered=len(memory))
 
 
-def _apply(physics: Physics, change: _Change, key: jax.Array, episode: ArrayLike) -> Physics:
+def _apply(
+    physics: Physics, change: _Change, key: jax.Array, episode: ArrayLike, memory: Memory = ()
+) -> tuple[Physics, Memory]:
     values = model_field(physics, change.field).values
     old = values[change.entries]
     try:
-        new = jnp.broadcast_to(evaluate(change.variation, key, old, index=episode), old.shape)
+        new, memory = Constant(change.variation).step(key, memory, old, index=episode)
+        new = jnp.broadcast_to(new, old.shape)
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"vary cannot draw {change.field}, of shape {old.shape}, from {change.variation!r}: "
@@ -131,7 +145,8 @@ def _apply(physics: Physics, change: _Change, key: jax.Array, episode: ArrayLike
         ) from error
     values = values.at[change.entries].set(new)
     is_quat = change.field.endswith("quat")
-    return model_field(physics, change.field).write(rotations.unit(values) if is_quat else values)
+    values = rotations.unit(values) if is_quat else values
+    return model_field(physics, change.field).write(values), memory
 
 
 def _scale_inertias(before: Physics, physics: Physics) -> Physics:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import chex
@@ -25,6 +26,7 @@ class EpisodeSeed(NamedTuple):
     seed: Array
     episode: ArrayLike = 0  # How many came before it.
     edits: Fields | None = None  # The user's own, to the model.
+    memory: Mapping[str, Array] | None = None  # Of the variations in `vary`.
 
 
 @jax.tree_util.register_dataclass
@@ -71,7 +73,8 @@ def with_ended(state: State, ended: ArrayLike, seed: Array | None = None) -> Sta
 
 def next_episode(state: State) -> EpisodeSeed:
     counted = memory_of(state.physics).get(VARY, {"episodes": jnp.zeros_like(state.steps)})
-    return EpisodeSeed(state._seed, counted["episodes"])
+    memory = {name: x for name, x in counted.items() if name != "episodes"}
+    return EpisodeSeed(state._seed, counted["episodes"], memory=memory or None)
 
 
 def wrappers_of(state: State) -> tuple[str, ...]:

@@ -5,9 +5,11 @@ import enum
 from mjxctrl import registry
 from mjxctrl.adapters.dm import DmEnvironment, to_dm_env
 from mjxctrl.adapters.seeds import Seed
+from mjxctrl.entities.mocap import downloads
 from mjxctrl.errors import unknown
+from mjxctrl.tasks.soccer.camera import TrackingCamera
 
-__all__ = ["WalkerType", "load"]
+__all__ = ["TrackingCamera", "WalkerType", "load"]
 
 
 class WalkerType(enum.Enum):
@@ -26,9 +28,14 @@ def load(
     terminate_on_goal: bool = True,
     walker_type: WalkerType = WalkerType.BOXHEAD,
 ) -> DmEnvironment:
-    """A stateful match on the `mujoco` backend. Actions and all results are lists, by player."""
+    """A stateful match on the `mujoco` backend. Actions and all results are lists, by player.
+
+    Humanoids start in poses from dm_control's motion capture if that has been downloaded, and
+    otherwise upright.
+    """
     if not isinstance(walker_type, WalkerType):
         raise unknown("walker_type", walker_type, map(str, WalkerType))
+    clips = downloads.find(2019) if walker_type is WalkerType.HUMANOID else None
     env = registry.load(
         f"soccer/{walker_type.name.lower()}",
         backend="mujoco",
@@ -38,5 +45,6 @@ def load(
         enable_field_box=enable_field_box,
         keep_aspect_ratio=keep_aspect_ratio,
         terminate_on_goal=terminate_on_goal,
+        **{"clips": clips} if clips else {},  # type: ignore[arg-type]
     )
     return to_dm_env(env, seed=random_state)

@@ -14,6 +14,7 @@ from mjxctrl.physics.physics import at_rest
 from mjxctrl.variations import Additive, Multiplicative, Rotated, Sequence, Uniform
 from mjxctrl.variations import UniformQuaternion as AnyTurn
 from tests.composer.scenes import CART, KEY, Show
+from tests.slider import Slide, slider
 from tests.support import XmlTask, quick_only, relative_error, take
 
 SCALED = Multiplicative(Uniform(0.7, 1.4))
@@ -223,3 +224,31 @@ def test_set_const_lets_a_task_change_a_mass_itself():
 def test_a_variation_that_cannot_work_is_refused(vary, message):
     with pytest.raises(ValueError, match=message):
         mjxctrl.Env(XmlTask(SCENE.format(compiler="")), backend="mujoco", vary=vary)
+
+
+def test_cumulative_noise_lasts_from_episode_to_episode_until_a_new_seed():
+    vary = {("body_mass", "cart"): Multiplicative(2.0, cumulative=True)}
+    env = slider(time_limit=0.1, vary=vary)
+    state, masses = env.reset(KEY)[0], []
+    for _ in range(6):
+        masses.append(float(state.physics.named.model.body_mass["cart"]))
+        state, _ = env.step(state, np.zeros(1))
+    assert masses == [2, 2, 4, 4, 8, 8]
+    vector = mjxctrl.adapters.to_gymnasium_vector(env, 2)
+    for seed in (0, None, [None, 1]):
+        vector.reset(seed=seed)
+    assert vector._states.physics.named.model.body_mass["cart"].tolist() == [8, 2]
+
+
+def test_a_corruptor_remembers_within_an_episode():
+    class Drifting(Slide):
+        observables = {  # noqa: RUF012
+            "drift": mjxctrl.Observable(lambda _: 1.0, corruptor=Additive(0.5, cumulative=True))
+        }
+
+    _, timesteps = jax.lax.scan(
+        (env := slider(task=Drifting(), time_limit=0.2)).step, env.reset(KEY)[0], np.zeros((4, 1))
+    )
+    assert timesteps.observation["drift"].tolist() == [2, 2.5, 1.5, 2]
+    with pytest.raises(ValueError, match="remembers its earlier draws"):
+        Additive(0.5, cumulative=True)(KEY, 1.0)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 
 import jax
 import mujoco
@@ -58,7 +59,8 @@ def assert_same_specs(ours, theirs):
     assert ours.control_timestep == theirs.control_timestep()
     assert ours.time_limit == theirs._time_limit
     assert ours.action_spec() == theirs.action_spec()
-    assert list(ours.observation_spec().items()) == list(theirs.observation_spec().items())
+    own, other = (list(x.observation_spec().items()) for x in (ours, theirs))
+    assert own == other, [x for x in itertools.zip_longest(own, other) if x[0] != x[1]]
 
 
 def without_cameras(theirs):

@@ -14,7 +14,7 @@ from mjxctrl.composer.initializers.sampling import resample
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import Status
-from mjxctrl.variations import Parameter, evaluate
+from mjxctrl.variations.base import Parameter, evaluate
 
 
 def place_props(

@@ -14,7 +14,8 @@ from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.errors import UsageError, check_count, unknown
 from mjxctrl.physics.physics import Physics
 from mjxctrl.physics.transforms.batching import choose
-from mjxctrl.variations import Variation, highest
+from mjxctrl.variations import Variation
+from mjxctrl.variations.base import Memory, highest, remembers
 
 _LONGEST = 10**4  # Of intervals, buffers and delays.
 _AGGREGATORS = {
@@ -32,6 +33,7 @@ class Buffer(NamedTuple):
     # For a random interval: the samples so far, and when the next is due.
     taken: jax.Array | None
     due: jax.Array | None
+    memory: Memory = ()  # The corruptor's.
 
 
 class Sampler:
@@ -54,14 +56,16 @@ class Sampler:
         self.is_buffered = bool(
             self.is_random or self._delay or self._size > 1 or substeps % self._least_interval
         )
+        self.is_buffered |= remembers(settings.corruptor)
         self.phases = self._phases(substeps) if self.is_buffered else frozenset()
 
     def blank(self, physics: Physics) -> Buffer:
-        sample = jax.eval_shape(self._sample, physics, jax.random.key(0), 0)
+        sample, memory = jax.eval_shape(self._sample, physics, jax.random.key(0), 0)
         rows = self._size + math.ceil(self._longest_delay / self._least_interval)
         zero = jnp.int32(0) if isinstance(self._interval, Variation) else None
         values = jnp.zeros((rows, *sample.shape), sample.dtype)
-        return Buffer(values, jnp.full(rows, -1, jnp.int32), zero, zero)
+        memory = jax.tree.map(jnp.zeros_like, memory)
+        return Buffer(values, jnp.full(rows, -1, jnp.int32), zero, zero, memory)
 
     def record(self, buffer: Buffer, physics: Physics, tick: jax.Array, key: jax.Array) -> Buffer:
         """The buffer with a sample of this moment, if one is due."""
@@ -72,14 +76,16 @@ class Sampler:
             after = buffer._replace(taken=number + 1, due=tick + wait)
         else:
             number, is_due, after = tick // self._interval, tick % self._interval == 0, buffer
-        sample = self._sample(physics, noise_key, number)
+        sample, memory = self._sample(physics, noise_key, number, buffer.memory)
         arrival = tick + jnp.clip(_substeps(self._delay, delay_key, number), 0, self._longest_delay)
         values = buffer.values
         if self._settings.padding == "initial":
             values = jnp.where(tick == 0, sample, values)
         place = jnp.sum(buffer.arrivals <= arrival) - 1
         after = after._replace(
-            values=_insert(values, place, sample), arrivals=_insert(buffer.arrivals, place, arrival)
+            values=_insert(values, place, sample),
+            arrivals=_insert(buffer.arrivals, place, arrival),
+            memory=memory,
         )
         return choose(is_due, after, buffer)
 
@@ -87,7 +93,7 @@ class Sampler:
         self, buffer: Buffer | None, physics: Physics, tick: jax.Array, key: jax.Array
     ) -> jax.Array:
         if buffer is None:
-            seen = self._sample(physics, key, tick // self._least_interval)[None]
+            seen = self._sample(physics, key, tick // self._least_interval)[0][None]
         else:
             arrived = jnp.sum(buffer.arrivals <= tick)
             seen = jax.lax.dynamic_slice_in_dim(buffer.values, arrived - self._size, self._size)
@@ -99,11 +105,13 @@ class Sampler:
     def _least_interval(self) -> int:
         return 1 if isinstance(self._interval, Variation) else self._interval
 
-    def _sample(self, physics: Physics, key: jax.Array, number: ArrayLike | None) -> jax.Array:
+    def _sample(
+        self, physics: Physics, key: jax.Array, number: ArrayLike | None, memory: Memory = ()
+    ) -> tuple[jax.Array, Memory]:
         sample, corrupt = jnp.asarray(self._settings.function(physics)), self._settings.corruptor
         if isinstance(corrupt, Variation):
-            return corrupt(key, sample, index=number)
-        return jnp.asarray(corrupt(key, sample)) if corrupt else sample
+            return corrupt.step(key, memory, sample, index=number)
+        return jnp.asarray(corrupt(key, sample)) if corrupt else sample, ()
 
     def _phases(self, substeps: int) -> frozenset[int]:
         interval = self._least_interval

@@ -15,7 +15,7 @@ from mjxctrl.errors import UsageError, check_count, check_positive
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics
 from mjxctrl.timestep import Status
-from mjxctrl.variations import Parameter, evaluate, lowest
+from mjxctrl.variations.base import Parameter, evaluate, lowest
 
 _MARGIN = 2.0  # Before the start and after the end.
 _SIDE_HEIGHT = 4.0

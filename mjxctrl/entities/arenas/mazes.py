@@ -15,12 +15,13 @@ from mjxctrl.entities.arenas.arena import Arena
 from mjxctrl.entities.arenas.maze_generator import Generator
 from mjxctrl.entities.arenas.maze_text import FLOOR, SPAWN, TARGET, WALL
 from mjxctrl.entities.arenas.maze_walls import cover
-from mjxctrl.errors import UsageError, check_count, check_positive
+from mjxctrl.errors import UsageError, check_count, check_positive, check_switches
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.physics import Physics, memory_of
 from mjxctrl.timestep import Status
 
 _MOST_SLOTS = 1000
+_PADDING = 2  # Cells on each side of a padded room: one of floor, and one of wall.
 _MASONRY = {
     "type": mujoco.mjtTexture.mjTEXTURE_2D, "builtin": mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
     "rgb1": (0.76, 0.68, 0.55), "rgb2": (0.66, 0.58, 0.46), "width": 64, "height": 64,
@@ -211,3 +212,43 @@ class TextMaze(Maze):
 
     def draw(self, key: jax.Array) -> jax.Array:
         return maze_text.scatter(key, self._marked, self.most_spawns, self.most_targets)
+
+
+class PaddedRoom(Maze):
+    """A square room, with spawns and targets on any cells but those along its walls.
+
+    Args:
+      room_size: Cells a side, not counting the walls or the cells along them.
+      spawns: How many an episode has.
+      targets: Likewise.
+      walls: If not, there is floor in their place.
+      cell_size: In metres.
+      wall_height: In metres.
+      look: "plain", "grid" or "grass".
+    """
+
+    def __init__(
+        self,
+        room_size: int,
+        *,
+        spawns: int = 1,
+        targets: int = 1,
+        walls: bool = True,
+        cell_size: float = 2.0,
+        wall_height: float = 2.0,
+        look: str = "grid",
+    ):
+        check_count("room_size", room_size, 1, maze_text.MAX_SIDE - 2 * _PADDING)
+        check_count("In this room, spawns", spawns, 0, room_size**2)
+        check_count("In this room, targets", targets, 0, room_size**2 - spawns)
+        check_switches(walls=walls)
+        self._room = np.full((room_size, room_size), FLOOR, np.int8)
+        self._rim = np.pad(np.pad(self._room, 1), 1, constant_values=WALL if walls else FLOOR)
+        super().__init__(self._rim.shape, cell_size, wall_height, look)
+        self.most_spawns, self.most_targets = spawns, targets
+        boxes, _ = jax.device_get(cover(self._rim == WALL, 4))
+        self._add_walls(boxes[boxes[:, 2] > 0])
+
+    def draw(self, key: jax.Array) -> jax.Array:
+        room = maze_text.scatter(key, self._room, self.most_spawns, self.most_targets)
+        return jnp.pad(room, _PADDING) + self._rim

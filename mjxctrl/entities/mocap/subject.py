@@ -41,17 +41,17 @@ class Subject:
         self._backend, self._of_group = backend, jax.jit(jax.vmap(self._of_state))
 
     def features(self, physics: Physics) -> dict[str, jax.Array]:
-        walker, senses = self.walker, self.walker.observables
+        walker, feet = self.walker, self.walker.observables["end_effectors_pos"]
         joints, bodies = physics.bind(self._joints), physics.bind(walker.tracked_bodies)
         features = {
             **dict(zip(QPOS, jnp.split(joints.qpos, [3, 7]), strict=True)),
             **dict(zip(QVEL, jnp.split(joints.qvel, [3, 6]), strict=True)),
             "center_of_mass": physics.bind(walker.root_body).subtree_com,
-            "end_effectors": senses["end_effectors_pos"].function(physics),
-            "appendages": senses.get("appendages_pos", senses["end_effectors_pos"]).function(physics),
+            "end_effectors": feet.function(physics),
+            "appendages": walker.observables.get("appendages_pos", feet).function(physics),
             "body_positions": bodies.xpos,
             "body_quaternions": bodies.xquat,
-        }  # fmt: skip
+        }
         return {name: jnp.ravel(x) for name, x in features.items()}
 
     def pose(self, physics: Physics, frame: Callable[[str], Array]) -> Physics:
@@ -145,7 +145,9 @@ class Subject:
 def _without_face(features: Mapping[str, np.ndarray], bodies: int) -> Mapping[str, np.ndarray]:
     """dm_control's clips of 2019 record a face, which is fixed to the head. Its walker has none."""
     widths = {"body_positions": 3, "body_quaternions": 4}
-    if bodies != _CMU_BODIES or any(features[x].shape[1] != n * (bodies + 1) for x, n in widths.items()):
+    if bodies != _CMU_BODIES or any(
+        features[x].shape[1] != n * (bodies + 1) for x, n in widths.items()
+    ):
         return features
     return dict(features) | {
         x: np.delete(features[x], slice(n * _FACE, n * (_FACE + 1)), 1) for x, n in widths.items()

@@ -1,14 +1,14 @@
-"""The CMU humanoid, with a position servo on each of its 56 joints."""
+"""The CMU humanoid, with a position servo or a motor on each of its 56 joints."""
 
 from typing import cast
 
 import mujoco
-import numpy as np
 
 from mjxctrl.entities import assets, parts
 from mjxctrl.entities.parts import Colour
+from mjxctrl.entities.walkers import rescaling
 from mjxctrl.entities.walkers.animal import Animal
-from mjxctrl.errors import UsageError
+from mjxctrl.errors import UsageError, check_switches
 
 # Joints without their side. A tuple is for the x, y and z joints, and a number for all of them.
 _ByJoint = dict[str, float | tuple[float | None, ...]]
@@ -41,21 +41,30 @@ class CMUHumanoid(Animal):
       version: 2019, or 2020 for the larger and stronger one, whose targets are filtered.
       camera: Observes an egocentric image.
       marker_rgba: The colour of its forearms.
+      position_control: If not, an action is a torque for each joint.
     """
 
     _unseen_groups = (1,)
 
     def __init__(
-        self, version: int = 2019, *, camera: bool = False, marker_rgba: Colour | None = None
+        self,
+        version: int = 2019,
+        *,
+        camera: bool = False,
+        marker_rgba: Colour | None = None,
+        position_control: bool = True,
     ):
+        check_switches(position_control=position_control)
         if version not in _HIP_HEIGHT:
             raise UsageError(f"version must be 2019 or 2020; got {version!r}.")
         spec = assets.read_model(f"locomotion/walkers/assets/humanoid_CMU_V{version}.xml")
         spec.compiler.degree = False  # The 2019 file leaves that to its arena.
         if version == 2020:
             _add_face(spec)
-            _enlarge(spec)
-        _replace_motors(spec, version)
+            rescaling.resize(spec, _SCALE_2020, _SCALE_2020)
+            rescaling.set_mass(spec, "root", _MASS_2020)
+        if position_control:
+            _replace_motors(spec, version)
         if marker_rgba is not None:
             spec.geom("lradius").rgba = spec.geom("rradius").rgba = marker_rgba
         super().__init__(
@@ -104,25 +113,3 @@ def _add_face(spec: mujoco.MjSpec) -> None:
     )  # fmt: skip
     face = head.add_body(name="face", pos=(0, 0.039, 0.11))
     face.add_geom(name="nose", size=(0.02, 0.01, 0), quat=(1, 0.7, 0, 0), group=1, **weightless)
-
-
-def _enlarge(spec: mujoco.MjSpec) -> None:
-    """Scales the lengths that the file gives for each element, and then the densities."""
-    for element in (*spec.bodies, *spec.joints, *spec.cameras, *spec.lights):
-        element.pos *= _SCALE_2020
-    for shape in (*spec.geoms, *spec.sites):
-        shape.pos *= _SCALE_2020
-        shape.fromto *= _SCALE_2020
-        if not np.array_equal(shape.size, _default_size(shape)):
-            shape.size *= _SCALE_2020
-    weighed = spec.copy()
-    weighed.compiler.boundmass = 0
-    mass = weighed.compile().body("root").subtreemass.item()
-    for geom in spec.geoms:
-        geom.mass *= _MASS_2020 / mass
-        geom.density *= _MASS_2020 / mass
-
-
-def _default_size(shape: mujoco.MjsGeom | mujoco.MjsSite) -> np.ndarray:
-    default = shape.classname
-    return (default.geom if isinstance(shape, mujoco.MjsGeom) else default.site).size

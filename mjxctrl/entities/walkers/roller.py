@@ -41,12 +41,25 @@ class RollingBall(Roller):
     """
 
     def __init__(self, *, camera: bool = False):
-        model = mjcf.Model("rolling_ball", _build())
+        model = mjcf.Model("rolling_ball", _build(can_jump=False))
         super().__init__(model, "head_body", ["torso"], ["head_body"], camera=camera)
         self.observed_joints = []  # Both turn without end.
 
 
-def _build() -> mujoco.MjSpec:
+class JumpingBall(Roller):
+    """A `RollingBall` with a third motor, which kicks the ball down and so makes it jump.
+
+    Args:
+      camera: Observes an egocentric image.
+    """
+
+    def __init__(self, *, camera: bool = False):
+        model = mjcf.Model("jumping_ball", _build(can_jump=True))
+        super().__init__(model, "head_body", ["torso"], ["head_body"], camera=camera)
+        self.observed_joints = [self.model.find("joint", "kick")]
+
+
+def _build(can_jump: bool) -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     parts.set_defaults(spec.default.geom, condim=4, friction=(0.5, 0.02, 0.02))
     parts.textured(
@@ -78,11 +91,18 @@ def _build() -> mujoco.MjSpec:
     mast.add_camera(name="egocentric", fovy=80)
 
     ball = head.add_body(name="torso", pos=(0, 0, -0.4))
+    if can_jump:
+        ball.add_joint(
+            name="kick", type=parts.SLIDE, axis=(0, 0, -1), range=(0, 0.4), damping=100,
+            springref=-0.4, solimp_limit=(0.95, 0.99, 0.001, 0.5, 2),
+        )  # fmt: skip
     ball.add_joint(name="roll", axis=(-1, 0, 0), damping=2)
     parts.ball(ball, "shell", 0.2, mass=1, material="shell")
 
     parts.motor(spec, "roll", gear=-50)
     parts.motor(spec, "steer", gear=30)
+    if can_jump:
+        parts.motor(spec, "kick", gear=1000)
     parts.marker(head, "torso_site", 0.05, group=4)
     for kind, name in {"velocimeter": "vel", "gyro": "gyro", "accelerometer": "accel"}.items():
         parts.sensor(spec, kind, f"sensor_torso_{name}", site="torso_site")

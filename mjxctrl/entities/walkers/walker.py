@@ -14,7 +14,8 @@ from mjxctrl.composer.observation import pixels
 from mjxctrl.composer.observation.observable import Observable
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.arena import Arena
-from mjxctrl.errors import check_switches
+from mjxctrl.entities.walkers import rescaling
+from mjxctrl.errors import check_positive, check_switches
 from mjxctrl.physics.physics import Physics
 
 _IMAGE_SIDE = 64
@@ -99,6 +100,25 @@ class Walker(Entity):
         """Attaches it to `arena`, free to move."""
         is_free = any(x.type == mujoco.mjtJoint.mjJNT_FREE for x in self.joints)
         arena.attach(self, name=name or "walker", freejoint=not is_free)
+
+    def rescale(
+        self, position_factor: float, size_factor: float | None = None, mass: float | None = None
+    ) -> None:
+        """Changes its build, before it is given to a task.
+
+        Args:
+          position_factor: For the distances between its parts.
+          size_factor: For the sizes of its shapes; by default the same. Meshes keep theirs.
+          mass: Its new total. By default its densities stay as they are.
+        """
+        size_factor = position_factor if size_factor is None else size_factor
+        check_positive(position_factor=position_factor, size_factor=size_factor)
+        check_positive(**{} if mass is None else {"mass": mass})
+        rescaling.resize(self.model.spec, position_factor, size_factor)
+        if mass is not None:
+            rescaling.set_mass(self.model.spec, "world", mass)
+        if self._upright:
+            self._upright = [position_factor * x for x in self._upright[0]], self._upright[1]
 
     def stand(
         self,

@@ -34,8 +34,8 @@ class Table:
             """As integers, since the callback's thread would round float64."""
             return self._on_host[np.asarray(index)].astype(real).view(np.uint32)
 
-        *shape, width = *index.shape, *self._on_host.shape[1:]
-        words = jax.ShapeDtypeStruct((*shape, width * real.itemsize // 4), np.uint32)
+        width = self._on_host.shape[1] * real.itemsize // 4
+        words = jax.ShapeDtypeStruct((*index.shape, width), np.uint32)
         return jax.pure_callback(on_host, words, index, vmap_method="expand_dims").view(real)
 
 
@@ -46,7 +46,7 @@ def _rows_of_table(table: jax.Array, index: jax.Array) -> jax.Array:
 
 def reads_a_table(program: core.Jaxpr) -> bool:
     return any(
-        x.params.get("name") == _rows_of_table.__name__
+        x.params.get("name") == "_rows_of_table"
         or any(map(reads_a_table, core.jaxprs_in_params(x.params)))
         for x in program.eqns
     )

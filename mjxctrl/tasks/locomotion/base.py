@@ -1,11 +1,17 @@
 """What the tasks of one walker in one arena share."""
 
 import dataclasses
+import functools
+
+import jax
+import numpy as np
+from dm_env import specs
 
 from mjxctrl.composer.task import Task
 from mjxctrl.entities.arenas.arena import Arena
 from mjxctrl.entities.walkers.walker import Walker
 from mjxctrl.errors import UsageError, check_positive
+from mjxctrl.physics.physics import Physics
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,3 +40,22 @@ class Locomotion(Task):
 
     def build(self) -> Arena:
         return self.arena
+
+    def action_spec(self, actuators: specs.BoundedArray) -> specs.BoundedArray:
+        if (order := self._action_order) is not None:
+            low, high = actuators.minimum[order], actuators.maximum[order]
+            actuators = actuators.replace(minimum=low, maximum=high)
+        return super().action_spec(actuators)
+
+    def act(self, physics: Physics, action: jax.Array) -> Physics:
+        order = self._action_order
+        return super().act(physics, action if order is None else action[np.argsort(order)])
+
+    @functools.cached_property
+    def _action_order(self) -> np.ndarray | None:
+        """The actuator of each entry of the action, if the walker has an order of its own."""
+        in_model = self.arena.model.find_all("actuator")
+        own = [in_model.index(x) for x in self.walker.actuators if x in in_model]
+        order = np.arange(len(in_model))
+        order[sorted(own)] = own
+        return None if own == sorted(own) else order

@@ -9,7 +9,7 @@ from mjxctrl.errors import check_positive
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rewards import tolerance
 from mjxctrl.tasks.locomotion.base import Locomotion
-from mjxctrl.variations import Parameter, evaluate
+from mjxctrl.variations.base import Parameter, evaluate
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

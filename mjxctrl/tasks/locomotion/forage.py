@@ -2,24 +2,20 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxctrl.entities.arenas.mazes import Maze
 from mjxctrl.entities.props.targets import GREEN, Collectibles
-from mjxctrl.errors import UsageError, check_positive
+from mjxctrl.errors import UsageError
 from mjxctrl.physics.physics import Physics
-from mjxctrl.tasks.locomotion.base import Locomotion
-
-_MOST_TARGETS = 256
+from mjxctrl.tasks.locomotion.maze import InMaze, are_numbers
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Forage(Locomotion):
+class Forage(InMaze):
     """Each target gives its kind's reward once, when any part of the walker first touches it.
 
     The episode ends with the last target or a fall: as in dm_control, with discount 1.
@@ -38,36 +34,13 @@ class Forage(Locomotion):
       random_yaw: It faces any way, and else along x.
     """
 
-    arena: Maze = dataclasses.field(kw_only=False)
     rewards: Sequence[float] = (1.0,)
     colours: Sequence[Sequence[float]] = (GREEN,)
     proportions: Sequence[float] | None = None
     shuffle_colours: bool = False
-    target_radius: float = 0.6
-    target_height: float = 1.0
-    aliveness_reward: float = 0.0
-    least_aliveness: float = -0.5
-    ends_on_fall: bool = True
-    random_spawn: bool = True
-    random_yaw: bool = True
-
-    ends_with_forward = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.arena, Maze):
-            raise UsageError(
-                f"Forage needs a RandomMaze or a TextMaze; got {type(self.arena).__name__}."
-            )
-        if not (self.arena.most_spawns and 0 < self.arena.most_targets <= _MOST_TARGETS):
-            raise UsageError(
-                f"Forage needs a spawn (P) and from 1 to {_MOST_TARGETS} targets (G); this maze "
-                f"has {self.arena.most_spawns} and {self.arena.most_targets}."
-            )
         self._check_kinds()
-        check_positive(target_radius=self.target_radius, target_height=self.target_height)
-        for name in ("aliveness_reward", "least_aliveness"):
-            if not _are_numbers(value := getattr(self, name), ()):
-                raise UsageError(f"{name} must be a number; got {value!r}.")
         super().__post_init__()
         self.arena.attach(self._targets)
 
@@ -77,11 +50,7 @@ class Forage(Locomotion):
         # dm_control looks for touches before it has moved the walker from the origin, so a low
         # target in the middle of the maze is collected at once, and rewarded in the first step.
         physics = self._targets.collect(physics)
-        spawns, count = self.arena.spawns(physics)
-        spawn = jax.random.randint(spawn_key, (), 0, count) if self.random_spawn else 0
-        yaw = jax.random.uniform(yaw_key, maxval=2 * math.pi) if self.random_yaw else 0.0
-        physics = self.walker.stand(physics, spawns[spawn], yaw)
-        return self.before_step(physics, key)
+        return self.before_step(self._spawn(physics, spawn_key, yaw_key), key)
 
     def before_step(self, physics: Physics, key: jax.Array) -> Physics:
         is_due = self._targets.is_used(physics) & (physics.data.time == 0)
@@ -93,9 +62,7 @@ class Forage(Locomotion):
         return self.aliveness_reward + jnp.where(is_new, worth, 0).sum()
 
     def truncated(self, physics: Physics) -> jax.Array:
-        ends = self._targets.is_collected(physics).all()
-        ends |= self.walker.aliveness(physics) < self.least_aliveness
-        return ends | self.walker.fell(physics, self.arena) if self.ends_on_fall else ends
+        return self._targets.is_collected(physics).all() | self._has_fallen(physics)
 
     def metrics(self, physics: Physics) -> dict[str, jax.Array]:
         return {"targets_left": (~self._targets.is_collected(physics)).sum()}
@@ -139,26 +106,19 @@ class Forage(Locomotion):
 
     def _check_kinds(self) -> None:
         kinds = len(self.rewards) if isinstance(self.rewards, Sequence | np.ndarray) else 0
-        if not (kinds and _are_numbers(self.rewards, (kinds,))):
+        if not (kinds and are_numbers(self.rewards, (kinds,))):
             raise UsageError(
                 f"rewards must have a number for each kind of target, such as (1.0,); got "
                 f"{self.rewards!r}."
             )
-        if not _are_numbers(self.colours, (kinds, 3)):
+        if not are_numbers(self.colours, (kinds, 3)):
             raise UsageError(
                 f"colours must have an (r, g, b) for each of the {kinds} rewards; got "
                 f"{self.colours!r}."
             )
         weights = self.proportions
-        if weights is not None and not (_are_numbers(weights, (kinds,)) and min(weights) > 0):
+        if weights is not None and not (are_numbers(weights, (kinds,)) and min(weights) > 0):
             raise UsageError(
                 f"proportions must have a positive number for each of the {kinds} rewards; got "
                 f"{weights!r}."
             )
-
-
-def _are_numbers(values: object, shape: tuple[int, ...]) -> bool:
-    try:
-        return np.shape(values) == shape and bool(np.isfinite(values).all())  # type: ignore
-    except (TypeError, ValueError):
-        return False

@@ -15,7 +15,8 @@ from mjxctrl.errors import UsageError, check_count, check_positive
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rotations import norm
 from mjxctrl.tasks.locomotion.base import Locomotion
-from mjxctrl.variations import Parameter, Uniform, evaluate
+from mjxctrl.variations import Uniform
+from mjxctrl.variations.base import Parameter, evaluate
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

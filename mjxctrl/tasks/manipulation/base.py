@@ -18,7 +18,8 @@ from mjxctrl.entities.arms.jaco import JacoArm, JacoHand
 from mjxctrl.entities.arms.reaching import reach
 from mjxctrl.physics.physics import Physics
 from mjxctrl.rotations import norm
-from mjxctrl.variations import AxisAngle, Uniform, Variation, evaluate
+from mjxctrl.variations import AxisAngle, Uniform, Variation
+from mjxctrl.variations.base import evaluate
 
 ANY_HEADING = AxisAngle(parts.Z, Uniform(-math.pi, math.pi, shared=True))
 HOVER = 1e-6  # Metres from which a brick is dropped, so that it starts clear of the table.

@@ -1,12 +1,14 @@
 """The registered soccer tasks."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from mjxctrl.entities import parts
 from mjxctrl.entities.arenas.pitch import TEAM_COLOURS, Pitch
+from mjxctrl.entities.mocap import postures
 from mjxctrl.entities.parts import Colour
 from mjxctrl.entities.props.ball import SoccerBall
 from mjxctrl.entities.walkers.ant import Ant
@@ -57,6 +59,7 @@ def _match(
     keep_aspect_ratio: bool = False,
     terminate_on_goal: bool = True,
     possession_stats: bool = False,
+    clips: str | os.PathLike[str] | None = None,
 ) -> Soccer:
     check_count("team_size", team_size, 1, _LARGEST_TEAM)
     rules = {
@@ -73,7 +76,8 @@ def _match(
         sizes, ball = _PITCH_SIZES, SoccerBall()
     pitch = Pitch(*sizes, keep_aspect_ratio=keep_aspect_ratio, field_box=enable_field_box)
     walkers = [make_walker(colour) for colour in TEAM_COLOURS.values() for _ in range(team_size)]
-    return Soccer(walkers, pitch, ball, **rules)
+    starts = None if clips is None else postures.read(clips, walkers[0])
+    return Soccer(walkers, pitch, ball, postures=starts, **rules)
 
 
 def _entry(make_walker: Callable[[Colour], Walker], slots_a_player: int) -> Entry:

@@ -41,6 +41,8 @@ class Soccer(Task):
       disable_walker_contacts: Lets players pass through each other, and through themselves.
       terminate_on_goal: If not, a goal is followed by a kick-off on the same pitch.
       possession_stats: Observes who received or intercepted the ball.
+      postures: The joints' positions and velocities, (frames, 2, joints). At a kick-off each
+        player takes one frame at random, and without them it stands upright.
     """
 
     num_players: int
@@ -54,7 +56,9 @@ class Soccer(Task):
         disable_walker_contacts: bool = False,
         terminate_on_goal: bool = True,
         possession_stats: bool = False,
+        postures: np.ndarray | None = None,
     ):
+        self._postures = postures
         self.walkers, self.pitch, self.ball = list(walkers), pitch, ball
         self.num_players, self._terminate_on_goal = len(walkers), terminate_on_goal
         self._team = np.repeat(np.arange(2, dtype=np.int32), len(walkers) // 2)
@@ -163,6 +167,10 @@ class Soccer(Task):
             spots = jax.random.uniform(spot_key, (1 + self.num_players, 2), float, -reach, reach)
             yaws = jax.random.uniform(yaw_key, (self.num_players,), float, -np.pi, np.pi)
             physics = physics.bind(joints).set(qpos=jax.vmap(posture)(spots[1:], yaws).ravel())
+            if self._postures is not None:
+                frames = jax.random.choice(jax.random.fold_in(key, 2), self._postures, yaws.shape)
+                limbs = physics.bind([x for walker in self.walkers for x in walker.joints])
+                physics = limbs.set(qpos=frames[:, 0].ravel(), qvel=frames[:, 1].ravel())
             return self.ball.set_pose(physics, jnp.append(spots[0], _DROP_HEIGHT))
 
         def are_apart(physics: Physics) -> jax.Array:

@@ -15,7 +15,7 @@ _AMBER = 0.77, 0.64, 0.21, 1
 
 
 class Props:
-    """Free bodies in `arena`. They have the first clip's names, and each clip's sizes and masses."""
+    """Free bodies in `arena`. They have the first clip's names and each clip's sizes and masses."""
 
     def __init__(self, clips: Sequence[Clip], arena: Entity):
         self.entities = []

@@ -177,6 +177,9 @@ class Tracking(Locomotion, FollowsRecording):
             own = self._subject.features(physics)[feature].reshape(-1, width)
             return ahead(physics, feature, width) - own
 
+        def local_offsets(physics: Physics, feature: str) -> jax.Array:
+            return walker.to_local(physics, offsets(physics, feature))
+
         def turns(physics: Physics, feature: str) -> jax.Array:
             own = self._subject.features(physics)[feature].reshape(-1, 4)
             return rotations.between(own, ahead(physics, feature, 4))
@@ -188,12 +191,12 @@ class Tracking(Locomotion, FollowsRecording):
             reference_rel_joints=lambda x: offsets(x, "joints", 1)[:, order],
             reference_rel_bodies_pos_global=lambda x: offsets(x, "body_positions"),
             reference_rel_bodies_quats=lambda x: turns(x, "body_quaternions"),
-            reference_rel_bodies_pos_local=lambda x: walker.to_local(x, offsets(x, "body_positions")),
+            reference_rel_bodies_pos_local=lambda x: local_offsets(x, "body_positions"),
             reference_ego_bodies_quats=lambda x: rotations.between(
                 ahead(x, "quaternion", 4), ahead(x, "body_quaternions", 4)
             ),
             reference_rel_root_quat=lambda x: turns(x, "quaternion"),
-            reference_rel_root_pos_local=lambda x: walker.to_local(x, offsets(x, "position")),
+            reference_rel_root_pos_local=lambda x: local_offsets(x, "position"),
             reference_appendages_pos=lambda x: ahead(x, "appendages", 3),
             clip_id=lambda x: self.recall(x, "clip").astype(int),
             velocimeter_control=lambda x: self.recall(x, "velocity")[:3],
