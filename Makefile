@@ -8,13 +8,13 @@ SWEEP_VENV ?= .venv-3.12
 # The sweep compiles for a GPU too, which takes the CUDA plugin of this very release of JAX.
 SWEEP_JAX ?= 0.12.1
 
-.PHONY: demo test lint sweep sweep-here benchmark system version
+.PHONY: demo test lint site sweep sweep-here benchmark system version
 .NOTPARALLEL:
 
 demo: $(VENV)/.product
 	$(BIN)/mjxctrl rollout walker/walk --envs 1024
 
-test: system lint $(VENV)/.learners
+test: system lint site $(VENV)/.learners
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: version $(VENV)/.tools
@@ -22,6 +22,9 @@ lint: version $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	PYTHONPATH=$(VENV)/numpy-types $(BIN)/mypy
 	$(BIN)/lint-imports
+
+site: version $(VENV)/.tools
+	$(BIN)/mkdocs build --strict
 
 # `make sweep MINUTES=30` runs a piece, `ONLY=walker` picks tests by name, and both say what remains.
 sweep:

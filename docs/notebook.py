@@ -1,4 +1,4 @@
-"""Writes the tutorial's notebook from its two examples: `python docs/notebook.py [OUT]`."""
+"""Writes the tutorial's notebook from its three examples: `python docs/notebook.py [OUT]`."""
 
 import re
 import sys
@@ -12,14 +12,14 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def as_cells(name: str) -> str:
     text = (EXAMPLES / f"{name}.py").read_text()
     text = re.sub(r"^from creatures import .*\n", "", text, flags=re.MULTILINE)
-    definitions, run = text.split('if __name__ == "__main__":\n')
+    definitions, _, run = text.partition('if __name__ == "__main__":\n')
     run = re.sub(r"^    ", "", run, flags=re.MULTILINE)
     return f'{definitions}{run}\n# %%\nVideo("{name}.mp4", embed=True)\n\n'
 
 
-script = as_cells("creatures") + as_cells("button")
+script = "".join(map(as_cells, ("basics", "creatures", "button")))
 script = script.replace(
-    "import numpy as np\n", "import numpy as np\nfrom IPython.display import Video\n"
+    "import numpy as np\n", "import numpy as np\nfrom IPython.display import Video\n", 1
 )
 notebook = jupytext.reads(script, "py:percent")
 notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}

@@ -65,15 +65,22 @@ _PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
 
 # DSAC's, by the most actuators that a body has. docs/agents.md names the tasks that set them.
 _DSAC: dict[float, tuple[int, dict[str, Setting]]] = {
-    2: (4_000_000, {"updates": 40, "discount": 0.995}),
-    15: (4_000_000, {"updates": 40}),
+    2: (2_500_000, {"discount": 0.995}),
+    8: (4_500_000, {"learning_rate": 6e-3}),
+    15: (3_000_000, {"learning_rate": 6e-3}),
     math.inf: (
-        10_000_000,
-        {"updates": 24, "policy_widths": (128, 256), "critic_widths": (192, 384)},
+        8_000_000,
+        {
+            "return_steps": 3, "policy_widths": (128, 128), "critic_widths": (128, 256),
+            "basis_period": 160,
+        },
     ),
-}
+}  # fmt: skip
 _DSAC_ON_ACCELERATOR = {"policy_widths": (256, 1024), "critic_widths": (512, 2048, 2048)}
-_DSAC_FROM_PIXELS = 1_000_000, _PIXELS_OFF_POLICY | {"channels": 16, "return_steps": 3}
+_DSAC_FROM_PIXELS = (
+    1_000_000,
+    _PIXELS_OFF_POLICY | {"unroll": 10, "channels": 16, "return_steps": 3},
+)
 _MOST_MAP_SIDE = 10  # DSAC's convolutions halve an image until it is no larger.
 _SIDES_A_SHIFT = 21  # It is moved by up to 4 pixels in 84.
 
@@ -174,7 +181,7 @@ def _by_size(table: Mapping[float, Entry], interface: Interface) -> Entry:
 
 def _for_dsac(interface: Interface, scale: int) -> tuple[int, dict[str, Setting]]:
     steps, settings = _by_size(_DSAC, interface)
-    settings = {"critic_widths": DSAC.critic_widths} | settings
+    settings = {"critic_widths": DSAC.critic_widths, "updates": DSAC.updates} | settings
     if interface.pixels:
         side = min(interface.stack_shape[1:3])
         halvings = max(math.ceil(math.log2((side + 1) / (_MOST_MAP_SIDE + 1))), 1)

@@ -8,7 +8,7 @@ import numpy as np
 from mjxctrl.errors import UsageError
 
 MAX_NUMBERS = 2**27
-"""In all the clips of a task. dm_control's whole collection has about half as many."""
+"""In all the clips of a task. That is three hours of the CMU humanoid."""
 
 
 class Motion(NamedTuple):

@@ -1,4 +1,4 @@
-"""The fruit fly of Vaxenburg et al. 2025 (Nature 643)."""
+"""The fruit fly of Vaxenburg et al., which NOTICE credits."""
 
 import math
 from collections.abc import Iterable

@@ -1,6 +1,6 @@
 """How far a walker is from its reference, and the rewards for staying near it.
 
-The rewards are those of CoMic (Hasenclever et al. 2020, PMLR 119).
+The rewards are those of CoMic (Hasenclever et al. 2020).
 """
 
 from collections.abc import Callable, Mapping
