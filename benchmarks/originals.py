@@ -4,10 +4,12 @@ import functools
 import importlib.util
 from typing import Any
 
+_NEED_DOWNLOADS = "soccer/humanoid", "locomotion/cmu_humanoid_tracking"
+
 
 def load(task: str) -> Any:
     """None if dm_control is not installed, or cannot load this task without a download."""
-    if not importlib.util.find_spec("dm_control") or task == "soccer/humanoid":
+    if not importlib.util.find_spec("dm_control") or task in _NEED_DOWNLOADS:
         return None
     family, name = task.split("/")
     env = {"locomotion": _locomotion, "soccer": _soccer, "manipulation": _manipulation}[family](

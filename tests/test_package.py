@@ -290,6 +290,13 @@ def test_the_robots_benchmark_runs():
 
 
 @pytest.mark.sweep
+def test_the_tracking_benchmark_runs():
+    options = "--backend mujoco --envs 2 --steps 2 --turns 1".split()
+    table = python("-m", "benchmarks.tracking", *options).stdout
+    assert re.search(r"`mujoco` \| 360 \| \d+ \| [1-9]", table)
+
+
+@pytest.mark.sweep
 def test_the_gradient_benchmark_runs():
     table = python("benchmarks/gradients.py", "pendulum/swingup", "--envs", "2").stdout
     _, task, *figures, _ = table.splitlines()[-1].split("|")

@@ -25,9 +25,8 @@ from mjxctrl.composer.environment import compiled_task
 from mjxctrl.entities.arenas import maze_text
 from mjxctrl.tasks.locomotion.base import Locomotion
 from tests import clips
-from tests.parity import composed, matches
+from tests.parity import composed, matches, their_tracking
 from tests.parity.test_locomotion import their_corridor, their_env
-from tests.parity.test_tracking import with_todays_protobuf  # noqa: F401
 
 KEY = jax.random.key(0)
 
@@ -316,6 +315,7 @@ def test_the_tracking_camera():
 
 def test_humanoids_kick_off_as_dm_controls_do_from_its_clip():
     path = clips.downloaded(2019)
+    their_tracking.mend_loader()
     with mock.patch.object(soccer.mocap.cmu_mocap_data, "get_path_for_cmu", return_value=path):
         theirs = soccer.load(1, random_state=0, walker_type=soccer.WalkerType.HUMANOID)
     ours = mjxctrl.load("soccer/humanoid", backend="mujoco", team_size=1, clips=path)

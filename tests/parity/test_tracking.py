@@ -8,11 +8,8 @@ import h5py
 import jax
 import numpy as np
 import pytest
-from dm_control import composer
-from dm_control.locomotion import arenas, mocap, walkers
-from dm_control.locomotion.mocap import loader
-from dm_control.locomotion.tasks.reference_pose import cmu_subsets, tracking, types
-from google.protobuf import descriptor
+from dm_control.locomotion import mocap, walkers
+from dm_control.locomotion.tasks.reference_pose import cmu_subsets
 from scipy import stats
 
 import mjxctrl
@@ -20,7 +17,7 @@ from mjxctrl import locomotion
 from mjxctrl.composer.environment import compiled_task
 from mjxctrl.entities.mocap import downloads
 from tests import clips
-from tests.parity import composed
+from tests.parity import composed, their_tracking
 from tests.support import on_fast_backends, stack
 
 NAME = "locomotion/cmu_humanoid_tracking"
@@ -29,37 +26,11 @@ WALKERS = {
     2019: walkers.CMUHumanoidPositionControlled,
     2020: walkers.CMUHumanoidPositionControlledV2020,
 }
-DATASET = ("clip_ids", "start_steps", "end_steps", "weights")
-
-
-@pytest.fixture(autouse=True)
-def with_todays_protobuf(monkeypatch):
-    """dm_control's loader reads `FieldDescriptor.label`, which protobuf 7 no longer has."""
-
-    def fill(self, proto, group, skip_fields=()):
-        for field in proto.DESCRIPTOR.fields:
-            is_message = field.type == descriptor.FieldDescriptor.TYPE_MESSAGE
-            if field.name in group.attrs and field.name not in skip_fields and not is_message:
-                if field.is_repeated:
-                    getattr(proto, field.name).extend(group.attrs[field.name])
-                else:
-                    setattr(proto, field.name, group.attrs[field.name])
-
-    monkeypatch.setattr(loader.HDF5TrajectoryLoader, "_fill_primitive_proto_fields", fill)
-
-
-def load_theirs(path, walker, props=False, **options):
-    dataset = types.ClipCollection(*(options.pop(x, None) for x in DATASET))
-    options = {"ref_steps": (1, 2, 3, 4, 5), "reward_type": "comic"} | options
-    task = tracking.MultiClipMocapTracking(
-        walker, arenas.Floor(), str(path), dataset=dataset, disable_props=not props, **options
-    )
-    return composer.Environment(task, 30, 0, strip_singleton_obs_buffer_dim=True)
 
 
 def load_both(path, version, **options):
     ours = mjxctrl.load(NAME, backend="mujoco", clips=path, walker_version=str(version), **options)
-    return ours, load_theirs(path, WALKERS[version], **options)
+    return ours, their_tracking.load(path, WALKERS[version], **options)
 
 
 def place_of(theirs):
@@ -95,7 +66,9 @@ def assert_same_episodes(ours, theirs, episodes, noise=0.3):
 def test_the_example_has_dm_controls_clips_model_and_specs(float64):
     assert cmu_subsets.WALK_TINY.ids == downloads.WALK_TINY
     ours = mjxctrl.load(NAME, backend="mujoco")
-    theirs = load_theirs(clips.downloaded(2020), WALKERS[2020], clip_ids=downloads.WALK_TINY[:1])
+    theirs = their_tracking.load(
+        clips.downloaded(2020), WALKERS[2020], clip_ids=downloads.WALK_TINY[:1]
+    )
     assert ours.task.clip_names == downloads.WALK_TINY
     composed.assert_same_physics(
         compiled_task(ours).backend.mj_model, theirs.physics.model.ptr, "walker/"
@@ -146,7 +119,7 @@ def test_the_real_clip_of_2019_whose_face_our_walker_lacks(tmp_path, float64):
     }
     path = clips.write(tmp_path / "faceless.h5", {name: (timestep, faceless)})
     ours = mjxctrl.load(NAME, backend="mujoco", clips=clips.downloaded(2019), walker_version=2019)
-    assert_same_episodes(ours, load_theirs(path, WALKERS[2019], clip_ids=[name]), 2)
+    assert_same_episodes(ours, their_tracking.load(path, WALKERS[2019], clip_ids=[name]), 2)
 
 
 def test_another_walker_with_a_motion_of_its_own(tmp_path, float64):
@@ -157,7 +130,7 @@ def test_another_walker_with_a_motion_of_its_own(tmp_path, float64):
     task = locomotion.Tracking(locomotion.Ant(), locomotion.Floor(), clips={"slide": motion})
     path = clips.write(tmp_path / "ant.h5", {"slide": (0.02, task._clips[0].features)})
     ours = mjxctrl.Env(task, backend="mujoco")
-    assert_same_episodes(ours, load_theirs(path, walkers.Ant, clip_ids=["slide"]), 2)
+    assert_same_episodes(ours, their_tracking.load(path, walkers.Ant, clip_ids=["slide"]), 2)
 
 
 def test_starts_are_distributed_as_dm_controls():
@@ -181,7 +154,9 @@ def transitions():
     rng, samples = np.random.default_rng(0), []
     with jax.enable_x64():
         ours = mjxctrl.load(NAME, backend="mujoco")
-        theirs = load_theirs(clips.downloaded(2020), WALKERS[2020], clip_ids=downloads.WALK_TINY)
+        theirs = their_tracking.load(
+            clips.downloaded(2020), WALKERS[2020], clip_ids=downloads.WALK_TINY
+        )
         while len(samples) < 32:
             timestep, (state, _) = theirs.reset(), started_at(ours, *place_of(theirs))
             while not timestep.last():

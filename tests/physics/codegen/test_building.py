@@ -117,3 +117,9 @@ def test_with_no_compiler_the_error_says_what_to_install(monkeypatch):
 def test_a_tpu_is_refused():
     with lowering_for("tpu"), pytest.raises(ValueError, match=r'for tpu.*backend="mjx"'):
         as_kernel(jnp.sin)(np.zeros(2))
+
+
+def test_a_kernel_runs_again_after_the_cache_has_moved(tmp_path, monkeypatch):
+    for folder in ("first", "second"):
+        monkeypatch.setenv("MJXCTRL_KERNEL_CACHE", str(tmp_path / folder))
+        assert jax.jit(as_kernel(lambda x: 7 * x + 3))(np.ones(2, np.float32)).tolist() == [10, 10]

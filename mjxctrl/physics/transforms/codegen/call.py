@@ -5,6 +5,7 @@ import contextvars
 import ctypes
 import functools
 import pickle
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +22,8 @@ from mjxctrl.physics.transforms.platforms import lowering_for, platform
 Result = TypeVar("Result")
 
 _WARP = 32
+_registered: set[tuple[str, str]] = set()
+_registering = threading.Lock()
 _capabilities: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("GPUs", default=())
 
 
@@ -89,11 +92,15 @@ def compiler() -> compilers.Compiler:
     return compilers.for_gpu([int(x.replace(".", "")) for x in present])
 
 
-@functools.cache
 def _register(library: Path, platform: str) -> str:
-    """The name is the library's digest, so that JAX's own cache tells one kernel from another."""
-    name, handler = f"mjxctrl_{library.stem}", ctypes.CDLL(str(library)).Handler
-    jax.ffi.register_ffi_target(
-        name, jax.ffi.pycapsule(handler), {"cuda": "CUDA"}.get(platform, platform)
-    )
+    """The name is the library's digest, so that JAX's own cache tells one kernel from another.
+
+    JAX refuses a name twice, even for a copy of the library in another folder.
+    """
+    name = f"mjxctrl_{library.stem}"
+    with _registering:
+        if (name, platform) not in _registered:
+            handler = jax.ffi.pycapsule(ctypes.CDLL(str(library)).Handler)
+            jax.ffi.register_ffi_target(name, handler, {"cuda": "CUDA"}.get(platform, platform))
+            _registered.add((name, platform))
     return name
