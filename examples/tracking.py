@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import mjxctrl
 from mjxctrl import agents
 
-STEPS = int(os.environ.get("STEPS", 1_200_000))
+STEPS = int(os.environ.get("STEPS", 600_000))
 SETTINGS = {"replay_size": 200_000, "discount": 0.95, "unroll": 10, "updates": 24}
 EPISODES = 64
 

@@ -48,3 +48,11 @@ def test_shacs_policy_scores_800_in_dm_control():
             total += timestep.reward
         returns.append(total)
     assert np.mean(returns) > 800
+
+
+def test_tracking_trains_and_films(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("STEPS", "1")
+    monkeypatch.chdir(tmp_path)
+    example("tracking")
+    assert 3 < float(capsys.readouterr().out.split()[4]) < 12  # With zero actions.
+    assert (tmp_path / "tracking.mp4").stat().st_size

@@ -19,7 +19,7 @@ from tests.slider import KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ELSEWHERE = "quadruped ilqr identification shac mppi sb3".split()  # Other tests run these.
+ELSEWHERE = "quadruped ilqr identification shac mppi sb3 tracking".split()  # Other tests run these.
 EXAMPLES = sorted(x for x in ROOT.glob("examples/*.py") if x.stem not in ELSEWHERE)
 BUTTON = ROOT / "examples/button.py"
 NOTEBOOK = ROOT / "examples/tutorial.ipynb"
