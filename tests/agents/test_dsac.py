@@ -21,8 +21,6 @@ pytestmark = pytest.mark.usefixtures("float64")
 
 
 def network(weights, *inputs):
-    """The critic, which has two inputs, squares its units."""
-
     def dense(name, x):
         return x @ weights["params"][name]["kernel"] + weights["params"][name]["bias"]
 
@@ -30,15 +28,16 @@ def network(weights, *inputs):
         return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6)
 
     x = dense("input", np.concatenate(inputs, -1))
-    units = np.maximum(dense("hidden0", norm(x)), 0) ** len(inputs)
+    units = np.maximum(dense("hidden0", norm(x)), 0) ** 2
     return dense("output", norm(x + dense("residual0", units)))
 
 
 def test_losses(monkeypatch):
     noise, (batch, importance) = np.random.default_rng(2).normal(size=(4, 2)), sample()
-    before = scrambled(AGENT)._replace(least_return=-4.0, most_return=6.0)
+    agent = dataclasses.replace(AGENT, decay_steps=4000, final_noise=0.2)  # 100 updates.
+    before = scrambled(agent)._replace(least_return=-4.0, most_return=6.0, updates=25)
     monkeypatch.setattr(jax.random, "normal", lambda _, shape: noise[: shape[0]])
-    after, losses, _ = on_one_device(AGENT.update, before, batch, importance, KEY)
+    after, losses, errors = on_one_device(agent.update, before, batch, importance, KEY)
     seen, taken, reward, discount, reached = batch
 
     def value_and_log_prob(critic, observation):
@@ -46,7 +45,8 @@ def test_losses(monkeypatch):
         scale = np.exp(-5 + 6 * special.expit(unbounded + 1.5))
         x = mean + scale * noise[: len(mean)]
         density = stats.norm.pdf(x, mean, scale) / (1 - np.tanh(x) ** 2)
-        chances = special.softmax(network(critic, observation, np.tanh(x)), -1)
+        action = np.tanh(mean + 0.8 * scale * noise[: len(mean)])
+        chances = special.softmax(network(critic, observation, action), -1)
         return chances @ CENTRES, np.log(density.prod(1))
 
     onward = -4 + 10 * value_and_log_prob(before.target_critic, reached)[0]
@@ -60,6 +60,8 @@ def test_losses(monkeypatch):
         policy_loss=np.mean(np.exp(before.log_temperature.weights) * log_prob - value),
         entropy=-log_prob.mean(),
     )
+    np.testing.assert_allclose(errors, abs(np.exp(predicted) @ CENTRES - target) + 1e-3, atol=1e-5)
+    assert after.updates == 26
     has_cooled = after.log_temperature.weights < before.log_temperature.weights
     assert has_cooled == (-log_prob.mean() > -1)
     jax.tree.map(
@@ -108,3 +110,16 @@ def test_the_noise_has_unit_variance_and_lasts_longer_in_later_environments():
     np.testing.assert_allclose(noise.var((0, 2)), 1, atol=0.05)
     correlations = (noise[1:] * noise[:-1]).mean((0, 2)) / noise.var((0, 2))
     np.testing.assert_allclose(correlations, [0, 1 - 1 / 4, 1 - 1 / 16], atol=0.01)
+
+
+@pytest.mark.parametrize(("updates", "share"), [(0, 1), (50, 0.6), (500, 0.2)])
+def test_the_noise_of_exploration_falls_to_its_final_share(updates, share):
+    seen, learner = np.zeros((3, 3)), AGENT.start(KEY)._replace(updates=updates)
+
+    def explore(agent):
+        act = jax.vmap(agent.explore, (None, None, 0, None), axis_name=devices.AXIS)
+        return act(learner, seen, np.zeros((1, 3, 2)), KEY)[0]
+
+    steady = explore(AGENT)
+    falling = explore(dataclasses.replace(AGENT, decay_steps=4000, final_noise=0.2))
+    np.testing.assert_allclose(np.arctanh(falling), share * np.arctanh(steady))

@@ -9,9 +9,13 @@ It is SAC with what recent agents agree on:
 - The networks are normalised residual blocks, with weight decay (SimBa: Lee et al. 2024, arXiv
   2410.09754).
 - Returns sum several steps, and the noise of exploration persists for several.
+- Steps are replayed by the error of their value (Schaul et al. 2016, arXiv 1511.05952).
 
 One action changes the value very little, so the policy improves only as fast as the critic becomes
-exact. For that, the optimiser is SOAP and the critic's units are squared.
+exact. For that, the optimiser is SOAP, and the networks are deep and narrow, with squared units.
+
+A policy can come to rely on its noise, as a fish does to beat its tail, and then stall when it is
+scored without any. So the noise of every action is annealed, though not that of the entropy.
 
 The value is of the rewards alone. Entropy enters only the policy's loss.
 """
@@ -37,6 +41,7 @@ _LOG_SCALES = -5, 1
 _SPREAD = 0.75  # Of the Gaussian around a target, in bins.
 _MARGIN = 0.15  # How far the bins reach beyond the returns seen, as a share of their range.
 _LEAST_RANGE = 1e-6
+_LEAST_ERROR = 1e-3  # So that a step whose value is exact is still replayed.
 
 
 class Learner(NamedTuple):
@@ -46,6 +51,7 @@ class Learner(NamedTuple):
     target_critic: Weights
     least_return: jax.Array
     most_return: jax.Array
+    updates: jax.Array  # So far.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,13 +60,17 @@ class DSAC(OffPolicy):
 
     unroll: Count = 20
     updates: Count = 32
-    return_steps: Annotated[int, whole(1, 100)] = 4
-    policy_widths: Widths = (64, 128)
-    learning_rate: NonNegative = 3e-3
+    return_steps: Annotated[int, whole(1, 100)] = 3
+    priority_exponent: NonNegative = 0.8
+    importance_exponent: NonNegative = 0.0
+    policy_widths: Widths = (64, 64, 64)
+    critic_widths: Widths = (64, 128, 128, 128)
+    learning_rate: NonNegative = 2e-3
     bins: Annotated[int, whole(16, 10_000)] = 48
     target_rate: Fraction = 0.02
     final_learning_rate: NonNegative = 1e-4
-    # From the one rate to the other; 0 keeps the first.
+    final_noise: Fraction = 0.02  # As a share of the policy's own scale.
+    # In which the learning rate and the noise fall to their final values; 0 keeps the first.
     decay_steps: Annotated[int, whole(0, 10**12)] = 0
     weight_decay: NonNegative = 0.05
     # Updates from one of SOAP's eigendecompositions to the next.
@@ -76,8 +86,7 @@ class DSAC(OffPolicy):
         policy = self._policy().init(policy_key, seen)
         critic = self._critic().init(critic_key, seen, action)
         policy, critic = self.with_encoders(policy, critic, encoder_key)
-        updates = self.decay_steps * self.updates // (self.envs * self.unroll)
-        rate = falling_rate(self.learning_rate, self.final_learning_rate, updates)
+        rate = self._falling(self.learning_rate, self.final_learning_rate)
         soap = optax.chain(
             scale_by_soap(self.basis_period),
             optax.add_decayed_weights(self.weight_decay),
@@ -91,6 +100,7 @@ class DSAC(OffPolicy):
             target_critic=critic,
             least_return=jnp.zeros(()),
             most_return=jnp.zeros(()),
+            updates=jnp.zeros((), jnp.int32),
         )
 
     def empty_replay(self, example: Steps) -> Replay:
@@ -106,7 +116,7 @@ class DSAC(OffPolicy):
         kept = 1 - self.noise_steps ** -devices.ranks(len(noise))[:, None]
         noise = kept * noise + jnp.sqrt(1 - kept**2) * jax.random.normal(key, noise.shape)
         inputs = self.encode(learner.policy.weights, observation, is_policy=True)
-        mean, scale = self._unsquashed(*inputs)
+        mean, scale = self._annealed(self._unsquashed(*inputs), learner)
         return jnp.tanh(mean + scale * noise), noise
 
     def learn(
@@ -141,7 +151,7 @@ class DSAC(OffPolicy):
         unit = jnp.maximum(learner.most_return - least, _LEAST_RANGE)
 
         inputs = self.encode(policy.weights, batch.next_observation, is_policy=True)
-        next_action, _ = self._unsquashed(*inputs).squashed_sample(next_key)
+        next_action = jnp.tanh(self._annealed(self._unsquashed(*inputs), learner).sample(next_key))
         target_critic = self.sharing(learner.target_critic, learner.critic.weights)
         next_value = self._value(*self.encode(target_critic, batch.next_observation), next_action)
         target = (batch.reward + batch.discount * (least + unit * next_value) - least) / unit
@@ -149,14 +159,16 @@ class DSAC(OffPolicy):
 
         def critic_loss(critic: Weights) -> tuple[jax.Array, jax.Array]:
             logits = self._critic().run(*self.encode(critic, batch.observation), batch.action)
-            errors = optax.softmax_cross_entropy(logits, chances)
-            return (importance * errors).mean(), errors
+            errors = jnp.abs(self._mean(jax.nn.softmax(logits) - chances))
+            return (importance * optax.softmax_cross_entropy(logits, chances)).mean(), errors
 
         def policy_loss(policy: Weights) -> tuple[jax.Array, jax.Array]:
             """On half of the batch, which saves as much as skipping every other update."""
             half = slice(0, None, 2)
             policy, seen = self.encode(policy, batch.observation, is_policy=True)
-            action, log_prob = self._unsquashed(policy, seen[half]).squashed_sample(policy_key)
+            unsquashed = self._unsquashed(policy, seen[half])
+            _, log_prob = unsquashed.squashed_sample(policy_key)
+            action = jnp.tanh(self._annealed(unsquashed, learner).sample(policy_key))
             critic, seen = self.encode(learner.critic.weights, batch.observation)
             value = self._value(critic, seen[half], action)
             return (temperature * log_prob - value).mean(), -log_prob.mean()
@@ -171,6 +183,7 @@ class DSAC(OffPolicy):
             target_critic=optax.incremental_update(
                 critic.weights, learner.target_critic, self.target_rate
             ),
+            updates=learner.updates + 1,
         )
         losses = {
             "policy_loss": policy_cost,
@@ -178,10 +191,10 @@ class DSAC(OffPolicy):
             "entropy": entropy,
             "temperature": temperature,
         }
-        return learner, losses, errors
+        return learner, losses, errors + _LEAST_ERROR
 
     def _policy(self) -> ResidualMLP:
-        return ResidualMLP(self.policy_widths, 2 * self.action_size)
+        return ResidualMLP(self.policy_widths, 2 * self.action_size, squared=True)
 
     def _critic(self) -> ResidualMLP:
         return ResidualMLP(self.critic_widths, self.bins, squared=True)
@@ -191,12 +204,22 @@ class DSAC(OffPolicy):
         least, most = _LOG_SCALES
         return Gaussian(mean, jnp.exp(least + (most - least) * jax.nn.sigmoid(unbounded + 1.5)))
 
+    def _annealed(self, unsquashed: Gaussian, learner: Learner) -> Gaussian:
+        share = self._falling(1.0, self.final_noise)(learner.updates)
+        return Gaussian(unsquashed.mean, share * unsquashed.scale)
+
+    def _falling(self, first: float, final: float) -> optax.Schedule:
+        updates = self.decay_steps * self.updates // (self.envs * self.unroll)
+        return falling_rate(first, final, updates)
+
     def _edges(self) -> jax.Array:
         return jnp.linspace(-_MARGIN, 1 + _MARGIN, self.bins + 1)
 
     def _value(self, critic: Weights, seen: jax.Array, action: jax.Array) -> jax.Array:
+        return self._mean(jax.nn.softmax(self._critic().run(critic, seen, action)))
+
+    def _mean(self, chances: jax.Array) -> jax.Array:
         edges = self._edges()
-        chances = jax.nn.softmax(self._critic().run(critic, seen, action))
         return (chances * (edges[:-1] + edges[1:]) / 2).sum(-1)
 
     def _spread(self, values: jax.Array) -> jax.Array:

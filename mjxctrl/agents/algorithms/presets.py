@@ -65,18 +65,15 @@ _PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
 
 # DSAC's, by the most actuators that a body has. docs/agents.md names the tasks that set them.
 _DSAC: dict[float, tuple[int, dict[str, Setting]]] = {
-    2: (2_500_000, {"discount": 0.995}),
-    8: (4_500_000, {"learning_rate": 6e-3}),
-    15: (3_000_000, {"learning_rate": 6e-3}),
+    2: (3_000_000, {"return_steps": 10, "discount": 0.995}),
+    5: (3_000_000, {"return_steps": 8}),
+    15: (3_000_000, {}),
     math.inf: (
-        8_000_000,
-        {
-            "return_steps": 3, "policy_widths": (128, 128), "critic_widths": (128, 256),
-            "basis_period": 160,
-        },
+        4_000_000,
+        {"policy_widths": (96, 96, 96), "critic_widths": (96, 192, 192, 192), "basis_period": 160},
     ),
-}  # fmt: skip
-_DSAC_ON_ACCELERATOR = {"policy_widths": (256, 1024), "critic_widths": (512, 2048, 2048)}
+}
+_DSAC_ON_ACCELERATOR = {"policy_widths": (256, 512, 512), "critic_widths": (512, 1024, 1024, 1024)}
 _DSAC_FROM_PIXELS = (
     1_000_000,
     _PIXELS_OFF_POLICY | {"unroll": 10, "channels": 16, "return_steps": 3},
@@ -100,7 +97,7 @@ def choose(
 ) -> tuple[dict[str, Any], int]:
     """Every setting of an agent, and its budget of steps, each of `repeat` control steps.
 
-    DSAC's learning rate falls over the user's own `budget`, if there is one.
+    DSAC's learning rate and noise fall over the user's own `budget`, if there is one.
     """
     if name not in AGENTS:
         raise unknown("agent", name, AGENTS)
