@@ -1,7 +1,7 @@
 """Trains agents on tasks, one run a core, and scores each policy in dm_control itself.
 
     python benchmarks/scores.py benchmarking --out runs
-    python benchmarks/scores.py benchmarking --out runs --agents a3c ddpg d4pg ppo sac --minutes 3
+    python benchmarks/scores.py benchmarking --out runs --agents ppo --minutes 3 --steps 50000000
     python benchmarks/scores.py cheetah/run hopper/stand --out runs --seeds 3
 
 Words are tags or tasks of the suite. Each finished run adds a line to scores.jsonl, from which
@@ -34,6 +34,18 @@ from mjxctrl.agents.storage import metrics
 RECORD, TABLE, PLOT = "scores.jsonl", "scores.md", "scores.png"
 CURVE = "steps", "seconds", "return"
 PUBLISHED = Path(__file__).with_name("published.csv")
+PAGE = f"""# Scores
+
+To compare mjxctrl's agents with published ones, read this table, which `benchmarks/scores.py`
+writes. A cell has the mean return in dm_control of each seed's final policy, out of 1,000. In
+brackets are the steps and the minutes on one core that a run took, compiling included. The heading
+of a published agent gives its steps, and `benchmarks/published.csv` has the source of each score.
+
+{{}}
+The plots show the mean return over the tasks during training, for the agents that ran all of them.
+
+![Mean return against steps and against seconds]({PLOT})
+"""
 
 
 class Run(NamedTuple):
@@ -83,13 +95,14 @@ def write_report(folder: Path, results: list[Result]) -> None:
     by_agent: dict[str, dict[str, list[Result]]] = collections.defaultdict(dict)
     for x in results:
         by_agent[x.agent.upper()].setdefault(x.task, []).append(x)
-    files.replace(folder / TABLE, table(by_agent).encode())
-    if shared := sorted(set.intersection(*map(set, by_agent.values()))):
-        curves = {
-            agent: [[curve_of(x) for x in by_task[task]] for task in shared]
-            for agent, by_task in by_agent.items()
-        }
-        plots.draw({f"mean of {len(shared)} tasks": curves}).savefig(folder / PLOT)
+    files.replace(folder / TABLE, PAGE.format(table(by_agent)).encode())
+    count = max(map(len, by_agent.values()))
+    curves = {
+        agent: [list(map(curve_of, seeds)) for seeds in by_task.values()]
+        for agent, by_task in by_agent.items()
+        if len(by_task) == count
+    }
+    plots.draw({f"mean of {count} tasks": curves}).savefig(folder / PLOT)
 
 
 def curve_of(result: Result) -> list[dict[str, float]]:

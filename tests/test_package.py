@@ -90,9 +90,10 @@ def readme_commands(program):
 def test_the_readmes_commands_run_and_teach_dm_controls_pole_to_swing_up(tmp_path):
     for arguments in readme_commands("mjxctrl"):
         assert python("-m", "mjxctrl", *arguments, cwd=tmp_path).stdout
-    scoring = [tmp_path / "runs", "--episodes=2", "--plot", tmp_path / "learning.png"]
-    row = python("benchmarks/learning.py", *scoring).stdout.splitlines()[-1]
-    in_dm_control, on_mjx = map(float, row.split("|")[-3:-1])
+    row = python("benchmarks/learning.py", tmp_path / "runs", "--episodes=2").stdout.splitlines()[
+        -1
+    ]
+    on_mjx, in_dm_control = map(float, row.split("|")[-3:-1])
     assert in_dm_control > 600  # Random actions get 30.
     assert on_mjx == pytest.approx(in_dm_control, rel=0.05)
 
@@ -200,10 +201,20 @@ def test_the_table_of_scores_gains_runs_and_repeats_none(tmp_path):
     command = ["benchmarks/scores.py", "pendulum/swingup", *options, "--agents", "dsac"]
     assert python(*command).stdout.startswith("pendulum/swingup, dsac, seed 0: ")
     assert python(*command, "a3c").stdout.count("\n") == 1
-    titles, _, row, *_ = (tmp_path / "scores.md").read_text().splitlines()
+    titles, _, row, *_ = re.findall(r"^\|.*", (tmp_path / "scores.md").read_text(), re.MULTILINE)
     assert titles.startswith("| Task | A3C | DSAC | Published ")
     assert re.match(r"\| pendulum/swingup( \| \d+ \(0.0M, [\d.]+ min\)){2} \| \d", row)
     assert (tmp_path / "scores.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.sweep
+def test_a_policy_from_pixels_is_scored_on_dm_controls_images(tmp_path):
+    """An untrained policy hardly pushes, so the pole falls alike in both."""
+    seen = "--pixels --image-size 12 --action-repeat 7 --backend mujoco".split()
+    python("-m", "mjxctrl", "train", "cartpole/balance", "--steps=1", "--out", tmp_path, *seen)
+    row = python("benchmarks/learning.py", tmp_path, "--episodes=4").stdout.splitlines()[-1]
+    ours, theirs = map(float, row.split("|")[-3:-1])
+    assert theirs == pytest.approx(ours, rel=0.05)
 
 
 def figures(table):

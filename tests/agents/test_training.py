@@ -133,6 +133,7 @@ def test_dsac_halves_and_shifts_an_image_according_to_its_size(side, strides, sh
     settings, steps = presets.choose("dsac", "default", interface, {}, repeat=4)
     assert (settings["strides"], settings["random_shift"]) == ((2,) * strides, shift)
     assert settings["decay_steps"] == steps
+    assert settings["discount"] == pytest.approx(0.995**4, abs=1e-4)
     assert presets.choose("dsac", "default", interface, {}, 4, budget=77)[0]["decay_steps"] == 77
 
 

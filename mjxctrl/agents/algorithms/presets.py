@@ -76,7 +76,7 @@ _DSAC: dict[float, tuple[int, dict[str, Setting]]] = {
 _DSAC_ON_ACCELERATOR = {"policy_widths": (256, 512, 512), "critic_widths": (512, 1024, 1024, 1024)}
 _DSAC_FROM_PIXELS = (
     1_000_000,
-    _PIXELS_OFF_POLICY | {"unroll": 10, "channels": 16, "return_steps": 3},
+    _PIXELS_OFF_POLICY | {"unroll": 10, "channels": 16, "return_steps": 3, "discount": 0.995},
 )
 _MOST_MAP_SIDE = 10  # DSAC's convolutions halve an image until it is no larger.
 _SIDES_A_SHIFT = 21  # It is moved by up to 4 pixels in 84.
@@ -183,7 +183,7 @@ def _for_dsac(interface: Interface, scale: int) -> tuple[int, dict[str, Setting]
         side = min(interface.stack_shape[1:3])
         halvings = max(math.ceil(math.log2((side + 1) / (_MOST_MAP_SIDE + 1))), 1)
         steps, from_pixels = _DSAC_FROM_PIXELS
-        settings |= from_pixels | {"discount": DSAC.discount, "strides": (2,) * halvings}
+        settings |= from_pixels | {"strides": (2,) * halvings}
         settings["random_shift"] = max(round(side / _SIDES_A_SHIFT), 1)
     else:
         settings["replay_size"] = DSAC.replay_size * scale
@@ -195,4 +195,7 @@ def _for_repeat(name: str, settings: Mapping[str, Any], repeat: int) -> dict[str
     """There are fewer steps, and each has the sum of several rewards."""
     if name == "d4pg":
         return {"least_value": repeat * D4PG.least_value, "most_value": repeat * D4PG.most_value}
-    return {"decay_steps": settings["decay_steps"] // repeat} if "decay_steps" in settings else {}
+    changes = {"discount": round(settings["discount"] ** repeat, 4)} if name == "dsac" else {}
+    if "decay_steps" in settings:
+        changes["decay_steps"] = settings["decay_steps"] // repeat
+    return changes
