@@ -81,6 +81,7 @@ class HostRenderer:
         for name, values in state.items():
             setattr(data, name, values[i])
         mujoco.mj_fwdKinematics(model, data)
+        mujoco.mj_makeConstraint(model, data)  # A tendon at its limit changes colour.
         view = model, data, ask.camera, ask.height, ask.width
         return {
             name: self._renderer.render(*view, name == "depth", name == "segmentation")

@@ -7,6 +7,7 @@ import jax
 import mujoco
 import numpy as np
 import pytest
+from dm_control import suite
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ from mjxctrl import Pixels
 from mjxctrl.physics.transforms import platforms
 from mjxctrl.rendering.raycast import tendons, triangles
 from mjxctrl.rendering.raycast.faithful import _FOUR_SAMPLES
+from mjxctrl.rendering.raycast.snapshot import Snapshot
 from tests.physics.test_raycast import EVERYTHING, KEY, SCENES, camera, compare, gallery
 from tests.support import XmlTask, quick_only, stack, take
 
@@ -54,6 +56,33 @@ def test_a_domain_is_within_two_levels_of_mujocos_image(scene):
     physics = jax.jit(later)(jax.random.split(KEY, 8))
     ours, theirs = (camera(env, Pixels(renderer=x))(physics) for x in ("faithful", "mujoco"))
     assert np.abs(np.subtract(ours["pixels"], theirs["pixels"], dtype=float)).mean() < 2
+
+
+def beside_dm_controls_image(scene, renderer, side):
+    """The differences of the two, (states, height, width, 3), during an episode of dm_control's."""
+    theirs = suite.load(*scene.split("/"), task_kwargs={"random": 0})
+    ours = mjxctrl.load(scene, backend="mujoco", pixels=Pixels(0, side, side, renderer=renderer))
+    theirs.reset()
+    differences = []
+    for _ in range(4):
+        for _ in range(15):
+            theirs.step(np.ones(theirs.action_spec().shape) / 2)
+        _, timestep = ours.from_mujoco(theirs.physics.model.ptr, theirs.physics.data.ptr)
+        image = theirs.physics.render(side, side, 0)
+        differences.append(np.subtract(timestep.observation["pixels"], image, dtype=float))
+    theirs.physics.free()
+    return np.array(differences)
+
+
+@pytest.mark.parametrize("scene", quick_only(SCENES, ["ball_in_cup/catch"]))
+def test_mujocos_image_of_our_model_is_dm_controls(scene):
+    assert np.abs(beside_dm_controls_image(scene, "mujoco", 48)).mean() < 0.01
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("scene", "most"), [("cartpole/swingup", 2), ("ball_in_cup/catch", 3.3)])
+def test_thin_rails_and_a_taut_string_have_dm_controls_colours_in_a_small_image(scene, most):
+    assert np.sqrt(np.mean(beside_dm_controls_image(scene, "faithful", 48) ** 2)) < most
 
 
 @functools.cache
@@ -112,17 +141,33 @@ def test_an_accelerators_program_draws_the_same(float64):
     assert np.isclose(actual, expected, atol=2).mean() > 0.995
 
 
+@pytest.mark.parametrize("x", [0.05, 0.2, 0.52, 0.57, 0.8])
+def test_a_tendon_has_mujocos_colour_at_its_limits(x):
+    model = mujoco.MjModel.from_xml_string(f"""
+    <mujoco><worldbody><site name="a"/>
+      <body pos="{x} 0 0"><freejoint/><geom size=".01"/><site name="b"/></body></worldbody>
+    <tendon><spatial range=".1 .5" margin=".01" solimplimit=".2 .9 .1">
+      <site site="a"/><site site="b"/></spatial></tendon></mujoco>""")
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    (ours,) = tendons.Tendons(model, 3).colours(Snapshot(model, {"site_xpos": data.site_xpos}))
+    np.testing.assert_allclose(ours, drawn_links(model, data)[0].rgba, atol=1e-5)
+
+
+def drawn_links(model, data):
+    scene, everything = mujoco.MjvScene(model, 100), mujoco.mjtCatBit.mjCAT_ALL
+    mujoco.mjv_updateScene(
+        model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), everything, scene
+    )
+    return [x for x in scene.geoms[: scene.ngeom] if x.objtype == mujoco.mjtObj.mjOBJ_TENDON]
+
+
 @pytest.mark.parametrize("angle", quick_only([0.3, 2.0, 3.1], [0.3, 2.0]))
 def test_a_slack_string_hangs_where_mujoco_draws_it(angle):
     env, states = yard()
     state = take(states, 0)
     state = state.replace(physics=state.physics.named.data.qpos.at[0].set(angle))
     model, data = env.to_mujoco(state)
-    scene, everything = mujoco.MjvScene(model, 100), mujoco.mjtCatBit.mjCAT_ALL
-    mujoco.mjv_updateScene(
-        model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), everything, scene
-    )
-    links = [x for x in scene.geoms[: scene.ngeom] if x.objtype == mujoco.mjtObj.mjOBJ_TENDON]
+    links = drawn_links(model, data)
     ends = np.array(
         [x.pos + x.mat[:, 2] * x.size[2] * i for x in links for i in np.linspace(-1, 1)]
     )

@@ -38,7 +38,8 @@ class Extras:
         if not self.objects:
             return {}
         placed = zip(("xpos", "xmat", "size"), self._tendons.capsules(m), strict=True)
-        return self._own(m, "rgba") | {
+        coloured = Snapshot(self._model, m.fields | {"tendon_rgba": self._tendons.colours(m)})
+        return self._own(coloured, "rgba") | {
             f"extra_{name}": jnp.concatenate([x, jnp.ones((len(self._skins), *x.shape[1:]))])
             for name, x in placed
         }

@@ -25,6 +25,8 @@ from mjxctrl.rendering.raycast.shader import Shader
 from mjxctrl.rendering.raycast.shapes import Shape
 from mjxctrl.rendering.raycast.view import View
 
+_LEAST_SLANT = 0.1  # Of a facet to a ray, as a cosine. MuJoCo's round shapes have 28 around.
+
 
 class Frame(NamedTuple):
     """Each is (tiles, samples, pixels), or (samples, pixels) for one tile."""
@@ -65,6 +67,7 @@ class Painter:
                 point = self._centroid(ray, depth, is_seen)
                 mean = Vector(_total(is_seen, x) for x in shading.unit(Vector(normal)))
                 facing = materialize(shading.unit(apply(shape.turn.T, materialize(mean))))
+                facing = materialize(_extrapolated(shape, point, facing, self._view.rays(tile)))
                 rgb = self._shader.solid(shape, point, facing, is_seen, is_opaque)
                 if not is_opaque:
                     clear = (1 - shape.rgba[3]) ** 2  # MuJoCo draws what is translucent twice.
@@ -152,6 +155,17 @@ class Painter:
         count, nearness = _total(is_seen, 1.0), _total(is_seen, 1 / depth)
         reach = materialize(jnp.where(count > 0, 1 / nearness, 1))
         return materialize(Vector([x * reach, y * reach, -jnp.maximum(count, 1) * reach]))
+
+
+def _extrapolated(shape: Shape, point: Vector, normal: Vector, ray: Vector) -> Vector:
+    """The normal, continued linearly along the tangent plane to where it meets the `ray`.
+
+    OpenGL colours a facet at the centre of the pixel, even if that lies outside the facet. So one
+    edge of a thin shape is brighter than any point of the shape, and the other edge is darker.
+    """
+    move = ray * (dot(normal, point) / jnp.minimum(dot(normal, ray), -_LEAST_SLANT)) - point
+    turn = shading.times(apply(shape.turn, move), Vector(shape.curvature))
+    return normal + apply(shape.turn.T, turn)
 
 
 def _update(draw: Callable[[Array, Frame], Frame], tile: Array, frame: Frame) -> Frame:

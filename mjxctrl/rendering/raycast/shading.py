@@ -31,13 +31,16 @@ def lit(
 def in_passes(
     shape: Shape, point: Vector, normal: Vector, lights: list[Light], blocked: Blocked | None = None
 ) -> list[Vector]:
-    """The colour from all lights that cast no shadow, and then from each of those that do."""
+    """The colour from all lights that cast no shadow, and then from each of those that do.
+
+    The diffuse colour is in proportion to the length of the `normal`, and the highlights are not.
+    """
     rgb, to_eye = Vector(shape.rgba[:3]), materialize(unit(point * -1.0))
     base, passes = rgb * shape.emission, []
     for light in lights:
         to_light, distance, strength = _reach(light, point)
         facing, halfway = dot(normal, to_light), unit(to_light + to_eye)
-        glint = shape.specular * _power(dot(normal, halfway), _SHINIEST * shape.shininess)
+        glint = shape.specular * _power(dot(unit(normal), halfway), _SHINIEST * shape.shininess)
         direct = jnp.where(facing > 0, strength, 0)
         if blocked and light.casts_shadow:
             direct = jnp.where(blocked(point, to_light, distance), 0, direct)

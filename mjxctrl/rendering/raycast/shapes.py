@@ -12,11 +12,20 @@ import numpy.typing as npt
 
 from mjxctrl.physics.engine.math.arrays import numpy_for
 from mjxctrl.physics.fields import Array, Fields
-from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
+from mjxctrl.physics.model.shapes import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    ELLIPSOID,
+    HFIELD,
+    MESH,
+    PLANE,
+    SPHERE,
+)
 from mjxctrl.rendering.raycast import surfaces
 from mjxctrl.rendering.raycast.extras import Extras
 from mjxctrl.rendering.raycast.mipmaps import Mipmaps
-from mjxctrl.rendering.raycast.snapshot import Snapshot
+from mjxctrl.rendering.raycast.snapshot import UNCOLOURED, Snapshot
 from mjxctrl.rendering.raycast.textures import Atlas
 from mjxctrl.rendering.raycast.viewpoints import Camera
 
@@ -25,8 +34,8 @@ OPAQUE = 0.995
 
 _OBJ, _TEXTURE = mujoco.mjtObj, mujoco.mjtTexture
 _SHOWN_GROUPS = 3  # MuJoCo's default.
-_UNCOLOURED = np.array([0.5, 0.5, 0.5, 1], np.float32)  # Leaves the colour to the material.
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)), np.float32)
+_ROUND = SPHERE, CAPSULE, CYLINDER, ELLIPSOID
 _PLAIN, _CUBE, _FIRST_FLAT = range(3)
 
 
@@ -38,6 +47,7 @@ class Shape(NamedTuple):
     mesh: jax.Array
     size: jax.Array
     half: jax.Array  # Of the box around it.
+    curvature: jax.Array  # Roughly, along each of its axes.
     eye: jax.Array  # The camera's position in the shape's frame.
     turn: jax.Array  # From the camera's axes to the shape's.
     rgba: jax.Array
@@ -125,9 +135,9 @@ class Shapes:
 
     def colours(self, m: Snapshot) -> Array:
         """In NumPy, unless the episode has written one."""
-        own, of_material = self._shown(m, "rgba"), self._of_material(m, "rgba", _UNCOLOURED)
+        own, of_material = self._shown(m, "rgba"), self._of_material(m, "rgba", UNCOLOURED)
         xp = numpy_for(own, of_material)
-        return xp.where((own == _UNCOLOURED).all(1, keepdims=True), of_material, own)
+        return xp.where((own == UNCOLOURED).all(1, keepdims=True), of_material, own)
 
     def seen_from(self, m: Snapshot, eye: Camera) -> Shape:
         pos, mat, size = (self._shown(m, name) for name in ("xpos", "xmat", "size"))
@@ -142,6 +152,7 @@ class Shapes:
         index, surface, mesh, wrapping = (jnp.int32(x) for x in whole)
         return Shape(
             index, surface, mesh, jnp.asarray(size), half,
+            curvature=jnp.where(np.isin(self.kind, _ROUND)[:, None], 1 / half, 0),
             eye=jnp.einsum("nji,nj->ni", mat, eye.pos - pos),
             turn=jnp.einsum("nji,jk->nik", mat, eye.mat),
             rgba=jnp.asarray(self.colours(m)),

@@ -13,6 +13,8 @@ VISUAL = (
     *("skin_rgba", "mat_", "cam_", "light_", "hfield_d"),
 )
 """How the names start of the model fields that an episode can change the image through."""
+UNCOLOURED = np.array([0.5, 0.5, 0.5, 1], np.float32)
+"""The default `rgba`, which leaves the colour to the material."""
 
 
 class Snapshot:

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxctrl.rendering.raycast.snapshot import Snapshot
+from mjxctrl.physics.engine.constraints.impedance import impedance
+from mjxctrl.physics.fields import Array
+from mjxctrl.rendering.raycast.snapshot import UNCOLOURED, Snapshot
 
 _WRAP = mujoco.mjtWrap
 _LINKS = 12  # Of a catenary.
@@ -25,6 +27,21 @@ class Tendons:
         shown = np.flatnonzero(model.tendon_group < shown_groups).tolist()
         self._spans = [(x, pair, _slack(model, x)) for x in shown for pair in _sites(model, x)]
         self.owners = [x for x, _, slack in self._spans for _ in range(_LINKS if slack else 1)]
+        self._limited = [x for x in shown if _shows_its_limit(model, x)]
+
+    def colours(self, m: Snapshot) -> Array:
+        """Of every tendon. One with no colour of its own takes the constraints' at its limit."""
+        rgba: Array = m.tendon_rgba
+        for i in self._limited:
+            path = m.site_xpos[np.array(_sites(m.compiled, i))]
+            length = jnp.linalg.norm(path[:, 1] - path[:, 0], axis=1).sum()
+            least, most = m.tendon_range[i]
+            violation = m.tendon_margin[i] - jnp.minimum(length - least, most - length)
+            is_shown = (violation > 0) & (rgba[i] == UNCOLOURED).all()
+            share = is_shown * impedance(jnp.abs(violation), list(m.tendon_solimp_lim[i]))
+            change = m.compiled.vis.rgba.constraint[:3] - UNCOLOURED[:3]
+            rgba = jnp.asarray(rgba).at[i, :3].add(share * change)
+        return rgba
 
     def capsules(self, m: Snapshot) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Their centres, their frames and their sizes."""
@@ -73,6 +90,14 @@ def _sites(model: mujoco.MjModel, tendon: int) -> list[tuple[int, int]]:
     stops = zip(model.wrap_type[path].tolist(), model.wrap_objid[path].tolist(), strict=True)
     pairs = itertools.pairwise(x for x in stops if x[0] in (site, pulley))
     return [(a[1], b[1]) for a, b in pairs if a[0] == b[0] == site]
+
+
+def _shows_its_limit(model: mujoco.MjModel, tendon: int) -> bool:
+    """Only if it runs through sites alone, since its length is otherwise not known here."""
+    bits = mujoco.mjtDisableBit
+    is_on = not model.opt.disableflags & (int(bits.mjDSBL_LIMIT) | int(bits.mjDSBL_CONSTRAINT))
+    is_straight = len(_sites(model, tendon)) == model.tendon_num[tendon] - 1 > 0
+    return is_on and is_straight and model.tendon_limited[tendon] and model.tendon_matid[tendon] < 0
 
 
 def _slack(model: mujoco.MjModel, tendon: int) -> float:
