@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from mjxctrl.physics.fields import Fields
 from mjxctrl.physics.model import conversion
 from mjxctrl.physics.physics import Physics, overrides_of
 from mjxctrl.physics.transforms.batching import per_environment
+from mjxctrl.physics.transforms.callbacks import call_host
 from mjxctrl.physics.transforms.derivatives import refused
 from mjxctrl.rendering.renderer import Renderer
 
@@ -56,14 +57,13 @@ class HostRenderer:
     def __call__(self, physics: Physics) -> Fields:
         def on_batch(state: Fields, overrides: Fields) -> Fields:
             shapes = self._request.shapes(len(state["qpos"]))
-            return jax.pure_callback(self._on_host, shapes, state, overrides)
+            return cast(Fields, call_host(self._on_host, shapes, state, overrides))
 
         state = {name: getattr(physics.data, name) for name in _STATE}
         given = jax.tree.map(jnp.float32, (state, overrides_of(physics)))
         return per_environment(on_batch)(*map(self._request.without_derivative, given))
 
-    def _on_host(self, *batch: Fields) -> Fields:
-        state, overrides = jax.tree.map(np.asarray, batch)
+    def _on_host(self, state: Fields, overrides: Fields) -> Fields:
         with self._lock:
             conversion.prepare_for_overrides(self._model, overrides)
             frames = [self._draw(state, overrides, i) for i in range(len(state["qpos"]))]

@@ -84,8 +84,8 @@ def test_without_pettingzoo_the_error_gives_the_command(monkeypatch):
 
 
 def test_the_viewer_shows_the_first_players_return(monkeypatch):
-    window = mock.Mock(keys=queue.SimpleQueue())
+    window = mock.MagicMock(keys=queue.SimpleQueue())
     window.handle.is_running.side_effect = [True, True, False]
     monkeypatch.setattr(viewer, "Window", lambda *_: window)
     adapters.view(race(), lambda _: PUSHES)
-    assert window.handle.set_texts.call_args.args[0][0][3] == "0.100 s\n0.100\n0.1"
+    assert window.handle.set_texts.call_args.args[0][0][3] == "0.100 s\n0.100\n0.1\n100%"

@@ -58,7 +58,7 @@ _WIDER = 4
 _ON_POLICY_UPDATES: dict[type[Agent], str] = {A3C: "workers", PPO: "minibatches"}
 
 # From pixels, where an update costs far more and a step of replay takes 21 kB at 84 by 84.
-_PIXELS_OFF_POLICY = {
+_PIXELS_OFF_POLICY: dict[str, Setting] = {
     "envs": 16, "updates": 40, "batch_size": 64, "replay_size": 100_000, "warmup_steps": 2000,
 }  # fmt: skip
 _PIXELS_ON_POLICY = {"envs": 32, "shared_convolutions": False}
@@ -74,7 +74,7 @@ _DSAC: dict[float, tuple[int, dict[str, Setting]]] = {
     ),
 }
 _DSAC_ON_ACCELERATOR = {"policy_widths": (256, 512, 512), "critic_widths": (512, 1024, 1024, 1024)}
-_DSAC_FROM_PIXELS = (
+_DSAC_FROM_PIXELS: tuple[int, dict[str, Setting]] = (
     1_000_000,
     _PIXELS_OFF_POLICY | {"unroll": 10, "channels": 16, "return_steps": 3, "discount": 0.995},
 )
@@ -183,7 +183,8 @@ def _for_dsac(interface: Interface, scale: int) -> tuple[int, dict[str, Setting]
         side = min(interface.stack_shape[1:3])
         halvings = max(math.ceil(math.log2((side + 1) / (_MOST_MAP_SIDE + 1))), 1)
         steps, from_pixels = _DSAC_FROM_PIXELS
-        settings |= from_pixels | {"strides": (2,) * halvings}
+        settings |= from_pixels
+        settings["strides"] = (2,) * halvings
         settings["random_shift"] = max(round(side / _SIDES_A_SHIFT), 1)
     else:
         settings["replay_size"] = DSAC.replay_size * scale

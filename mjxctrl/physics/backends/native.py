@@ -18,6 +18,7 @@ from mjxctrl.physics.backends.host import TERRAIN, Bounds, OneByOne, Simulations
 from mjxctrl.physics.fields import INPUTS, OUTPUTS, POSES, Array, Between, Fields, HostFields
 from mjxctrl.physics.model import constants, conversion
 from mjxctrl.physics.transforms.batching import per_environment
+from mjxctrl.physics.transforms.callbacks import call_host
 from mjxctrl.physics.transforms.platforms import usable_cores
 from mjxctrl.physics.transforms.subsets import Parallelism
 from mjxctrl.timestep import Status
@@ -173,7 +174,7 @@ class NativeBackend(Backend):
         mask: ArrayLike = True,
     ) -> Fields:
         """The results of `operation` that are in `returned`, which has an example of each."""
-        # Each array costs a callback some 10 µs, so the fields cross as one, but for a terrain,
+        # Each array adds to a callback's cost, so the fields cross as one, but for a terrain,
         # which is large. They cross as integers because the callback's thread does not see a
         # `jax.enable_x64` context.
         real = jnp.result_type(float)
@@ -184,13 +185,13 @@ class NativeBackend(Backend):
         words = sum(np.size(x) for x in returned.values()) * real.itemsize // 4
 
         def on_host(
-            packed: Array, precise: Array, terrain: Array | None = None
+            packed: np.ndarray, precise: np.ndarray, terrain: np.ndarray | None = None
         ) -> tuple[np.ndarray, ...]:
-            rounded, state = np.asarray(packed).view(real), np.asarray(precise).view(float)
+            rounded, state = packed.view(real), precise.view(float)
             state = conversion.restore_precision(rounded[:, : state.shape[1]], state)
             values, count = _unpack(rounded, given), len(state)
             fields = {x: conversion.restore_precision(values[x], compiled[x]) for x in compiled}
-            fields |= {} if terrain is None else {TERRAIN: np.asarray(terrain)}
+            fields |= {} if terrain is None else {TERRAIN: terrain}
             size = count if terrain is None else max(_FEWEST_TERRAINS, usable_cores())
             packed = np.empty((count, words), np.uint32)
             with self._lock:
@@ -207,7 +208,7 @@ class NativeBackend(Backend):
             packed = _pack(jnp, [values[name] for name in given], dtype=real).view(jnp.uint32)
             terrain = [values[TERRAIN].astype(jnp.float32)] if TERRAIN in values else []
             shapes = jax.ShapeDtypeStruct((len(packed), words), jnp.uint32), precise
-            packed, precise = jax.pure_callback(on_host, shapes, packed, precise, *terrain)
+            packed, precise = jax.tree.leaves(call_host(on_host, shapes, packed, precise, *terrain))
             results = _unpack(packed.view(real), returned)
             for name, example in returned.items():
                 results[name] = results[name].astype(jax.dtypes.canonicalize_dtype(example.dtype))

@@ -6,6 +6,7 @@ import numpy as np
 from jax.extend import core
 from jax.typing import ArrayLike
 
+from mjxctrl.physics.transforms.callbacks import call_host
 from mjxctrl.physics.transforms.meshes import as_constant
 
 
@@ -30,13 +31,13 @@ class Table:
         return _rows_of_table(self._on_device[real], index)
 
     def _fetch(self, index: jax.Array, real: np.dtype) -> jax.Array:
-        def on_host(index: jax.Array) -> np.ndarray:
+        def on_host(index: np.ndarray) -> np.ndarray:
             """As integers, since the callback's thread would round float64."""
-            return self._on_host[np.asarray(index)].astype(real).view(np.uint32)
+            return self._on_host[index].astype(real).view(np.uint32)
 
         width = self._on_host.shape[1] * real.itemsize // 4
         words = jax.ShapeDtypeStruct((*index.shape, width), np.uint32)
-        return jax.pure_callback(on_host, words, index, vmap_method="expand_dims").view(real)
+        return jnp.asarray(call_host(on_host, words, index, vmap_method="expand_dims")).view(real)
 
 
 @jax.jit
