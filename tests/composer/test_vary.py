@@ -145,9 +145,9 @@ ONE_A_DOMAIN = list(
 def test_any_built_in_task_varies_with_the_same_constants_on_each_backend(name):
     vary = {"body_mass": SCALED, "dof_armature": SCALED, "actuator_gear": SCALED}
     ours, theirs = (
-        jax.jit(compiled_task(env).randomiser)(
-            at_rest(compiled_task(env).backend), KEY, 0
-        )._overrides
+        jax.jit(compiled_task(env).randomiser)(at_rest(compiled_task(env).backend), KEY, 0, {})[
+            0
+        ]._overrides
         for env in (mjxctrl.load(name, backend=x, vary=vary) for x in ("mjx", "mujoco"))
     )
     assert {"dof_invweight0", "actuator_acc0"} < ours.keys() == theirs.keys()

@@ -178,7 +178,7 @@ def _by_size(table: Mapping[float, Entry], interface: Interface) -> Entry:
 
 def _for_dsac(interface: Interface, scale: int) -> tuple[int, dict[str, Setting]]:
     steps, settings = _by_size(_DSAC, interface)
-    settings = {"critic_widths": DSAC.critic_widths, "updates": DSAC.updates} | settings
+    settings = {"critic_widths": DSAC.critic_widths, "updates": DSAC.updates, **settings}
     if interface.pixels:
         side = min(interface.stack_shape[1:3])
         halvings = max(math.ceil(math.log2((side + 1) / (_MOST_MAP_SIDE + 1))), 1)
