@@ -3,6 +3,7 @@ site_description: dm_control's tasks as pure JAX functions
 hooks: [docs/extra_pages.py]
 exclude_docs: |
   *.py
+  *.jsonl
   __pycache__/
 not_in_nav: |
   examples/*
@@ -56,6 +57,7 @@ nav:
       - gradients.md
   - Learning:
       - agents.md
+      - scores.md
       - runs.md
       - gymnasium.md
   - Making tasks:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -257,6 +258,16 @@ def test_the_readmes_speeds_are_those_of_the_performance_page():
         f"OpenGL draws {pixels['OpenGL, as dm_control draws'][0]:.0f}.",
     ]
     assert [x for x in claims if x not in readme] == []
+
+
+def test_the_readmes_score_is_that_of_the_recorded_runs():
+    runs = map(json.loads, (ROOT / "docs/scores.jsonl").read_text().splitlines())
+    runs, tasks = [x for x in runs if x["agent"] == "dsac"], mjxctrl.names("benchmarking")
+    mean = fmean(fmean(x["score"] for x in runs if x["task"] == task) for task in tasks)
+    minutes = sum(x["curve"][-1][1] for x in runs if x["seed"] == 0) / 60
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    assert f"mean score of {mean:.0f} of 1,000 over the {len(tasks)} benchmark tasks" in readme
+    assert f"takes {minutes:.0f} minutes" in readme
 
 
 def test_the_report_replaces_the_table_below_each_command_and_nothing_else(tmp_path):
