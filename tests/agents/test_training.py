@@ -38,11 +38,12 @@ def test_ctrl_c_saves_and_a_resumed_run_is_the_same_bit_for_bit(agent, tmp_path,
         return iterate(self, carry, iteration)
 
     monkeypatch.setattr("mjxctrl.agents.training.train._FEWEST_SCORINGS", 1)
-    tiny.train(whole, agent, steps=400)  # The replay goes round.
+    settings = {"decay_steps": 400} if agent == "dsac" else {}  # By default, the first budget.
+    tiny.train(whole, agent, settings=settings, steps=400)  # The replay goes round.
     with monkeypatch.context() as patch:
         patch.setattr(Loop, "iterate", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            tiny.train(parts, agent, steps=200)
+            tiny.train(parts, agent, settings=settings, steps=200)
     assert checkpoints.latest(parts).name == "60"
     early = tiny.saved(parts, "policy")
     agents.train(slider(time_limit=0.6), parts, steps=400, resume=True)

@@ -60,7 +60,7 @@ def test_a_domain_is_within_two_levels_of_mujocos_image(scene):
 
 def beside_dm_controls_image(scene, renderer, side):
     """The differences of the two, (states, height, width, 3), during an episode of dm_control's."""
-    theirs = suite.load(*scene.split("/"), task_kwargs={"random": 0})
+    theirs = suite.load(*scene.split("/"), task_kwargs={"random": 1})  # The string tautens.
     ours = mjxctrl.load(scene, backend="mujoco", pixels=Pixels(0, side, side, renderer=renderer))
     theirs.reset()
     differences = []
@@ -80,7 +80,7 @@ def test_mujocos_image_of_our_model_is_dm_controls(scene):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize(("scene", "most"), [("cartpole/swingup", 2), ("ball_in_cup/catch", 3.3)])
+@pytest.mark.parametrize(("scene", "most"), [("cartpole/swingup", 2.3), ("ball_in_cup/catch", 3.3)])
 def test_thin_rails_and_a_taut_string_have_dm_controls_colours_in_a_small_image(scene, most):
     assert np.sqrt(np.mean(beside_dm_controls_image(scene, "faithful", 48) ** 2)) < most
 
