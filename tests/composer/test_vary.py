@@ -144,12 +144,13 @@ ONE_A_DOMAIN = list(
 @pytest.mark.parametrize("name", quick_only(ONE_A_DOMAIN, ["point_mass/easy"]))
 def test_any_built_in_task_varies_with_the_same_constants_on_each_backend(name):
     vary = {"body_mass": SCALED, "dof_armature": SCALED, "actuator_gear": SCALED}
-    ours, theirs = (
-        jax.jit(compiled_task(env).randomiser)(at_rest(compiled_task(env).backend), KEY, 0, {})[
-            0
-        ]._overrides
-        for env in (mjxctrl.load(name, backend=x, vary=vary) for x in ("mjx", "mujoco"))
-    )
+
+    def overrides(backend):
+        compiled = compiled_task(mjxctrl.load(name, backend=backend, vary=vary))
+        physics, _ = jax.jit(compiled.randomiser)(at_rest(compiled.backend), KEY, 0, {})
+        return physics._overrides
+
+    ours, theirs = overrides("mjx"), overrides("mujoco")
     assert {"dof_invweight0", "actuator_acc0"} < ours.keys() == theirs.keys()
     for field in ours:
         np.testing.assert_allclose(ours[field], theirs[field], rtol=1e-7, atol=1e-9, err_msg=field)

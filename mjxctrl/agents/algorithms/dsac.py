@@ -194,10 +194,10 @@ class DSAC(OffPolicy):
         return learner, losses, errors + _LEAST_ERROR
 
     def _policy(self) -> ResidualMLP:
-        return ResidualMLP(self.policy_widths, 2 * self.action_size, squared=True)
+        return ResidualMLP(self.policy_widths, 2 * self.action_size)
 
     def _critic(self) -> ResidualMLP:
-        return ResidualMLP(self.critic_widths, self.bins, squared=True)
+        return ResidualMLP(self.critic_widths, self.bins)
 
     def _unsquashed(self, policy: Weights, seen: jax.Array) -> Gaussian:
         mean, unbounded = jnp.split(self._policy().run(policy, seen), 2, -1)

@@ -52,11 +52,9 @@ class MLP(_Network):
 class ResidualMLP(_Network):
     """A linear layer of the first width, a residual block for each other, and a linear output.
 
-    A block normalises its input, and has one hidden layer of rectified units. Those that are
-    `squared` can multiply their inputs (So et al. 2021, arXiv 2109.08668).
+    A block normalises its input, and has one hidden layer of rectified units. They are squared,
+    so that they can multiply their inputs (So et al. 2021, arXiv 2109.08668).
     """
-
-    squared: bool = False
 
     @nn.compact
     def __call__(self, *inputs: jax.Array) -> jax.Array:
@@ -64,7 +62,7 @@ class ResidualMLP(_Network):
         x = _Dense(outer, name="input")(jnp.concatenate(inputs, -1))
         for i, width in enumerate(hidden):
             units = nn.relu(_Dense(width, name=f"hidden{i}")(_normalized(x)))
-            x += _Dense(outer, name=f"residual{i}")(units**2 if self.squared else units)
+            x += _Dense(outer, name=f"residual{i}")(units**2)
         return _Dense(self.outputs, kernel_init=_NEAR_ZERO, name="output")(_normalized(x))
 
 

@@ -36,11 +36,11 @@ def in_passes(
     The diffuse colour is in proportion to the length of the `normal`, and the highlights are not.
     """
     rgb, to_eye = Vector(shape.rgba[:3]), materialize(unit(point * -1.0))
-    base, passes = rgb * shape.emission, []
+    base, passes, outward = rgb * shape.emission, [], unit(normal)
     for light in lights:
         to_light, distance, strength = _reach(light, point)
         facing, halfway = dot(normal, to_light), unit(to_light + to_eye)
-        glint = shape.specular * _power(dot(unit(normal), halfway), _SHINIEST * shape.shininess)
+        glint = shape.specular * _power(dot(outward, halfway), _SHINIEST * shape.shininess)
         direct = jnp.where(facing > 0, strength, 0)
         if blocked and light.casts_shadow:
             direct = jnp.where(blocked(point, to_light, distance), 0, direct)
