@@ -67,6 +67,13 @@ def test_a_run_in_a_working_directory_with_a_bracket(finished, tmp_path, monkeyp
     )
 
 
+def test_a_chunk_of_millions_of_numbers_is_stored_in_one_piece(tmp_path):
+    """Before 0.1.86, TensorStore splits it unless told not to, and then refuses the codecs."""
+    arrays.write(tmp_path, {"replay": jnp.ones((1100, 1100))})
+    with arrays.opened(tmp_path) as stored:
+        assert stored["replay"].chunk_layout.read_chunk.shape == (1100, 1100)
+
+
 def test_an_array_of_many_chunks_is_read_back_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "_CHUNK_BYTES", 2**20)
     table = jnp.arange(2.0**20).reshape(-1, 64)

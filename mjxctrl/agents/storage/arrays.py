@@ -75,10 +75,11 @@ def _create(
     """Every host asks for this, and the first one makes it."""
     shape = array.sharding.shard_shape(array.shape)
     chunk = [_rows_a_chunk(shape, array.dtype), *shape[1:]] if shape else []
-    grid = {"name": "regular", "configuration": {"chunk_shape": chunk}}
     spec = {
         "driver": "zarr3",
-        "metadata": {"chunk_grid": grid, "codecs": _CODECS},
+        "metadata": {"codecs": _CODECS},
+        # For reading as well as writing. TensorStore would split a large chunk into smaller ones.
+        "schema": {"chunk_layout": {"chunk": {"shape": chunk}}},
         "store_data_equal_to_fill_value": True,  # So that a missing chunk is never taken for zeros.
     }
     return tensorstore.open(
