@@ -32,7 +32,8 @@ def playground_turn(name: str, envs: int, steps: int, cores: int) -> Turn | None
     name = PLAYGROUND_NAMES.get(name, name)
     if name not in dm_control_suite.ALL_ENVS:
         return None
-    impl = "warp" if jax.default_backend() == "gpu" else "jax"  # The faster one in each case.
+    has_warp = jax.default_backend() == "gpu" and importlib.util.find_spec("warp")
+    impl = "warp" if has_warp else "jax"  # The faster one in each case.
     env = dm_control_suite.load(name, config_overrides={"impl": impl})
     states = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), envs))
     actions = jax.random.uniform(jax.random.key(1), (steps, envs, env.action_size), minval=-1)

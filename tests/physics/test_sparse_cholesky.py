@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mjxctrl.physics.engine.math.sparse_cholesky import LowerTriangle
+from mjxctrl.physics.transforms.codegen.targets import CPU, THREAD, WARP
 from mjxctrl.physics.transforms.platforms import lowering_for
 from tests.physics.codegen.support import run_natively
 
@@ -29,14 +30,16 @@ def forest(rng, size):
     )
 
 
-@pytest.mark.parametrize(("size", "lanes"), [(13, 1), (32, 1), (70, 1), (27, 32)])
-def test_it_solves_whatever_the_sparsity_and_keeps_a_nan(size, lanes, float64):
+@pytest.mark.parametrize(
+    ("size", "target"), [(13, CPU), (32, CPU), (70, CPU), (27, THREAD), (35, WARP)]
+)
+def test_it_solves_whatever_the_sparsity_and_keeps_a_nan(size, target, float64):
     rng = np.random.default_rng(size)
     given = [np.stack(x) for x in zip(*(forest(rng, size) for _ in range(50)), strict=True)]
     matrix, diagonal, rows, rhs = given
     whole = matrix + diagonal[:, None] * np.eye(size) + 2 * rows.mT @ rows
     rows[0, 0, 0] = np.nan
     with lowering_for("kernel"):
-        actual = run_natively(solved, *given, lanes=lanes)
+        actual = run_natively(solved, *given, target=target)
     np.testing.assert_allclose(actual[1:], np.linalg.solve(whole, rhs.mT).mT[1:], atol=1e-12)
     assert np.isnan(actual[0]).any()

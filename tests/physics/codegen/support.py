@@ -9,7 +9,45 @@ import jax
 import numpy as np
 
 from mjxctrl.physics.transforms.codegen import compilers
-from mjxctrl.physics.transforms.codegen.source import CPU, GPU, write
+from mjxctrl.physics.transforms.codegen.source import write
+from mjxctrl.physics.transforms.codegen.targets import CPU
+
+# A warp on a CPU. Each thread runs as far ahead of the next as the barriers let it, and their order
+# is reversed for every other item. A thread that takes another path ends the program.
+WARP = """
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <ucontext.h>
+static ucontext_t scheduler, threads[32];
+static int running, finished;
+static std::function<void()> work;
+static void __syncwarp() { swapcontext(&threads[running], &scheduler); }
+template <class T> T __shfl_sync(unsigned, T x, int from) {
+  static T given[32];
+  given[running] = x;
+  __syncwarp();
+  x = given[from];
+  __syncwarp();
+  return x;
+}
+template <class T> T __shfl_down_sync(unsigned all, T x, int distance) {
+  return __shfl_sync(all, x, running + distance < 32 ? running + distance : running);
+}
+static void run(int item) {
+  static char stacks[32][1 << 20];
+  for (int i = 0; i < 32; i++) {
+    getcontext(&threads[i]);
+    threads[i].uc_stack = {stacks[i], 0, sizeof stacks[i]};
+    threads[i].uc_link = &scheduler;
+    makecontext(&threads[i], [] { work(), finished++; }, 0);
+  }
+  for (finished = 0; !finished;) {
+    for (int i = 0; i < 32; i++) swapcontext(&scheduler, &threads[running = item % 2 ? 31 - i : i]);
+  }
+  if (finished < 32) abort();
+}
+"""
 
 # Each array is allocated by itself, for the sanitizer, and all memory starts out as NaN.
 MAIN = """
@@ -23,7 +61,12 @@ int main() {
     void *buffers[kBuffers], *scratch = memset(new Scratch, 255, sizeof(Scratch));
     for (int k = 0; k < kBuffers; k++) buffers[k] = fresh(bytes[k]);
     for (int k = 0; k < kArguments; k++) fread(buffers[k], 1, bytes[k], stdin);
-    compute(buffers, 0, *(Scratch*)scratch, kLanes - 1);
+#if IS_WARP
+    work = [&] { compute(buffers, 0, *(Scratch*)scratch, running); };
+    run(item);
+#else
+    compute(buffers, 0, *(Scratch*)scratch, 0);
+#endif
     for (int k = kArguments; k < kBuffers; k++) fwrite(buffers[k], 1, bytes[k], stdout);
   }
 }
@@ -34,13 +77,16 @@ def trace(function, *batches):
     return jax.jit(function).trace(*(x[0] for x in batches))
 
 
-def run_natively(function, *batches, flags=(), lanes=1):
-    """`jax.vmap(function)`, built with the product's flags. A GPU has 32 `lanes` to a scratch."""
+def run_natively(function, *batches, flags=(), target=CPU):
+    """`jax.vmap(function)`, built with the product's flags."""
     traced, count = trace(function, *batches), len(batches[0])
     shapes, structure = jax.tree.flatten(traced.out_info)
     sizes = [x[0].nbytes for x in batches] + [x.size * x.dtype.itemsize for x in shapes]
-    source = write(traced.lojax.jaxpr, GPU if lanes > 1 else CPU).standalone()
-    source = source.replace("kLanes = 1", f"kLanes = {lanes}")
+    written = write(traced.lojax.jaxpr, target)
+    size = f"static_assert(sizeof(Scratch) == {written.scratch_bytes or 64});"
+    source = (
+        f"#define IS_WARP {target.is_warp:d}{WARP * target.is_warp}\n{written.standalone()}{size}"
+    )
     main = MAIN.replace("BYTES", str(sizes)[1:-1]).replace("ITEMS", str(count))
     given = b"".join(x[i].tobytes() for i in range(count) for x in batches)
     command = [x for x in compilers.for_cpu().command if x != "-shared"]

@@ -12,7 +12,7 @@ import pytest
 from mjxctrl.errors import CompilerError
 from mjxctrl.physics.transforms.codegen import compilers
 from mjxctrl.physics.transforms.codegen.call import as_kernel
-from mjxctrl.physics.transforms.codegen.source import write
+from mjxctrl.physics.transforms.codegen.source import write, write_for_gpu
 from mjxctrl.physics.transforms.platforms import lowering_for
 from tests.test_package import python
 
@@ -58,6 +58,14 @@ def test_the_code_does_not_grow_with_a_long_axis():
         return write(program).function.count("\n")
 
     assert lines(20) == lines(200) < 100
+
+
+@pytest.mark.parametrize(
+    ("size", "is_warp", "needs_buffer"), [(20, False, False), (70, True, False), (120, True, True)]
+)
+def test_a_gpu_gives_more_threads_and_memory_to_larger_arrays(size, is_warp, needs_buffer):
+    source = write_for_gpu(jax.make_jaxpr(lambda x: x @ x)(np.zeros((size, size))))
+    assert (source.is_warp, source.needs_buffer) == (is_warp, needs_buffer)
 
 
 def test_no_name_reaches_the_source():

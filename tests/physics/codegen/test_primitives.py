@@ -11,7 +11,7 @@ from jax import lax
 from jax.extend import core
 
 from mjxctrl.physics.transforms.codegen import interpreter
-from mjxctrl.physics.transforms.codegen.source import GPU
+from mjxctrl.physics.transforms.codegen.targets import CPU, THREAD, WARP
 from mjxctrl.physics.transforms.derivatives import (
     Mode,
     differentiating,
@@ -22,7 +22,7 @@ from mjxctrl.physics.transforms.derivatives import (
 from tests.physics.codegen.support import assert_same, run_by_jax, run_natively, trace
 from tests.support import quick_only
 
-LONG = GPU.longest_unrolled + 1
+LONG = THREAD.longest_unrolled + 1
 SHAPES = [(3, 4), (LONG, 2), (2, 35), (LONG, LONG + 1)]
 REALS = [0, -0.0, 1, -1, 0.3, 0.5, -0.5, 1.5, 2.5, -7.25, 3e9, -3e19, np.inf, -np.inf, np.nan]
 
@@ -184,8 +184,8 @@ def test_functions_of_integers(dtype, float64):
 @pytest.mark.parametrize("function", ON_ARRAYS)
 def test_functions_of_arrays(function, shape):
     expected = run_by_jax(function, *arrays(shape))
-    for lanes in (1, 32) if max(shape) >= LONG else (1,):  # A CPU's layout, and a GPU's.
-        assert_same(run_natively(function, *arrays(shape), lanes=lanes), expected)
+    for target in (CPU, THREAD, WARP) if max(shape) >= LONG else (CPU,):
+        assert_same(run_natively(function, *arrays(shape), target=target), expected)
 
 
 def test_no_index_leaves_its_array_and_nothing_is_undefined():

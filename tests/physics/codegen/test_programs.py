@@ -11,6 +11,7 @@ import pytest
 from hypothesis import strategies as st
 from jax import lax
 
+from mjxctrl.physics.transforms.codegen.targets import CPU, THREAD, WARP
 from tests.physics.codegen.support import assert_same, run_by_jax, run_natively
 from tests.physics.codegen.test_primitives import LONG
 
@@ -79,12 +80,12 @@ def test_random_programs(examples):
     length = st.sampled_from([2, 3, LONG, LONG + 2])
 
     @hypothesis.settings(max_examples=examples)
-    @hypothesis.given(programs(2), st.tuples(length, length), st.sampled_from([1, 32]))
-    def check(program, shape, lanes):
+    @hypothesis.given(programs(2), st.tuples(length, length), st.sampled_from([CPU, THREAD, WARP]))
+    def check(program, shape, target):
         def function(*arrays):
             return evaluate(program, arrays)
 
         given = np.random.default_rng(0).integers(-99, 99, (2, 6, *shape), np.int32)
-        assert_same(run_natively(function, *given, lanes=lanes), run_by_jax(function, *given))
+        assert_same(run_natively(function, *given, target=target), run_by_jax(function, *given))
 
     check()

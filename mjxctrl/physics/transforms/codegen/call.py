@@ -16,12 +16,11 @@ import numpy as np
 from mjxctrl.errors import UsageError
 from mjxctrl.physics.transforms import traces
 from mjxctrl.physics.transforms.codegen import compilers
-from mjxctrl.physics.transforms.codegen.source import CPU, GPU, Source, write
+from mjxctrl.physics.transforms.codegen.source import Source, write, write_for_gpu
 from mjxctrl.physics.transforms.platforms import lowering_for, platform
 
 Result = TypeVar("Result")
 
-_WARP = 32
 _registered: set[tuple[str, str]] = set()
 _registering = threading.Lock()
 _capabilities: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("GPUs", default=())
@@ -54,7 +53,8 @@ def as_kernel(function: Callable[..., Result], key: str | None = None) -> Callab
             with lowering_for("kernel"):
                 args = jax.tree.unflatten(given, types)
                 traced = jax.jit(lambda *args: function(*args)).trace(*args)
-                source = write(traced.lojax.jaxpr, GPU if for_gpu else CPU)  # In basic primitives.
+                program = traced.lojax.jaxpr  # In basic primitives.
+                source = write_for_gpu(program) if for_gpu else write(program)
             plain = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
             return pickle.dumps((source, plain))
 
@@ -69,9 +69,8 @@ def as_kernel(function: Callable[..., Result], key: str | None = None) -> Callab
         target = _register(compilers.build(source.with_handler(), chosen), platform())
         flat, returned = jax.tree.flatten(shapes)
         wanted = [jax.ShapeDtypeStruct((count, *x.shape), x.dtype) for x in flat]
-        if for_gpu and not source.is_local:
-            padded = -(-source.scratch_bytes // 8) * 8
-            wanted.append(jax.ShapeDtypeStruct((count + -count % _WARP, padded), np.uint8))
+        if source.needs_buffer:
+            wanted.append(jax.ShapeDtypeStruct((count, source.scratch_bytes), np.uint8))
         return jax.tree.unflatten(returned, jax.ffi.ffi_call(target, wanted)(*leaves)[: len(flat)])
 
     return on_batch

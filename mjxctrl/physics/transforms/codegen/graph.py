@@ -29,6 +29,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     sources,
 )
 from mjxctrl.physics.transforms.codegen.padding import layout
+from mjxctrl.physics.transforms.codegen.targets import Target
 
 BOOL, INT = np.dtype(bool), np.dtype("int32")
 
@@ -95,8 +96,8 @@ def as_index(value: Value) -> Index:
 
 
 class Graph:
-    def __init__(self, vector: int) -> None:
-        self.vector = vector
+    def __init__(self, target: Target) -> None:
+        self.vector, self.is_warp = target.vector, target.is_warp
         self.root = self.region = Region(None)
         self._constants: dict[object, Constant] = {}
 
@@ -194,10 +195,15 @@ class Graph:
         assert isinstance(value, Constant | Operation)
         return self.read(value, self.locate(index, domain, value))
 
-    def overrun(self, row: Value, index: Sequence[Index], beyond: Value) -> Value:
-        """A traced row at indices that may run on into its padding, where it is `beyond`."""
+    def stored(self, row: Value) -> Operation:
+        """A traced row, as something that can be read from scratch memory."""
         stored = row if isinstance(row, Operation) else self.apply("copy", row)
         assert isinstance(stored, Operation)
+        return stored
+
+    def overrun(self, row: Value, index: Sequence[Index], beyond: Value) -> Value:
+        """A traced row at indices that may run on into its padding, where it is `beyond`."""
+        stored = self.stored(row)
         is_inside = self.constant(np.less(index[-1], row.domain[-1]), BOOL)  # type: ignore[arg-type]
         read = self.read(stored, self.locate(index, row.domain, stored))
         return self.apply("where", is_inside, read, beyond)

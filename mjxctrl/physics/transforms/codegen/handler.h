@@ -3,7 +3,7 @@
 #include "xla/ffi/api/c_api.h"
 
 struct Buffers {
-  void* at[kBuffers + 1];  // After the results comes the GPU's scratch, if it is not local.
+  void* at[kBuffers + 1];  // After the results comes the GPU's scratch, if XLA gives it.
   int64_t items;
 };
 
@@ -26,22 +26,27 @@ static Buffers gather(ffi::RemainingArgs arguments, ffi::RemainingRets results) 
 }
 
 // A block is one warp, so that a few thousand items already reach every multiprocessor.
-constexpr int kBlock = 32;
+constexpr int kItemsABlock = IS_WARP ? 1 : kWarp;
+// Reads of a buffer are slow, so more blocks take turns, each with fewer registers.
+constexpr int kLeastResident = HAS_BUFFER ? 16 : 1;
 
-__global__ void __launch_bounds__(kBlock) kernel(Buffers buffers) {
-  const int64_t item = int64_t(blockIdx.x) * kBlock + threadIdx.x;
-  if (item >= buffers.items) return;
-#if IS_LOCAL
-  Scratch scratch;
-  compute(buffers.at, item, scratch, 0);
+__global__ void __launch_bounds__(kWarp, kLeastResident) kernel(Buffers buffers) {
+#if HAS_BUFFER
+  Scratch& scratch = static_cast<Scratch*>(buffers.at[kBuffers])[blockIdx.x];
+  compute(buffers.at, blockIdx.x, scratch, threadIdx.x % kWarp);
+#elif IS_WARP
+  __shared__ Scratch scratch;
+  compute(buffers.at, blockIdx.x, scratch, threadIdx.x % kWarp);
 #else
-  compute(buffers.at, item, static_cast<Scratch*>(buffers.at[kBuffers])[blockIdx.x], threadIdx.x);
+  Scratch scratch;
+  const int64_t item = int64_t(blockIdx.x) * kWarp + threadIdx.x;
+  if (item < buffers.items) compute(buffers.at, item, scratch, 0);
 #endif
 }
 
 static ffi::Error launch(cudaStream_t stream, ffi::RemainingArgs in, ffi::RemainingRets out) {
   const Buffers buffers = gather(in, out);
-  kernel<<<(buffers.items + kBlock - 1) / kBlock, kBlock, 0, stream>>>(buffers);
+  kernel<<<(buffers.items + kItemsABlock - 1) / kItemsABlock, kWarp, 0, stream>>>(buffers);
   const cudaError_t error = cudaGetLastError();
   if (error == cudaSuccess) return ffi::Error::Success();
   return ffi::Error::Internal(std::string("mjxctrl's kernel did not launch: ") +

@@ -108,7 +108,19 @@ PRIMITIVES = {
     "population_count": Definition("count_ones({0})", lambda x: np.bitwise_count(_unsigned(x))),
 }
 
+
+def _across_warp(combine: Definition) -> Definition:
+    """Of a row's first number, its length, and the result for a row of no numbers."""
+
+    def call(code: str) -> str:
+        function = "[]({type} a, {type} b) {{ return " + code.format("a", "b") + "; }}"
+        return "across_warp({0}, {1}, {2}, lane, " + function + ")"
+
+    return Definition(call(combine.code), None, call(combine.integer_code or combine.code))
+
+
 DEFINITIONS = PRIMITIVES | {
+    **{f"warp_{x}": _across_warp(PRIMITIVES[x]) for x in ("add", "mul", "max", "min", "and", "or")},
     "copy": Definition("{0}", np.copy),
     "convert": Definition("convert<{type}>({0})"),  # `convert` folds it.
     "where": Definition("where_({0}, {1}, {2})", np.where),

@@ -1,7 +1,7 @@
 """How arrays lie in scratch memory.
 
 For a CPU their rows are padded, so that a loop along one takes only whole vectors. Such a loop runs
-on into the padding, whose contents mean nothing. A GPU's thread has a `vector` of one number.
+on into the padding, whose contents mean nothing. A GPU has a `vector` of one number.
 """
 
 import math

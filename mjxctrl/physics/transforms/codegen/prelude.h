@@ -7,6 +7,7 @@
 #ifdef __CUDACC__
 #define FUNCTION __device__ __forceinline__
 #define TABLE __device__ const
+// Code that outgrows the instruction cache is several times slower, so no loop is unrolled.
 #define INDEPENDENT _Pragma("unroll 1")
 #define IN_TURN _Pragma("unroll 1")
 #define COUNT_ONES __popcll
@@ -22,12 +23,11 @@
 #define COUNT_ONES __builtin_popcountll
 #endif
 
-// Threads that share a `Scratch`. A warp's are interleaved, so that its reads are coalesced.
-#if defined(__CUDACC__) && !IS_LOCAL
-constexpr int kLanes = 32;
-#else
-constexpr int kLanes = 1;
-#endif
+constexpr int kWarp = 32;
+// The loop that a warp shares. Its trips are known, so that a short one is no loop at all.
+#define FOR_OWN_POINTS(count)                                       \
+  IN_TURN for (unsigned first = 0; first < count; first += kWarp)   \
+    if (const unsigned point = first + lane; count % kWarp == 0 || point < count)
 
 template <class T> using Unsigned = std::make_unsigned_t<T>;
 template <class T> using Wrapping = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
@@ -72,6 +72,19 @@ template <class To, class From> FUNCTION To convert(From a) {
   } else {
     return To(a);
   }
+}
+
+// Combines the row that begins with this number. All threads get the very same result.
+template <class T, class Combine>
+FUNCTION T across_warp(const T& row, int length, T total, int lane, Combine combine) {
+  if (lane < length) total = (&row)[lane];
+  IN_TURN for (int first = kWarp; first < length; first += kWarp) {
+    if (first + lane < length) total = combine(total, (&row)[first + lane]);
+  }
+  for (int distance = kWarp / 2; distance; distance /= 2) {
+    if (distance < length) total = combine(total, __shfl_down_sync(~0u, total, distance));
+  }
+  return __shfl_sync(~0u, total, 0);
 }
 
 #ifndef __CUDACC__

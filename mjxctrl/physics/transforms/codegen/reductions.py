@@ -15,6 +15,7 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     is_long,
 )
 from mjxctrl.physics.transforms.codegen.rules import Equation, Rule
+from mjxctrl.physics.transforms.codegen.scratch import stored_type
 
 _OPERATIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
 _MOST_VECTORS = 32
@@ -45,6 +46,9 @@ def _reduce(e: Equation, x: Array) -> Array:
         is_traced = all(row.domain and not isinstance(row, Constant) for row in rows)
         if is_traced and e.graph.vector > 1 and lengths[0] <= _MOST_VECTORS * e.graph.vector:
             return Array(e.graph, e.shape, e.dtype, (_fold(e.graph, operation, y) for y in rows))
+        if is_traced and e.graph.is_warp and e.dtype in (BOOL, stored_type(e.dtype)):
+            totals = (_across_warp(e.graph, operation, y) for y in rows)
+            return Array(e.graph, e.shape, e.dtype, totals)
     return _accumulate(e, operation, lengths, lambda at, along: x[merged(at, axes, along)])
 
 
@@ -64,6 +68,14 @@ def _fold(graph: Graph, operation: str, row: Value) -> Value:
     if operation == "add" and row.dtype.kind == "f" and isinstance(vector, Operation):
         return graph.apply("vector_sum", graph.read(vector, 0))
     return in_pairs([graph.at(vector, [i]) for i in range(min(length, graph.vector))])
+
+
+def _across_warp(graph: Graph, operation: str, row: Value) -> Value:
+    (length,), dtype = row.domain, stored_type(row.dtype)
+    (nothing,) = _identity(graph, operation, (), row.dtype).values
+    numbers, nothing = (graph.apply("convert", x, dtype=dtype) for x in (row, nothing))
+    arguments = graph.read(graph.stored(numbers), 0), graph.constant(length, INT), nothing
+    return graph.apply("convert", graph.apply(f"warp_{operation}", *arguments), dtype=row.dtype)
 
 
 def _dot_general(e: Equation, a: Array, b: Array) -> Array:

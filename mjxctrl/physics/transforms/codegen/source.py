@@ -3,6 +3,7 @@
 import contextvars
 import dataclasses
 import importlib.resources
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jax.extend import core
 
-from mjxctrl.physics.transforms.codegen import gathers, interpreter
+from mjxctrl.physics.transforms.codegen import gathers, interpreter, loops
 from mjxctrl.physics.transforms.codegen.arrays import Array
 from mjxctrl.physics.transforms.codegen.graph import INT, Graph, counters
 from mjxctrl.physics.transforms.codegen.nodes import (
@@ -24,7 +25,6 @@ from mjxctrl.physics.transforms.codegen.nodes import (
     Operation,
     Read,
     Region,
-    Shape,
     Store,
     Value,
     longest_unrolled,
@@ -33,9 +33,12 @@ from mjxctrl.physics.transforms.codegen.operations import C_TYPES, DEFINITIONS
 from mjxctrl.physics.transforms.codegen.padding import innermost, padded, varies
 from mjxctrl.physics.transforms.codegen.schedule import Schedule, Step
 from mjxctrl.physics.transforms.codegen.scratch import Scratch, stored_type
+from mjxctrl.physics.transforms.codegen.targets import CPU, THREAD, WARP, Target
 
-_LARGEST_LOCAL = 16_000
-"""Bytes. CUDA sets local memory aside for all the threads that a GPU could hold, some 270,000."""
+_LARGEST_LOCAL = 12_000
+"""Bytes of scratch. With more, a GPU is faster if a warp shares the work of an item."""
+_LARGEST_SHARED = 48 * 1024  # What every GPU lets a block have.
+_ALIGNMENT = 64
 
 
 class Source(NamedTuple):
@@ -46,32 +49,31 @@ class Source(NamedTuple):
 
     function: str
     scratch_bytes: int  # For one item.
+    is_warp: bool
 
     @property
-    def is_local(self) -> bool:
-        """Whether a GPU's thread keeps its scratch in local memory, or in a buffer of XLA's."""
-        return self.scratch_bytes <= _LARGEST_LOCAL
+    def needs_buffer(self) -> bool:
+        """Whether the scratch is too large for a GPU's shared memory, so that XLA must give it."""
+        return self.is_warp and self.scratch_bytes > _LARGEST_SHARED
 
     def with_handler(self) -> str:
         """The whole of a library, whose `Handler` XLA can call."""
-        return f"#define IS_LOCAL {self.is_local:d}\n{self.standalone()}{_header('handler.h')}"
+        layout = f"#define IS_WARP {self.is_warp:d}\n#define HAS_BUFFER {self.needs_buffer:d}\n"
+        return self.standalone() + layout + _header("handler.h")
 
     def standalone(self) -> str:
         return _header("prelude.h") + self.function
 
 
-class Target(NamedTuple):
-    vector: int  # Numbers that one instruction works on.
-    longest_unrolled: int  # A GPU's thread keeps an unrolled axis in registers.
-
-
-CPU, GPU = Target(16, 6), Target(1, 12)
-
-
 def write(program: core.ClosedJaxpr, target: Target = CPU) -> Source:
     context = contextvars.copy_context()
     context.run(longest_unrolled.set, target.longest_unrolled)
-    return context.run(_write, program, Graph(target.vector))
+    return context.run(_write, program, Graph(target))
+
+
+def write_for_gpu(program: core.ClosedJaxpr) -> Source:
+    source = write(program, WARP)
+    return source if source.scratch_bytes > _LARGEST_LOCAL else write(program, THREAD)
 
 
 def _write(program: core.ClosedJaxpr, graph: Graph) -> Source:
@@ -83,18 +85,20 @@ def _write(program: core.ClosedJaxpr, graph: Graph) -> Source:
     scratch = Scratch(graph, schedule)
     printer = _Printer(graph, schedule, scratch)
     body = list(printer.region(graph.root))
-    members = (f"{C_TYPES[x.name]} {x.name}[{n} * kLanes];" for x, n in scratch.lengths.items())
+    arrays = sorted(scratch.lengths.items(), key=lambda x: -x[0].itemsize)  # So none is padded.
+    members = (f"{C_TYPES[x.name]} {x.name}[{n}];" for x, n in arrays)
+    alone = "" if graph.is_warp else " __restrict__"  # It would let loads pass a barrier.
     lines = [
         f"constexpr int kArguments = {len(inputs)}, kBuffers = {len(inputs) + len(results)};",
-        f"struct alignas(64) Scratch {{ {' '.join(members)} }};",
+        f"struct alignas({_ALIGNMENT}) Scratch {{ {' '.join(members)} }};",
         *map(printer.table, printer.tables),
         "FUNCTION void compute(void* const* buffers, int64_t item, Scratch& s, int lane) {",
-        *(f"auto* __restrict__ {x.name} = s.{x.name} + lane;" for x in scratch.lengths),
+        *(f"auto*{alone} {x.name} = s.{x.name};" for x in scratch.lengths),
         *(_pointer(i, x) for i, x in enumerate([*inputs, *results])),
-        *body,
+        *(x for before, x in itertools.pairwise(["", *body]) if not before == x == loops.BARRIER),
         "}\n",
     ]
-    return Source("\n".join(lines), scratch.bytes)
+    return Source("\n".join(lines), padded(scratch.bytes, _ALIGNMENT), graph.is_warp)
 
 
 class _Printer:
@@ -116,18 +120,14 @@ class _Printer:
                 if step.domain and isinstance(node, Store) and node not in self._schedule.in_place:
                     yield from self._copy(node, node.previous)
             statements = [line for node in step.nodes for line in self._statements(node)]
+            multiple = self._graph.vector if step.kind == "padded" else 1
+            hoisted = (f"const auto {name} = {code};" for code, name in self._hoisted.items())
             if not step.domain:
                 yield from statements
-                continue
-            *outer, inner = _loops(step.domain, self._graph.vector if step.kind == "padded" else 1)
-            hoisted = (f"const auto {name} = {code};" for code, name in self._hoisted.items())
-            yield from [
-                *(outer or "{"),
-                *hoisted,
-                inner,
-                *statements,
-                *"}" * (len(outer or "{") + 1),
-            ]
+            elif self._graph.is_warp:
+                yield from loops.across_warp(step.domain, statements)
+            else:
+                yield from loops.nested(step.domain, statements, hoisted, multiple)
 
     def table(self, constant: Constant) -> str:
         dtype = stored_type(constant.dtype)
@@ -145,6 +145,8 @@ class _Printer:
         elif isinstance(node, Store):
             if node not in self._schedule.in_place and not node.domain:
                 yield from self._copy(node, node.previous)
+            if self._graph.is_warp and not node.domain:
+                yield loops.BARRIER  # Another thread may yet read the old value.
             for address, value in node.writes:
                 yield f"{self._element(node, self._address(address))} = {self._value(value)};"
         elif isinstance(node, Block):
@@ -189,10 +191,9 @@ class _Printer:
 
     def _copy(self, target: Node, source: Node) -> Iterator[str]:
         if (buffer := self._buffers[target]) is not self._buffers[source]:
-            yield from (
-                _loops((max(buffer.size, 1),)) if buffer.size > 1 else ["{ const int i0 = 0;"]
-            )
-            yield f"{self._element(target, 'i0')} = {self._element(source, 'i0')}; }}"
+            around = loops.across_warp if self._graph.is_warp else loops.nested
+            copy = f"{self._element(target, 'i0')} = {self._element(source, 'i0')};"
+            yield from around((buffer.size,), [copy])
 
     def _code(self, operation: Operation) -> str:
         definition = DEFINITIONS[operation.name]
@@ -203,10 +204,10 @@ class _Printer:
 
     def _value(self, value: Value) -> str:
         """GCC vectorises a loop only if the loads that do not change in it are made before it."""
-        code, loops = self._expression(value), self._step.domain
-        if loops and "[" in code and not varies(value, innermost(loops)):
-            return self._hoisted.setdefault(code, f"h{len(self._hoisted)}")
-        return code
+        code, domain = self._expression(value), self._step.domain
+        if self._graph.is_warp or not domain or "[" not in code or varies(value, innermost(domain)):
+            return code
+        return self._hoisted.setdefault(code, f"h{len(self._hoisted)}")
 
     def _expression(self, value: Value) -> str:
         if isinstance(value, Carried):
@@ -236,7 +237,7 @@ class _Printer:
         buffer = self._buffers[node]
         if buffer.result is not None:
             return f"b{buffer.result}[{index}]"
-        return f"{buffer.dtype.name}[({buffer.offset} + {index}) * kLanes]"
+        return f"{buffer.dtype.name}[{buffer.offset} + {index}]"
 
     def _address(self, address: Address) -> str:
         offset = address.offset
@@ -250,14 +251,6 @@ class _Printer:
 
     def _name(self, owner: object) -> str:
         return self._names.setdefault(owner, f"v{len(self._names)}")
-
-
-def _loops(domain: Shape, multiple: int = 1) -> Iterator[str]:
-    *outer, (inner, length) = [
-        (f"i{len(domain) - 1 - axis}", n) for axis, n in enumerate(domain) if n > 1
-    ]
-    yield from (f"IN_TURN for (int {i} = 0; {i} < {n}; {i}++) {{" for i, n in outer)
-    yield f"INDEPENDENT for (int {inner} = 0; {inner} < {padded(length, multiple)}; {inner}++) {{"
 
 
 def _sum(constant: Constant) -> str:
