@@ -164,6 +164,7 @@ def _serve(pipe: Connection, task: str, envs: int, steps: int, backend: str) -> 
 def rivals(peers: str, backend: str) -> dict[str, Callable[[Start], Run | None]]:
     return {
         "mjxctrl on one core": lambda start: one_core(start, backend),
+        "mjx backend": lambda start: jitted(start, backend="mjx"),
         "kernel backend": lambda start: jitted(start, backend="kernel"),
         "stock MJX": stock,
         "mujoco backend": lambda start: jitted(start, backend="mujoco"),

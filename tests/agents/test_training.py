@@ -242,7 +242,9 @@ def test_on_a_gpu_the_same_budget_takes_a_quarter_of_the_steps_in_a_row(name):
     assert on_gpu["envs"] >= 2048
     assert gpu_steps / on_gpu["envs"] == cpu_steps / on_cpu["envs"] / 4
     updates = next(x for x in ("updates", "minibatches", "workers") if x in on_cpu)
-    assert on_gpu[updates] == 4 * on_cpu[updates]
+    assert on_gpu[updates] == on_cpu[updates] * (1 if name == "dsac" else 4)
+    if "batch_size" in on_cpu:
+        assert on_gpu["batch_size"] == on_cpu["batch_size"] * (16 if name == "dsac" else 8)
 
 
 def test_the_memory_check_counts_the_scratch_of_a_step(monkeypatch):

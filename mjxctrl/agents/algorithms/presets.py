@@ -53,9 +53,11 @@ _KINDS = {
 }
 _ON_POLICY_STEPS = 10  # Times as many.
 _ON_ACCELERATOR = 8  # Times the environments, the batch and the steps.
-# From state, times the environments again. An iteration then makes as many times the updates.
+# From state, times the environments again, and what grows with them, if not the updates.
 _WIDER = 4
-_ON_POLICY_UPDATES: dict[type[Agent], str] = {A3C: "workers", PPO: "minibatches"}
+_WITH_MORE_ENVS: dict[type[Agent], dict[str, int]] = {
+    A3C: {"workers": _WIDER}, PPO: {"minibatches": _WIDER}, DSAC: {"batch_size": 2},
+}  # fmt: skip
 
 # From pixels, where an update costs far more and a step of replay takes 21 kB at 84 by 84.
 _PIXELS_OFF_POLICY: dict[str, Setting] = {
@@ -73,7 +75,10 @@ _DSAC: dict[float, tuple[int, dict[str, Setting]]] = {
         {"policy_widths": (96, 96, 96), "critic_widths": (96, 192, 192, 192), "basis_period": 160},
     ),
 }
-_DSAC_ON_ACCELERATOR = {"policy_widths": (256, 512, 512), "critic_widths": (512, 1024, 1024, 1024)}
+# On an accelerator most of an update's time is in its launches, so a larger one costs little more.
+_DSAC_ON_ACCELERATOR: dict[str, Setting] = {
+    "policy_widths": (128, 256, 256), "critic_widths": (256, 512, 512, 512), "basis_period": 160,
+}  # fmt: skip
 _DSAC_FROM_PIXELS: tuple[int, dict[str, Setting]] = (
     1_000_000,
     _PIXELS_OFF_POLICY | {"unroll": 10, "channels": 16, "return_steps": 3, "discount": 0.995},
@@ -166,9 +171,9 @@ def _default(kind: type[Agent], interface: Interface) -> tuple[dict[str, Any], i
         settings |= {"decay_steps": steps * scale} | (_PIXELS_ON_POLICY if interface.pixels else {})
     settings["envs"] *= scale
     if not (on_cpu() or interface.pixels):
-        count_of_updates = "updates" if issubclass(kind, OffPolicy) else _ON_POLICY_UPDATES[kind]
-        for name in ("envs", count_of_updates):
-            settings[name] = _WIDER * settings.get(name, getattr(kind, name))
+        factors = {"envs": _WIDER} | _WITH_MORE_ENVS.get(kind, {"updates": _WIDER})
+        for name, factor in factors.items():
+            settings[name] = factor * settings.get(name, getattr(kind, name))
     return settings, steps * scale
 
 
