@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from unittest import mock
 
 import chex
@@ -72,6 +73,21 @@ def test_a_chunk_of_millions_of_numbers_is_stored_in_one_piece(tmp_path):
     arrays.write(tmp_path, {"replay": jnp.ones((1100, 1100))})
     with arrays.opened(tmp_path) as stored:
         assert stored["replay"].chunk_layout.read_chunk.shape == (1100, 1100)
+
+
+def test_when_saving_is_slow_only_the_first_and_last_scorings_save(tmp_path, monkeypatch):
+    def slowly(run, progress, **trees):
+        saved_at.append(progress.steps)
+        clock.offset += 100
+        save(run, progress, **trees)
+
+    clock, saved_at, save = mock.Mock(offset=0), [], checkpoints.save
+    clock.monotonic = lambda: time.monotonic() + clock.offset
+    monkeypatch.setattr(sys.modules[agents.train.__module__], "time", clock)
+    monkeypatch.setattr(checkpoints, "save", slowly)
+    tiny.train(tmp_path, steps=80)
+    assert saved_at == [0, 80]
+    assert [int(x["steps"]) for x in metrics(tmp_path)] == [0, 20, 40, 60, 80]
 
 
 def test_an_array_of_many_chunks_is_read_back_whole(tmp_path, monkeypatch):

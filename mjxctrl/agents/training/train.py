@@ -26,6 +26,9 @@ from mjxctrl.errors import TrainingError, UsageError
 from mjxctrl.physics.physics import most_contacts
 
 _SECONDS_BETWEEN_SAVES = 600
+# A scoring makes no checkpoint while the last one took over so many seconds, and this share of the
+# time since. A GPU's replay buffer would otherwise take longer to save than to learn from.
+_SLOW_SAVE, _MOST_SAVING_SHARE = 3.0, 0.1
 _FEWEST_SCORINGS, _MOST_SCORINGS = 10, 100
 
 
@@ -114,6 +117,7 @@ class _Run:
         self._folder, self._config, self._loop = folder, config, loop
         self._board, self._display, self._has_advised = board, display, False
         self._origin, self._saved_at = started - done.seconds, time.monotonic()
+        self._seconds_to_save = 0.0
 
     def finish(self, scoring_period: int, most_seconds: float, stop: threading.Event) -> None:
         if not self._rows:
@@ -128,13 +132,17 @@ class _Run:
                 if not math.isfinite(loss):
                     raise self._diverged(name)
             self._display.advance(self._steps)
-            is_late = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
-            is_over = self._steps >= budget or self._seconds() >= most_seconds
-            is_late, is_over, is_stopping = devices.on_any_host(is_late, is_over, stop.is_set())
-            is_due = self._steps // stride % scoring_period == 0 or is_over
-            if is_due:
+            unsaved = time.monotonic() - self._saved_at
+            is_late, is_too_soon, is_over, is_stopping = devices.on_any_host(
+                unsaved > _SECONDS_BETWEEN_SAVES,
+                self._seconds_to_save > max(_SLOW_SAVE, _MOST_SAVING_SHARE * unsaved),
+                self._steps >= budget or self._seconds() >= most_seconds,
+                stop.is_set(),
+            )
+            is_due = self._steps // stride % scoring_period == 0
+            if is_due or is_over:
                 self._score(losses)
-            if is_due or is_late or is_stopping:
+            if (is_due and not is_too_soon) or is_late or is_over or is_stopping:
                 self._save()
             if is_stopping:
                 self._display.say(f"Saved at step {self._steps:,}. --resume goes on from there.")
@@ -158,6 +166,7 @@ class _Run:
 
     def _save(self) -> None:
         self._check_weights()
+        began = time.monotonic()
         with runs.updating(self._folder):
             checkpoints.save(
                 self._folder,
@@ -166,6 +175,7 @@ class _Run:
                 training=self._carry,
             )
         self._saved_at = time.monotonic()
+        self._seconds_to_save = self._saved_at - began
 
     def _seconds(self) -> float:
         return round(time.monotonic() - self._origin, 2)
