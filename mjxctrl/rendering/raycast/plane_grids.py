@@ -10,13 +10,87 @@ from mjxctrl.physics.fields import Array
 from mjxctrl.physics.model.shapes import PLANE
 from mjxctrl.physics.transforms.fusion import materialize
 from mjxctrl.rendering.raycast.shapes import Shape
+from mjxctrl.rendering.raycast.textures import take
 from mjxctrl.rendering.raycast.view import View
 
 _MOST_CELLS = 200  # Along a side.
+_MOST_LISTED = 2000  # Vertices.
 
 
 def grids(view: View, model: mujoco.MjModel) -> jax.Array:
     """(shapes, 2, 2): a corner of a cell and its size, along x and y. Other shapes have zeros."""
+    spacing, steps = _spacing(view, model)
+    corner = steps * jnp.round(view.table.eye[:, :2] / np.where(steps > 0, steps, 1))
+    return jnp.stack([corner, spacing], 1)
+
+
+def corners(shape: Shape, grid: Array, point: Vector) -> list[tuple[Array, Array, Array]]:
+    """Of the triangle around a point of a plane: each one's weight, and its lines along x and y."""
+    local = Vector(shape.eye) + apply(shape.turn, point)
+
+    def cell(axis: int) -> tuple[Array, Array]:
+        x, (start, size) = local.components[axis], grid[:, axis]
+        line = jnp.floor((x - start) / size)
+        low, high = (_place(shape, grid, axis, i) for i in (line, line + 1))
+        return materialize((line, (x - low) / jnp.maximum(high - low, 1e-9)))
+
+    (i, u), (j, v) = cell(0), cell(1)
+    is_first = u + v < 1
+    return [
+        (jnp.where(is_first, u, 1 - v), i + 1, j),
+        (jnp.where(is_first, v, 1 - u), i, j + 1),
+        (jnp.abs(1 - u - v), jnp.where(is_first, i, i + 1), jnp.where(is_first, j, j + 1)),
+    ]
+
+
+def vertex(shape: Shape, grid: Array, i: Array, j: Array) -> Vector:
+    """Where two lines of the grid cross, in the camera's frame."""
+    x, y, z = map(Vector, shape.turn)
+    along = (_place(shape, grid, axis, line) - shape.eye[axis] for axis, line in enumerate((i, j)))
+    return materialize(x * next(along) + y * next(along) - z * shape.eye[2])
+
+
+class Vertices:
+    """All those of the planes that have few. To light them once costs less than in each pixel.
+
+    Attributes:
+      shapes: The plane of each vertex, with the vertices as the last axis.
+      points: In the camera's frame.
+      is_listed: For each shape, whether its vertices are here.
+    """
+
+    def __init__(self, view: View, model: mujoco.MjModel):
+        is_plane, spacing = view.shapes.kind == PLANE, _spacing(view, model)[0]
+        halves = model.geom_size[view.shapes.objects[is_plane, 0], :2]
+        last = np.zeros(spacing.shape, np.int32)  # The lines run from minus this to this.
+        last[is_plane] = np.ceil(halves / spacing[is_plane] + 1e-3) * (halves > 0)
+        counts = (2 * last + 1).prod(1) * last.all(1)
+        counts *= counts <= _MOST_LISTED
+        counts *= np.cumsum(counts) <= _MOST_LISTED
+        owners = np.repeat(np.arange(len(counts)), counts)
+        self._middle, self._row = np.cumsum(counts) - counts // 2 - 1, 2 * last[:, 1] + 1
+        from_middle, row = np.arange(len(owners)) - self._middle[owners], self._row[owners]
+        i = np.round(from_middle / row)
+        given = view.table, grids(view, model)
+        self.shapes, grid = jax.tree.map(lambda x: jnp.moveaxis(x[owners], 0, -1), given)
+        self.points = vertex(self.shapes, grid, *np.float32([i, from_middle - i * row]))
+        size = view.table.size[:, :2]  # An episode may have its own.
+        self.is_listed = (counts > 0) & ((size > 0) & (size < last * spacing)).all(1)
+
+    def index(self, number: Array, i: Array, j: Array) -> Array:
+        """Of the vertex where two lines cross, in a shape that is listed."""
+        middle, row = (take(np.float32(x), number) for x in (self._middle, self._row))
+        return materialize((middle + i * row + j).astype(jnp.int32))
+
+
+def _place(shape: Shape, grid: Array, axis: int, line: Array) -> Array:
+    """Of a line along an axis of the plane. Those beyond its edge are moved onto that."""
+    edge = jnp.where(shape.size[axis] > 0, shape.size[axis], jnp.inf)
+    return jnp.clip(grid[0, axis] + grid[1, axis] * line, -edge, edge)
+
+
+def _spacing(view: View, model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
+    """(shapes, 2): the size of a cell, and the steps in which an endless plane moves."""
     spacing, steps = np.zeros((2, len(view.shapes.kind), 2), np.float32)
     for number in np.flatnonzero(view.shapes.kind == PLANE):
         geom = view.shapes.objects[number, 0]
@@ -30,29 +104,4 @@ def grids(view: View, model: mujoco.MjModel) -> jax.Array:
             step = 2 / repeat if repeat > 0 else 2.1 * view.far / (_MOST_CELLS - 2)
             steps[number, axis] = step
             spacing[number, axis] = (2.1 * view.far + 2 * step) / _MOST_CELLS
-    corner = steps * jnp.round(view.table.eye[:, :2] / np.where(steps > 0, steps, 1))
-    return jnp.stack([corner, spacing], 1)
-
-
-def corners(shape: Shape, grid: Array, point: Vector) -> list[tuple[Array, Vector]]:
-    """Of the triangle around a point of a plane, each with its weight. In the camera's frame."""
-    local = Vector(shape.eye) + apply(shape.turn, point)
-
-    def cell(axis: int) -> tuple[Array, Array, Array]:
-        x, (start, size) = local.components[axis], grid[:, axis]
-        edge = jnp.where(shape.size[axis] > 0, shape.size[axis], jnp.inf)
-        line = start + size * jnp.floor((x - start) / size)
-        low, high = jnp.clip(line, -edge, edge), jnp.clip(line + size, -edge, edge)
-        return materialize((low - x, high - x, (x - low) / jnp.maximum(high - low, 1e-9)))
-
-    def moved(x: Array, y: Array) -> Vector:
-        return materialize(point + Vector(shape.turn[0]) * x + Vector(shape.turn[1]) * y)
-
-    (left, right, u), (near, far, v) = cell(0), cell(1)
-    is_first = u + v < 1
-    third = moved(jnp.where(is_first, left, right), jnp.where(is_first, near, far))
-    return [
-        (jnp.where(is_first, u, 1 - v), moved(right, near)),
-        (jnp.where(is_first, v, 1 - u), moved(left, far)),
-        (jnp.abs(1 - u - v), third),
-    ]
+    return spacing, steps

@@ -62,6 +62,10 @@ class Shader:
         self._view, self._lights, self._shadows, self.mirror = view, lights, shadows, mirror
         self._mipmaps = cast(Mipmaps, view.shapes.atlas)
         self._grids = plane_grids.grids(view, m.compiled)
+        self._vertices = listed = plane_grids.Vertices(view, m.compiled)
+        corner = 1.0, listed.points, Vector(listed.shapes.turn[2])
+        passes = self._passes(listed.shapes, [corner], True) if listed.shapes.number.size else []
+        self._vertex_colours = [materialize(textures.pack(x)) for x in passes]
 
     def solid(
         self, shape: Shape, point: Vector, normal: Vector, is_seen: Array, is_opaque: bool
@@ -117,10 +121,25 @@ class Shader:
             return self._passes(shape, [(1.0, point, normal)], is_opaque)
 
         def on_grid() -> list[Vector]:
-            corners = [(*x, normal) for x in plane_grids.corners(shape, grid, point)]
-            return self._passes(shape, corners, is_opaque)
+            corners = plane_grids.corners(shape, grid, point)
+            placed = [(x, plane_grids.vertex(shape, grid, *at), normal) for x, *at in corners]
+            return self._passes(shape, placed, is_opaque)
 
-        return jax.lax.cond(grid[1, 0] > 0, on_grid, at_point) if is_opaque else at_point()
+        def from_list() -> list[Vector]:
+            corners = plane_grids.corners(shape, grid, point)
+            found = [(x, self._vertices.index(shape.number, *at)) for x, *at in corners]
+
+            def blended(colours: Array) -> Vector:
+                a, b, c = (textures.unpack(materialize(take(colours, i))) * x for x, i in found)
+                return a + b + c
+
+            return list(map(blended, self._vertex_colours))
+
+        if not is_opaque:
+            return at_point()
+        ways = [at_point, on_grid, *([from_list] if self._vertex_colours else [])]
+        is_listed = take_rows(self._vertices.is_listed, shape.number)[0]
+        return jax.lax.switch(jnp.int32(grid[1, 0] > 0) + is_listed, ways)
 
     def _shadowed(self, passes: list[Vector], own: Array, point: Vector, is_seen: Array) -> Vector:
         (rgb, *others), is_touched = passes, materialize(functools.reduce(jnp.logical_or, is_seen))
