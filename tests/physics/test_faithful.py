@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import mjxctrl
 from mjxctrl import Pixels
+from mjxctrl.physics.engine.collision.terrain import Terrain
 from mjxctrl.physics.transforms import platforms
-from mjxctrl.rendering.raycast import tendons, triangles
+from mjxctrl.rendering.raycast import surfaces, tendons, triangles
 from mjxctrl.rendering.raycast.faithful import _FOUR_SAMPLES
 from mjxctrl.rendering.raycast.snapshot import Snapshot
 from tests.physics.test_raycast import EVERYTHING, KEY, SCENES, camera, compare, gallery
@@ -194,3 +195,40 @@ def test_each_sample_gets_the_nearest_triangle_that_its_ray_meets(seed):
     face, depth = rasterize(np.float32([*points.T, points[:, 2]]))
     assert np.isclose(depth, depths.min(-1), rtol=1e-3).mean() > 0.99
     assert (face == np.where(depths.min(-1) < np.inf, depths.argmin(-1), -1)).mean() > 0.99
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(2, 2), (12, 17)])
+def test_skipping_the_air_above_a_heightfield_changes_no_hit(rows, columns, float64):
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco>
+        <asset><hfield name="h" nrow="{rows}" ncol="{columns}" size="2 1.5 1 .2"/></asset>
+        <worldbody><geom type="hfield" hfield="h"/></worldbody></mujoco>"""
+    )
+    rng = np.random.default_rng(rows)
+    heights, start = rng.random(rows * columns) ** 4, rng.uniform(-3, 3, (3, 4000))
+    direction = rng.uniform(-1, 1, (3, 4000)) - start
+    direction[0, :500] = direction[1, 300:800] = direction[2, 800:1000] = 0
+    direction /= np.linalg.norm(direction, axis=0)
+    meet = surfaces.heightfield(Snapshot(model, {"hfield_data": heights}), 0)
+    travel = jax.jit(meet)(None, None, start, direction)[0]
+    walk = jax.jit(Terrain(model, heights[:, None], 0).ray)
+    (expected,) = walk(start[None], direction[None], np.full((1, 4000), np.inf))
+    assert np.isfinite(expected).mean() > 0.5
+    np.testing.assert_allclose(travel, expected, 1e-9)
+
+
+@pytest.mark.sweep
+def test_a_floor_that_an_episode_enlarges_is_lit_as_one_built_so_large():
+    def image(built, size):
+        xml = f"""<mujoco><statistic extent="4" center="0 0 0"/><worldbody>
+        <light pos="1 0 1" cutoff="70" castshadow="false"/><camera pos="0 0 5"/>
+        <geom name="floor" type="plane" size="{built} {built} .2"/>
+        <body><joint/><geom size=".1"/></body></worldbody></mujoco>"""
+        env = mjxctrl.Env(XmlTask(xml), control_timestep=0.002, backend="mujoco")
+        physics = env.reset(KEY)[0].physics.named.model.geom_size.at["floor"].set([size, size, 0.2])
+        draw = camera(env, Pixels(0, 24, 24, renderer="faithful"))
+        return np.asarray(draw(stack([physics]))["pixels"], int)
+
+    expected = image(2, 2)
+    assert np.ptp(expected) > 50
+    assert np.abs(image(0.5, 2) - expected).max() <= 1

@@ -17,6 +17,7 @@ from mjxctrl.physics.engine.math.sparse_vectors import Vector
 from mjxctrl.physics.fields import Array
 from mjxctrl.physics.model.shapes import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE
 from mjxctrl.physics.transforms.fusion import materialize
+from mjxctrl.rendering.raycast.peaks import Peaks
 from mjxctrl.rendering.raycast.snapshot import Snapshot
 
 Hit = tuple[Array, ...]
@@ -90,13 +91,16 @@ def hulls(model: mujoco.MjModel, meshes: np.ndarray) -> Surface:
 
 def heightfield(m: Snapshot, geom: int) -> Surface:
     terrain = Terrain(m.compiled, jnp.asarray(m.hfield_data)[:, None], geom)
+    peaks = Peaks(m, geom)
 
     def meet(size: Array, mesh: Array, start: Array, direction: Array) -> Hit:
         length = vec.norm(direction)
         start, direction = jnp.broadcast_arrays(start[None], vec.scale(direction, 1 / length)[None])
+        clear = materialize(peaks.clear_travel(start[0], direction[0]))
+        start = materialize(start + direction * clear)
         travel = terrain.ray(start, direction, jnp.full_like(direction[:, 0], jnp.inf))
         point = start + vec.scale(direction, jnp.where(travel < jnp.inf, travel, 0))
         x, y, z = terrain.normal(point)[0]
-        return travel[0] / length, x, y, z
+        return (clear + travel[0]) / length, x, y, z
 
     return meet
