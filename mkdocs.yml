@@ -69,6 +69,7 @@ nav:
       - from-dm-control.md
   - Speed:
       - performance.md
+      - gpu.md
       - kernel.md
   - Developing mjxctrl:
       - architecture.md

@@ -260,6 +260,20 @@ def test_the_readmes_speeds_are_those_of_the_performance_page():
     assert [x for x in claims if x not in readme] == []
 
 
+def test_the_readmes_speeds_on_a_gpu_are_those_of_its_page():
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    _, *sections = map(figures, (ROOT / "docs/gpu.md").read_text().split("\n## "))
+    rates, training = sections[0], sections[-1]
+    _, stock, playground, _ = rates["Geometric mean"]
+    walker, humanoid = (rates[x][0] / 1e6 for x in ("walker/walk", "humanoid/run"))
+    claims = [
+        f"{walker:.1f} million steps a second of the walker and {humanoid:.1f} million",
+        f"{playground} times as fast as Playground on JAX and {stock} times as fast as stock MJX",
+        f"walk there in {training['humanoid/walk'][-3]:.0f} seconds",
+    ]
+    assert [x for x in claims if x not in readme] == []
+
+
 def test_the_readmes_score_is_that_of_the_recorded_runs():
     runs = map(json.loads, (ROOT / "docs/scores.jsonl").read_text().splitlines())
     runs, tasks = [x for x in runs if x["agent"] == "dsac"], mjxctrl.names("benchmarking")

@@ -1,7 +1,7 @@
 """How much work each kind of device does best at once. No figure here changes a result.
 
 A CPU does best with small loops that stop at the rows in use, and an accelerator with a few
-operations on whole arrays. The accelerator's figures are estimates, which no device has checked.
+operations on whole arrays. The accelerator's figures are estimates, untuned on any device.
 """
 
 from typing import Literal, NamedTuple
