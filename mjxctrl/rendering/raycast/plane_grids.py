@@ -73,13 +73,13 @@ class Vertices:
         i = np.round(from_middle / row)
         given = view.table, grids(view, model)
         self.shapes, grid = jax.tree.map(lambda x: jnp.moveaxis(x[owners], 0, -1), given)
-        self.points = vertex(self.shapes, grid, *np.float32([i, from_middle - i * row]))
+        self.points = vertex(self.shapes, grid, *np.array([i, from_middle - i * row], np.float32))
         size = view.table.size[:, :2]  # An episode may have its own.
         self.is_listed = (counts > 0) & ((size > 0) & (size < last * spacing)).all(1)
 
     def index(self, number: Array, i: Array, j: Array) -> Array:
         """Of the vertex where two lines cross, in a shape that is listed."""
-        middle, row = (take(np.float32(x), number) for x in (self._middle, self._row))
+        middle, row = (take(x.astype(np.float32), number) for x in (self._middle, self._row))
         return materialize((middle + i * row + j).astype(jnp.int32))
 
 
