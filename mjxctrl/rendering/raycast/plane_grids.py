@@ -46,8 +46,8 @@ def corners(shape: Shape, grid: Array, point: Vector) -> list[tuple[Array, Array
 def vertex(shape: Shape, grid: Array, i: Array, j: Array) -> Vector:
     """Where two lines of the grid cross, in the camera's frame."""
     x, y, z = map(Vector, shape.turn)
-    along = (_place(shape, grid, axis, line) - shape.eye[axis] for axis, line in enumerate((i, j)))
-    return materialize(x * next(along) + y * next(along) - z * shape.eye[2])
+    a, b = (_place(shape, grid, axis, line) - shape.eye[axis] for axis, line in enumerate((i, j)))
+    return materialize(x * a + y * b - z * shape.eye[2])
 
 
 class Vertices:
@@ -59,7 +59,7 @@ class Vertices:
       is_listed: For each shape, whether its vertices are here.
     """
 
-    def __init__(self, view: View, model: mujoco.MjModel):
+    def __init__(self, view: View, model: mujoco.MjModel, grids: jax.Array):
         is_plane, spacing = view.shapes.kind == PLANE, _spacing(view, model)[0]
         halves = model.geom_size[view.shapes.objects[is_plane, 0], :2]
         last = np.zeros(spacing.shape, np.int32)  # The lines run from minus this to this.
@@ -71,7 +71,7 @@ class Vertices:
         self._middle, self._row = np.cumsum(counts) - counts // 2 - 1, 2 * last[:, 1] + 1
         from_middle, row = np.arange(len(owners)) - self._middle[owners], self._row[owners]
         i = np.round(from_middle / row)
-        given = view.table, grids(view, model)
+        given = view.table, grids
         self.shapes, grid = jax.tree.map(lambda x: jnp.moveaxis(x[owners], 0, -1), given)
         self.points = vertex(self.shapes, grid, *np.array([i, from_middle - i * row], np.float32))
         size = view.table.size[:, :2]  # An episode may have its own.

@@ -62,7 +62,7 @@ class Shader:
         self._view, self._lights, self._shadows, self.mirror = view, lights, shadows, mirror
         self._mipmaps = cast(Mipmaps, view.shapes.atlas)
         self._grids = plane_grids.grids(view, m.compiled)
-        self._vertices = listed = plane_grids.Vertices(view, m.compiled)
+        self._vertices = listed = plane_grids.Vertices(view, m.compiled, self._grids)
         corner = 1.0, listed.points, Vector(listed.shapes.turn[2])
         passes = self._passes(listed.shapes, [corner], True) if listed.shapes.number.size else []
         self._vertex_colours = [materialize(textures.pack(x)) for x in passes]
@@ -130,7 +130,7 @@ class Shader:
             found = [(x, self._vertices.index(shape.number, *at)) for x, *at in corners]
 
             def blended(colours: Array) -> Vector:
-                a, b, c = (textures.unpack(materialize(take(colours, i))) * x for x, i in found)
+                a, b, c = (textures.unpack(take(colours, i)) * x for x, i in found)
                 return a + b + c
 
             return list(map(blended, self._vertex_colours))
