@@ -1,5 +1,6 @@
 """The faithful setting of the ray caster, against MuJoCo's OpenGL renderer."""
 
+import copy
 import dataclasses
 import functools
 
@@ -17,7 +18,7 @@ from mjxctrl.physics.engine.collision.terrain import Terrain
 from mjxctrl.physics.transforms import platforms
 from mjxctrl.rendering.raycast import surfaces, tendons, triangles
 from mjxctrl.rendering.raycast.faithful import _FOUR_SAMPLES
-from mjxctrl.rendering.raycast.snapshot import Snapshot
+from mjxctrl.rendering.raycast.snapshot import VISUAL, Snapshot
 from tests.physics.test_raycast import EVERYTHING, KEY, SCENES, camera, compare, gallery
 from tests.support import XmlTask, quick_only, stack, take
 
@@ -152,6 +153,32 @@ def test_a_tendon_has_mujocos_colour_at_its_limits(x):
     mujoco.mj_forward(model, data := mujoco.MjData(model))
     (ours,) = tendons.Tendons(model, 3).colours(Snapshot(model, {"site_xpos": data.site_xpos}))
     np.testing.assert_allclose(ours, drawn_links(model, data)[0].rgba, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("stiffness", "name", "value"),
+    [
+        (0, "tendon_range", [[0, 0.9]]),
+        (0, "tendon_range", [[0, 0.41]]),  # Slack, but within the margin.
+        (0, "tendon_margin", [0.05]),
+        (0, "tendon_solimp_lim", [[0.6, 0.9, 0.1, 0.5, 2]]),
+        (1, "tendon_lengthspring", [[0, 0.9]]),
+    ],
+)
+def test_a_string_is_drawn_with_the_episodes_own_length_and_limit(stiffness, name, value):
+    compiled = mujoco.MjModel.from_xml_string(f"""
+    <mujoco><worldbody><site name="a"/>
+      <body pos=".4 0 0"><freejoint/><geom size=".01"/><site name="b"/></body></worldbody>
+    <tendon><spatial range="0 .38" margin=".02" solimplimit=".2 .9 .1" springlength="0 .5"
+      stiffness="{stiffness}"><site site="a"/><site site="b"/></spatial></tendon></mujoco>""")
+    getattr(model := copy.copy(compiled), name)[:] = value
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    own = {name: np.float32(value)} if name.startswith(VISUAL) else {}
+    m, links = Snapshot(compiled, own | {"site_xpos": data.site_xpos}), drawn_links(model, data)
+    strings = tendons.Tendons(compiled, 3)
+    np.testing.assert_allclose(strings.colours(m)[0], links[0].rgba, atol=1e-5)
+    lowest = strings.capsules(m)[0][:, 2].min()
+    assert lowest == pytest.approx(min(x.pos[2] for x in links), abs=0.03)
 
 
 def drawn_links(model, data):

@@ -10,6 +10,7 @@ from mjxctrl.physics.fields import Fields
 POSES = ("xpos", "xmat", "subtree_com", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat")
 VISUAL = (
     *("geom_size", "geom_rgba", "site_size", "site_rgba", "tendon_width", "tendon_rgba"),
+    *("tendon_range", "tendon_margin", "tendon_solimp_lim", "tendon_lengthspring"),
     *("skin_rgba", "mat_", "cam_", "light_", "hfield_d"),
 )
 """How the names start of the model fields that an episode can change the image through."""

@@ -25,8 +25,8 @@ class Tendons:
 
     def __init__(self, model: mujoco.MjModel, shown_groups: int):
         shown = np.flatnonzero(model.tendon_group < shown_groups).tolist()
-        self._spans = [(x, pair, _slack(model, x)) for x in shown for pair in _sites(model, x)]
-        self.owners = [x for x, _, slack in self._spans for _ in range(_LINKS if slack else 1)]
+        self._spans = [(x, pair, _hangs(model, x)) for x in shown for pair in _sites(model, x)]
+        self.owners = [x for x, _, hangs in self._spans for _ in range(_LINKS if hangs else 1)]
         self._limited = [x for x in shown if _shows_its_limit(model, x)]
 
     def colours(self, m: Snapshot) -> Array:
@@ -37,7 +37,8 @@ class Tendons:
             length = jnp.linalg.norm(path[:, 1] - path[:, 0], axis=1).sum()
             least, most = m.tendon_range[i]
             violation = m.tendon_margin[i] - jnp.minimum(length - least, most - length)
-            is_shown = (violation > 0) & (rgba[i] == UNCOLOURED).all()
+            is_at_limit = length > most if _hangs(m.compiled, i) else violation > 0
+            is_shown = is_at_limit & (rgba[i] == UNCOLOURED).all()
             share = is_shown * impedance(jnp.abs(violation), list(m.tendon_solimp_lim[i]))
             change = m.compiled.vis.rgba.constraint[:3] - UNCOLOURED[:3]
             rgba = jnp.asarray(rgba).at[i, :3].add(share * change)
@@ -47,9 +48,10 @@ class Tendons:
         """Their centres, their frames and their sizes."""
         gravity, chains = m.compiled.opt.gravity, [jnp.zeros((0, 2, 3), "f")]
         up = np.array(-gravity / (np.linalg.norm(gravity) or 1), np.float32)
-        for _, pair, slack in self._spans:
+        for i, pair, hangs in self._spans:
             ends = m.site_xpos[np.array(pair)]
-            points = catenary(ends[0], ends[1], up, slack) if slack else ends
+            slack = m.tendon_lengthspring if m.compiled.tendon_stiffness[i] else m.tendon_range
+            points = catenary(ends[0], ends[1], up, slack[i, 1]) if hangs else ends
             chains.append(jnp.stack([points[:-1], points[1:]], 1))
         start, end = jnp.concatenate(chains).swapaxes(0, 1)
         length, radius = (
@@ -65,7 +67,7 @@ class Tendons:
         return (start + end) / 2, jnp.stack([x, jnp.cross(z, x), z], 2), size
 
 
-def catenary(start: jax.Array, end: jax.Array, up: np.ndarray, length: float) -> jax.Array:
+def catenary(start: jax.Array, end: jax.Array, up: np.ndarray, length: Array) -> jax.Array:
     """Points at equal steps along a string of this length, which is straight if it is too short."""
     rise = (end - start) @ up
     level = end - start - rise * up
@@ -97,17 +99,19 @@ def _shows_its_limit(model: mujoco.MjModel, tendon: int) -> bool:
     bits = mujoco.mjtDisableBit
     is_on = not model.opt.disableflags & (int(bits.mjDSBL_LIMIT) | int(bits.mjDSBL_CONSTRAINT))
     is_straight = len(_sites(model, tendon)) == model.tendon_num[tendon] - 1 > 0
-    return is_on and is_straight and model.tendon_limited[tendon] and model.tendon_matid[tendon] < 0
+    is_elastic = _hangs(model, tendon) and model.tendon_stiffness[tendon]  # MuJoCo leaves it grey.
+    is_plain = model.tendon_matid[tendon] < 0 and not is_elastic
+    return is_on and is_straight and is_plain and model.tendon_limited[tendon]
 
 
-def _slack(model: mujoco.MjModel, tendon: int) -> float:
-    """The length up to which a passive tendon of two sites exerts no force; 0 if it has none."""
+def _hangs(model: mujoco.MjModel, tendon: int) -> bool:
+    """Whether it is a passive tendon of two sites that exerts no force up to some length."""
     is_moved = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_TENDON)
     is_passive = tendon not in model.actuator_trnid[is_moved, 0]
     is_passive &= not (model.tendon_damping[tendon].any() or model.tendon_frictionloss[tendon])
     falls = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
     if not (is_passive and falls and model.opt.gravity.any() and model.tendon_num[tendon] == 2):
-        return 0
+        return False
     limits = model.tendon_range[tendon] * model.tendon_limited[tendon]
     least, most = model.tendon_lengthspring[tendon] if model.tendon_stiffness[tendon] else limits
-    return float(most) if least == 0 else 0
+    return bool(least == 0 and most > 0)
