@@ -1,7 +1,7 @@
 """Trains agents on tasks, one run a core, and scores each policy in dm_control itself.
 
     python benchmarks/scores.py benchmarking --out runs
-    python benchmarks/scores.py benchmarking --out runs --agents ppo --minutes 3 --steps 50000000
+    python benchmarks/scores.py benchmarking --out runs --agents ppo --minutes 3 --steps 200000000
     python benchmarks/scores.py cheetah/run hopper/stand --out runs --seeds 3
 
 Words are tags or tasks of the suite. Each finished run adds a line to scores.jsonl, from which
@@ -43,6 +43,7 @@ of a published agent gives its steps, and `benchmarks/published.csv` has the sou
 
 {{}}
 The plots show the mean return over the tasks during training, for the agents that ran all of them.
+A run that has ended counts with its last return.
 
 ![Mean return against steps and against seconds]({PLOT})
 """
