@@ -43,9 +43,10 @@ class Props:
     def place(
         self, physics: Physics, positions: jax.Array | np.ndarray, quats: jax.Array | np.ndarray
     ) -> Physics:
-        poses = zip(self.entities, positions.reshape(-1, 3), quats.reshape(-1, 4), strict=True)
-        for entity, position, quaternion in poses:
-            physics = entity.set_pose(physics, position, quaternion)
+        count = len(self.entities)
+        positions, quats = positions.reshape(count, 3), quats.reshape(count, 4)
+        for i, entity in enumerate(self.entities):
+            physics = entity.set_pose(physics, positions[i], quats[i])
         return physics
 
     def positions(self, physics: Physics) -> jax.Array:
