@@ -25,8 +25,9 @@ class Tendons:
 
     def __init__(self, model: mujoco.MjModel, shown_groups: int):
         shown = np.flatnonzero(model.tendon_group < shown_groups).tolist()
-        self._spans = [(x, pair, _hangs(model, x)) for x in shown for pair in _sites(model, x)]
-        self.owners = [x for x, _, hangs in self._spans for _ in range(_LINKS if hangs else 1)]
+        self._hanging = hanging = {x for x in shown if _hangs(model, x)}
+        self._spans = [(x, pair) for x in shown for pair in _sites(model, x)]
+        self.owners = [x for x, _ in self._spans for _ in range(_LINKS if x in hanging else 1)]
         self._limited = [x for x in shown if _shows_its_limit(model, x)]
 
     def colours(self, m: Snapshot) -> Array:
@@ -37,7 +38,7 @@ class Tendons:
             length = jnp.linalg.norm(path[:, 1] - path[:, 0], axis=1).sum()
             least, most = m.tendon_range[i]
             violation = m.tendon_margin[i] - jnp.minimum(length - least, most - length)
-            is_at_limit = length > most if _hangs(m.compiled, i) else violation > 0
+            is_at_limit = length > most if i in self._hanging else violation > 0
             is_shown = is_at_limit & (rgba[i] == UNCOLOURED).all()
             share = is_shown * impedance(jnp.abs(violation), list(m.tendon_solimp_lim[i]))
             change = m.compiled.vis.rgba.constraint[:3] - UNCOLOURED[:3]
@@ -48,10 +49,10 @@ class Tendons:
         """Their centres, their frames and their sizes."""
         gravity, chains = m.compiled.opt.gravity, [jnp.zeros((0, 2, 3), "f")]
         up = np.array(-gravity / (np.linalg.norm(gravity) or 1), np.float32)
-        for i, pair, hangs in self._spans:
+        for i, pair in self._spans:
             ends = m.site_xpos[np.array(pair)]
             slack = m.tendon_lengthspring if m.compiled.tendon_stiffness[i] else m.tendon_range
-            points = catenary(ends[0], ends[1], up, slack[i, 1]) if hangs else ends
+            points = catenary(ends[0], ends[1], up, slack[i, 1]) if i in self._hanging else ends
             chains.append(jnp.stack([points[:-1], points[1:]], 1))
         start, end = jnp.concatenate(chains).swapaxes(0, 1)
         length, radius = (
