@@ -11,6 +11,8 @@ from mjxctrl import testing
 from tests.support import batched, every_task, flatten
 
 SAME_START = ["locomotion/ant_run_corridor"]  # As in dm_control.
+REPEATS_BY_CHANCE = {"locomotion/cmu_humanoid_tracking": 10}
+"""Tracking starts at one of about 4,000 frames, so 192 starts are expected to have 5 repeats."""
 
 
 @pytest.mark.parametrize(
@@ -31,18 +33,18 @@ def test_contract(name, backend):
     for _ in range(2):
         ended, _ = batch.step(starts[-1], np.full_like(actions, np.inf))
         starts.append(batch.step(ended, actions)[0])
-    assert all_distinct(*starts) != (name in SAME_START)
+    assert (repeats(*starts) > REPEATS_BY_CHANCE.get(name, 0)) == (name in SAME_START)
     assert batch.traces == traces
 
 
-def all_distinct(*batches):
+def repeats(*batches):
     def drawn(physics):
         return flatten(
             {"qpos": physics.data.qpos, "mocap": physics.data.mocap_pos} | physics._overrides
         )
 
     rows = [row.tobytes() for states in batches for row in drawn(states.physics)]
-    return len(set(rows)) == len(rows)
+    return len(rows) - len(set(rows))
 
 
 def test_humanoids_state_is_small():
