@@ -1,5 +1,7 @@
+import ctypes
 import gc
 import os
+import platform
 from pathlib import Path
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")
@@ -102,4 +104,6 @@ def pytest_runtest_teardown(item):
     if has_grown or (maps.exists() and maps.read_bytes().count(b"\n") > 25_000):
         jax.clear_caches()
         gc.collect()
+        if process.memory_info().rss > 7e9 and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)  # By then, glibc holds half of it as freed memory.
         stash[RESIDENT_WHEN_CLEARED] = process.memory_info().rss
